@@ -1,0 +1,1 @@
+"""The rows being scored: reading what users pass, and checking that it all agrees."""

@@ -1,0 +1,208 @@
+"""Check that X, y, the groups and every model's own data describe the same rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescv.data.dataset import Dataset
+from bayescv.data.inputs import check_same_order, read_column, read_features, read_labels
+from bayescv.data.response import Response
+from bayescv.errors import InputError
+
+REMEDY = (
+    "All models must score the same response in the same row order. If a model describes log y, "
+    "pass it as Bayes(model, transform='log')."
+)
+
+
+def align(
+    X: Any, y: Any, groups: Any, responses: dict[str, Response], classifiers: dict[str, bool]
+) -> tuple[Dataset, dict[str, Response]]:
+    """Build the shared data set.
+
+    Parameters
+    ----------
+    X, y, groups
+        As the user passed them.
+    responses : dict
+        What each Bayesian model observed.
+    classifiers : dict
+        For each estimator, whether it is a classifier.
+
+    Returns
+    -------
+    data : Dataset
+    responses : dict
+        The same responses, with their classes matched to the data set's.
+    """
+    if classifiers and (X is None or y is None):
+        raise InputError(
+            f"Model {next(iter(classifiers))!r} is an estimator, so it needs data: "
+            "call compare(models, X, y)."
+        )
+    X = read_features(X)
+    given = {"y": y, "X": X, "groups": groups}
+    indexes = {name: getattr(value, "index", None) for name, value in given.items()}
+    indexes = {name: index for name, index in indexes.items() if isinstance(index, pd.Index)}
+    check_same_order(indexes)
+    labelled = {name: read_labels(index) for name, index in indexes.items()}
+    labelled |= {f"model {label!r}": response.labels for label, response in responses.items()}
+
+    source, values, layout = _reference(y, responses, bool(classifiers))
+    matched = {
+        label: _match(label, response, source, values, layout)
+        for label, response in responses.items()
+    }
+    check_same_order(labelled)
+    if X is not None and X.shape[0] != layout.n_rows:
+        raise InputError(
+            f"X has {X.shape[0]} rows but {source} has {layout.n_rows}. Pass the same rows in both."
+        )
+    if len(values) < 2:
+        raise InputError(f"Cross-validation needs at least 2 rows; {source} has {len(values)}.")
+
+    candidates = (index for index in labelled.values() if index is not None)
+    labels = next((i for i in candidates if len(i) == layout.n_rows), pd.RangeIndex(layout.n_rows))
+    data = Dataset(
+        X=X,
+        y=values,
+        target=np.empty(0),
+        labels=labels,
+        positions=layout.positions,
+        counts=np.ones(len(values)) if layout.counts is None else layout.counts.astype(float),
+        rows=np.arange(len(values)),
+        by_trial=layout.counts is not None,
+    )
+    predicts_classes = classifiers | {
+        label: response.n_classes > 0 for label, response in responses.items()
+    }
+    data = _with_target(_with_groups(data, groups), predicts_classes, matched)
+    if data.classes is not None and data.class_targets is not None:
+        for label, names in matched.items():
+            if names:
+                targets = data.class_targets[pd.Index(data.classes).get_indexer(names)]
+                responses = responses | {label: replace(responses[label], class_targets=targets)}
+    return data, responses
+
+
+def _reference(
+    y: Any, responses: dict[str, Response], has_estimators: bool
+) -> tuple[str, np.ndarray, Response]:
+    """Choose the response that all others must match: its name, values and layout."""
+    known = [item for item in responses.items() if item[1].known] or list(responses.items())
+    if known and known[0][1].counts is not None:
+        if has_estimators or y is not None:
+            raise InputError(
+                "unit='trial' takes its counts from the binomial models, and cannot score "
+                "estimators. Leave out X and y, or expand the data to one row for each trial."
+            )
+    elif y is not None:
+        values = read_column(y, "y")
+        return "y", values, Response(np.empty(0), np.arange(len(values)), len(values))
+    label, response = known[0]
+    values = response.values.astype(int) if response.n_classes else response.values
+    return f"model {label!r}", values, response
+
+
+def _match(
+    label: str, response: Response, source: str, values: np.ndarray, layout: Response
+) -> list:
+    """Refuse a response that differs from the reference; else name the model's classes."""
+    own = response.values
+    if len(own) != len(values) or (response.known and own.shape != values.shape):
+        hint = " For a two-dimensional response, see Bayes(by=...)." * (own.ndim + values.ndim > 2)
+        raise InputError(
+            f"Model {label!r} has a response of shape {own.shape} but {source} has "
+            f"{values.shape}. {REMEDY}{hint}"
+        )
+    if not response.known:
+        return []
+    if not np.array_equal(response.positions, layout.positions) or not np.array_equal(
+        np.asarray(response.counts), np.asarray(layout.counts)
+    ):
+        raise InputError(
+            f"Model {label!r} and {source} differ in their missing rows or in their counts of "
+            f"trials. {REMEDY}"
+        )
+    numeric = values.dtype.kind in "biuf"
+    differs = ~_same(own, values.astype(float)) if numeric else np.ones(len(own), dtype=bool)
+    if not differs.any():
+        return list(range(response.n_classes))
+
+    if response.n_classes and not (numeric and np.isin(values, own).all()):
+        pairs = pd.DataFrame({"code": own.astype(int), "name": values}).drop_duplicates()
+        if pairs["code"].is_unique and pairs["name"].is_unique:
+            names = dict(zip(pairs["code"], pairs["name"], strict=True))
+            if not numeric or len(names) == response.n_classes:
+                return [names.get(code, f"unseen {code}") for code in range(response.n_classes)]
+    row = int(np.argmax(differs))
+    reordered = numeric and _same(np.sort(own, axis=0), np.sort(values, axis=0) * 1.0).all()
+    raise InputError(
+        f"The response of model {label!r} differs from that of {source} "
+        f"{'in order' if reordered else 'in value'}: at position {layout.positions[row]} they are "
+        f"{own[row]} and {values[row]}. {REMEDY}"
+    )
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Compare rows, allowing for single-precision storage but not for another value."""
+    spread = second.std(axis=0)
+    tolerance = np.minimum(1e-6 * np.abs(second) + 1e-9 * spread, 1e-3 * spread + 1e-12)
+    return (np.abs(first - second) <= tolerance).reshape(len(first), -1).all(axis=1)
+
+
+def _with_groups(data: Dataset, groups: Any) -> Dataset:
+    if groups is None:
+        return data
+    values = read_column(groups, "groups")
+    if values.shape != (len(data.labels),):
+        raise InputError(
+            f"groups has shape {values.shape} but there are {len(data.labels)} rows. "
+            "Pass one group label for each row."
+        )
+    codes, names = pd.factorize(values[data.positions], sort=True)
+    if len(names) < 2:
+        raise InputError("There is only 1 group, so none can be held out. Leave out groups.")
+    return replace(data, groups=codes, group_names=np.asarray(names))
+
+
+def _with_target(
+    data: Dataset, predicts_classes: dict[str, bool], class_names: dict[str, list]
+) -> Dataset:
+    """Score class indicators if every model predicts classes, and numbers otherwise."""
+    y, numeric = data.y, data.y.dtype.kind in "biuf"
+    regressors = [label for label, classifies in predicts_classes.items() if not classifies]
+    if regressors and not numeric:
+        raise InputError(
+            f"Model {regressors[0]!r} predicts numbers but y holds labels such as {y.flat[0]!r}. "
+            "Convert y to numbers, or compare classifiers only."
+        )
+    if len(regressors) == len(predicts_classes):
+        return replace(data, target=y.astype(float).reshape(len(y), -1))
+
+    if y.ndim > 1 or (y.dtype.kind == "f" and (y != np.round(y)).any()):
+        classifier = next(label for label in predicts_classes if label not in regressors)
+        raise InputError(
+            f"Model {classifier!r} predicts classes, so y must be one column of labels or whole "
+            "numbers. Use a regressor for a continuous response."
+        )
+    seen = y.astype(int) if y.dtype.kind == "b" else y
+    names = [name for listed in class_names.values() for name in listed]
+    classes = pd.Index(pd.unique(seen)).union(pd.Index(names).unique(), sort=False)
+    classes = classes.sort_values() if len(classes) > 1 else classes
+    if len(classes) < 2:
+        raise InputError(f"y holds the one class {y[0]!r}; a classifier needs at least two.")
+    if regressors:
+        class_targets = classes.to_numpy(dtype=float)[:, None]
+    else:
+        class_targets = np.eye(len(classes))[:, 1:] if len(classes) == 2 else np.eye(len(classes))
+    codes = classes.get_indexer(seen)
+    return replace(
+        data,
+        target=class_targets[codes],
+        classes=classes.to_numpy(),
+        codes=codes,
+        class_targets=class_targets,
+    )

@@ -1,0 +1,86 @@
+"""Plain arrays from NumPy, pandas and polars input."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayescv.errors import InputError
+from bayescv.findings import listing
+
+
+def read_labels(index: Any) -> pd.Index | None:
+    """Give an index as flat row labels, or None where it only counts the rows."""
+    if not isinstance(index, pd.Index):
+        return None
+    if isinstance(index, pd.MultiIndex):
+        return pd.Index([", ".join(map(str, parts)) for parts in index])
+    if isinstance(index, pd.CategoricalIndex) or pd.api.types.is_numeric_dtype(index):
+        index = pd.Index(index.to_numpy())
+    counts_rows = index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+    return None if counts_rows else index.rename(None)
+
+
+def read_column(values: Any, name: str) -> np.ndarray:
+    """Give one value a row as a NumPy array of numbers or labels, with none missing."""
+    array = np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim not in (1, 2):
+        raise InputError(f"{name} must have one value a row, but its shape is {array.shape}.")
+    missing = pd.isna(array)
+    if np.ma.isMaskedArray(values):
+        missing |= np.ma.getmaskarray(values).reshape(array.shape)
+    if array.dtype == object and not missing.any():
+        array = pd.Series(array.ravel()).infer_objects().to_numpy().reshape(array.shape)
+    if array.dtype.kind == "f":
+        missing |= np.isinf(array)
+    if missing.any():
+        rows = np.flatnonzero(missing.reshape(len(array), -1).any(axis=1))
+        labels = read_labels(getattr(values, "index", None))
+        named = listing(list(rows if labels is None else labels[rows]))
+        raise InputError(
+            f"{name} is missing or infinite in rows {named}. "
+            "Drop those rows from every input, or fill them in."
+        )
+    return array
+
+
+def read_features(X: Any) -> Any:
+    """Leave data frames as they are, since pipelines pick columns by name."""
+    if X is None or hasattr(X, "columns"):
+        return X
+    if sparse.issparse(X):
+        return X.tocsr()
+    return X if isinstance(X, pd.Series) else np.asarray(X)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Copy rows by position."""
+    return X.take(rows) if isinstance(X, pd.DataFrame | pd.Series) else X[rows]
+
+
+def numeric_head(X: Any, n_rows: int = 200) -> np.ndarray:
+    """Give the first rows of those columns that hold numbers."""
+    head = X.iloc[:n_rows] if isinstance(X, pd.DataFrame | pd.Series) else X[:n_rows]
+    if hasattr(head, "columns"):
+        columns = head if isinstance(head, pd.DataFrame) else pd.DataFrame(head.to_dict())
+        return columns.select_dtypes("number").to_numpy(dtype=float, na_value=np.nan)
+    if isinstance(head, np.ndarray) and head.dtype.kind in "biuf":
+        return head.reshape(len(head), -1)
+    return np.empty((head.shape[0], 0))
+
+
+def check_same_order(labelled: dict[str, pd.Index | None]) -> None:
+    """Refuse inputs that hold the same row labels in different orders."""
+    indexes = [(name, index) for name, index in labelled.items() if index is not None]
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
+            row = int(np.argmax(index != first))
+            raise InputError(
+                f"{first_name} and {name} hold the same row labels in a different order "
+                f"(position {row} is {first[row]} in one and {index[row]} in the other). Rows are "
+                "paired by position: put both in one order."
+            )

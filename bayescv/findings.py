@@ -1,0 +1,123 @@
+"""Findings: what a reader should know before acting on a result."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bayescv.errors import BayesCVWarning, ConvergenceWarning, ParetoKWarning, WAICWarning
+
+GLOSSARY = "docs/findings.md"
+
+# Every code, with the warning it is raised as.
+CODES: dict[str, type[BayesCVWarning] | None] = {
+    "high_pareto_k": ParetoKWarning,
+    "unrepaired": ParetoKWarning,
+    "unaudited": ParetoKWarning,
+    "noisy_refit": BayesCVWarning,
+    "waic_unreliable": WAICWarning,
+    "poor_fit": ConvergenceWarning,
+    "zero_density": BayesCVWarning,
+    "mixed_measures": BayesCVWarning,
+    "lagged_response": BayesCVWarning,
+    "time_order": BayesCVWarning,
+    "noisy_rows": None,
+    "audit": None,
+    "misspecified": None,
+    "flexible": None,
+    "retried_fit": None,
+    "not_computed": None,
+    "no_density": None,
+    "no_mean": None,
+    "unknown_measure": None,
+    "missing_response": None,
+    "potential_as_prior": None,
+    "untested_rows": None,
+    "small_sample": None,
+    "selection_bias": None,
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing to be careful about.
+
+    Attributes
+    ----------
+    code : str
+        The kind of finding, as listed in the manual's glossary.
+    model : str or None
+        The model concerned, or None for the comparison as a whole.
+    message : str
+        The cause and the remedy.
+    rows : tuple
+        Labels of the rows concerned.
+    cv : str or None
+        The scheme concerned, if only one is.
+    """
+
+    code: str
+    model: str | None
+    message: str
+    rows: tuple[Any, ...] = ()
+    cv: str | None = None
+
+    @property
+    def serious(self) -> bool:
+        """Whether the finding is also raised as a warning."""
+        return CODES[self.code] is not None
+
+    @property
+    def subject(self) -> str:
+        """The model and scheme concerned, as text."""
+        return " under ".join(part for part in (self.model, self.cv) if part is not None)
+
+    def __str__(self) -> str:
+        subject = f"{self.subject}: " if self.subject else ""
+        return f"[{self.code}] {subject}{self.message}"
+
+
+def listing(items: Sequence[Any], most: int = 8) -> str:
+    """Name the first few items and count the rest."""
+    named = ", ".join(str(item) for item in items[:most])
+    return named if len(items) <= most else f"{named} and {len(items) - most:,} more"
+
+
+def counted(count: float, noun: str) -> str:
+    """Write a count with its noun, in the plural where needed."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def lagged_response(lag: int) -> Finding:
+    """Say that a predictor is an earlier value of the response."""
+    message = (
+        f"A predictor is y itself, {counted(lag, 'row')} earlier. A held-out value then stays in "
+        "the training set as a predictor, so LOO, WAIC and shuffled folds do not measure "
+        "forecasting. Use cv=LFO(min_train=...)."
+    )
+    return Finding("lagged_response", None, message)
+
+
+def merged(findings: Sequence[Finding]) -> list[Finding]:
+    """Join findings that say the same of several models or schemes, serious ones first."""
+    alike: dict[tuple[str, str], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: not finding.serious):
+        alike.setdefault((finding.code, finding.message), []).append(finding)
+
+    def names(values: list[str | None]) -> str | None:
+        return listing([name for name in dict.fromkeys(values) if name is not None], 4) or None
+
+    return [
+        replace(same[0], model=names([f.model for f in same]), cv=names([f.cv for f in same]))
+        for same in alike.values()
+    ]
+
+
+def warn_of(findings: Sequence[Finding], stacklevel: int) -> None:
+    """Raise one warning for each serious code, so that a large family does not flood the log."""
+    for code, category in CODES.items():
+        lines = [str(finding) for finding in merged([f for f in findings if f.code == code])]
+        if category is not None and lines:
+            more = [f"{len(lines) - 5} more are in result.findings."] * (len(lines) > 5)
+            glossary = f"See {code!r} in the manual's glossary, {GLOSSARY}."
+            warnings.warn("\n".join([*lines[:5], *more, glossary]), category, stacklevel)

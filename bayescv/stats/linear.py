@@ -1,0 +1,101 @@
+"""Ridge regression through the SVD, and its conjugate Bayesian reading.
+
+The prior is flat on the intercept and on log sigma, and N(0, sigma^2 / alpha) on each slope.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayescv.stats.heldout import Columns
+from bayescv.stats.scores import StudentT
+
+# Where 1 - leverage is smaller, dividing by it loses too many digits.
+MIN_SLACK = 1e-6
+
+
+class RidgeFit:
+    """The solution for one penalty. With `alpha` = 0 it is minimum-norm least squares."""
+
+    def __init__(self, X: np.ndarray, y: np.ndarray, alpha: float, intercept: bool = True) -> None:
+        self.alpha, self.intercept, self.n = alpha, intercept, len(y)
+        self.x_mean = X.mean(axis=0) if intercept else np.zeros(X.shape[1])
+        self.y_mean = y.mean() if intercept else 0.0
+        left, singular, right = np.linalg.svd(X - self.x_mean, full_matrices=False)
+        kept = singular > singular[0] * max(X.shape) * np.finfo(float).eps
+        self.left, self.singular, self.right = left[:, kept], singular[kept], right[kept]
+        self.y = y
+        self.projected = self.left.T @ (y - self.y_mean)
+        self.shrinkage = self.singular**2 / (self.singular**2 + alpha)
+        self.coef = self.coef_at(alpha)
+        self.residuals = y - self.y_mean - self.left @ (self.shrinkage * self.projected)
+        self.penalised_squares = self.residuals @ self.residuals + alpha * self.coef @ self.coef
+        self.df = self.n - intercept - (0 if alpha > 0 else len(self.singular))
+
+    def coef_at(self, alpha: float) -> np.ndarray:
+        """Give the slopes for any penalty."""
+        return self.right.T @ (self.singular / (self.singular**2 + alpha) * self.projected)
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        """The diagonal of the hat matrix."""
+        return self.left**2 @ self.shrinkage + self.intercept / self.n
+
+    def _factor(self, X: np.ndarray) -> np.ndarray:
+        """Give F such that sigma^2 F F' is the posterior covariance of the means at X."""
+        centred = X - self.x_mean
+        inside = centred @ self.right.T
+        parts = [inside / np.sqrt(self.singular**2 + self.alpha)]
+        parts.append(np.full((len(X), 1), np.sqrt(self.intercept / self.n)))
+        if self.alpha > 0 and len(self.singular) < X.shape[1]:
+            parts.append((centred - inside @ self.right) / np.sqrt(self.alpha))
+        return np.hstack(parts)
+
+    def mean(self, X: np.ndarray) -> np.ndarray:
+        """Predict new rows."""
+        return self.y_mean + (X - self.x_mean) @ self.coef
+
+    def predictive(self, X: np.ndarray) -> StudentT:
+        """Give each new row's posterior predictive distribution."""
+        inflation = 1 + np.square(self._factor(X)).sum(axis=1)
+        scale = np.sqrt(self.penalised_squares / self.df * inflation)
+        return StudentT(self.mean(X), scale, self.df)
+
+    def joint_log_density(self, X: np.ndarray, y: np.ndarray) -> float:
+        """Give the multivariate t density of new rows taken together."""
+        left, singular, _ = np.linalg.svd(self._factor(X), full_matrices=False)
+        errors = y - self.mean(X)
+        distance = errors @ errors - (left.T @ errors) ** 2 @ (singular**2 / (1 + singular**2))
+        return (
+            special.gammaln((self.df + len(y)) / 2)
+            - special.gammaln(self.df / 2)
+            - len(y) / 2 * np.log(np.pi * self.penalised_squares)
+            - np.log1p(singular**2).sum() / 2
+            - (self.df + len(y)) / 2 * np.log1p(distance / self.penalised_squares)
+        )
+
+    def leave_one_out(self) -> tuple[StudentT, np.ndarray]:
+        """Give each row's predictive without that row, and the rows where this is accurate."""
+        slack = 1 - self.leverage
+        with np.errstate(all="ignore"):
+            squares = self.penalised_squares - self.residuals**2 / slack
+            scale = np.sqrt(squares / (self.df - 1) / slack)
+            held_out = StudentT(self.y - self.residuals / slack, scale, self.df - 1)
+        return held_out, (slack > MIN_SLACK) & (squares > MIN_SLACK * self.penalised_squares)
+
+    def in_sample_log_density(self) -> np.ndarray:
+        """Give each training row's posterior predictive log density."""
+        scale = np.sqrt(self.penalised_squares / self.df * (1 + self.leverage))
+        return StudentT(self.y - self.residuals, scale, self.df).logpdf(self.y)
+
+    def waic(self) -> Columns:
+        """Give WAIC exactly, from the moments of the normal-gamma posterior."""
+        shape, rate = self.df / 2, self.penalised_squares / 2
+        scaled, leverage = self.residuals**2 / rate, self.leverage
+        penalty = (
+            (special.polygamma(1, shape) + shape * scaled**2 - 2 * scaled) / 4
+            + shape * scaled * leverage
+            + leverage**2 / 2
+        )
+        return {"elpd": self.in_sample_log_density() - penalty, "p_eff": penalty}

@@ -1,0 +1,27 @@
+"""Monte Carlo error by batches of draws.
+
+An estimate's *influence* is its first-order error split over `N_BATCHES` runs of consecutive
+draws. Influences add when estimates do, so the error of a total counts both the chains'
+autocorrelation and the correlation between rows that share draws.
+"""
+
+import numpy as np
+
+N_BATCHES = 40
+
+
+def batch_shares(terms: np.ndarray) -> np.ndarray:
+    """Give each batch's share of the sum along the last axis."""
+    starts = np.arange(N_BATCHES) * terms.shape[-1] // N_BATCHES
+    sums = np.add.reduceat(terms, starts, axis=-1)
+    return sums / sums.sum(axis=-1, keepdims=True)
+
+
+def log_mean_influence(terms: np.ndarray) -> np.ndarray:
+    """Give the influence of the log of the mean of positive terms."""
+    return batch_shares(terms) - batch_shares(np.ones(terms.shape[-1]))
+
+
+def standard_error(influence: np.ndarray) -> np.ndarray:
+    """Turn an influence into a Monte Carlo standard error."""
+    return np.sqrt(np.square(influence, dtype=float).sum(axis=-1) * N_BATCHES / (N_BATCHES - 1))
