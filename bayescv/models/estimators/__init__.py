@@ -1,0 +1,1 @@
+"""scikit-learn estimators: their adapter, exact shortcuts, and the built-in ones."""

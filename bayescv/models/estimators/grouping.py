@@ -1,0 +1,86 @@
+"""Make an estimator's own cross-validation hold out whole groups.
+
+Each inner ``cv`` is replaced by index pairs, which needs no metadata routing.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold
+from bayescv.errors import InputError
+from bayescv.models.estimators.pipelines import children, descendants, fit_transform, steps_of
+
+# These hand all their training rows, in order, to the estimators inside them.
+ROW_PRESERVING = (
+    Pipeline,
+    FeatureUnion,
+    ColumnTransformer,
+    TransformedTargetRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
+
+
+def fit_predictor(predictor: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
+    """Fit the last step of a pipeline, in place."""
+    if getattr(predictor, "takes_groups", False):
+        return predictor.fit(X, y, groups=groups)
+    respect_groups(predictor, y, groups)
+    predictor.fit(X, y)
+    return predictor
+
+
+def fit_whole(estimator: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
+    """Fit an estimator or a pipeline, in place."""
+    *transformers, predictor = steps_of(estimator)
+    for step in transformers:
+        respect_groups(step, y, groups)
+        X = fit_transform(step, X, y)
+    fit_predictor(predictor, X, y, groups)
+    return estimator
+
+
+def respect_groups(estimator: Any, y: np.ndarray, groups: np.ndarray | None) -> None:
+    """Set every ``cv`` inside an estimator to splits of these rows that keep groups whole."""
+    if groups is None:
+        return
+    for child in children(estimator):
+        if isinstance(estimator, ROW_PRESERVING):
+            respect_groups(child, y, groups)
+        elif buried := [part for part in descendants(child) if _cross_validates(part)]:
+            raise InputError(
+                f"groups cannot reach the {type(buried[0]).__name__} inside its "
+                f"{type(estimator).__name__}. Tune with Select(family(...)), which nests freely."
+            )
+    if _cross_validates(estimator):
+        if isinstance(estimator, RidgeCV) and estimator.cv is None and estimator.scoring is None:
+            # Its default leave-one-out minimises squared error; with folds it would switch to R².
+            estimator.set_params(scoring="neg_mean_squared_error")
+        estimator.set_params(cv=_pairs(estimator, y, groups))
+
+
+def _cross_validates(estimator: Any) -> bool:
+    return not isinstance(estimator.get_params(deep=False).get("cv", "none"), str)
+
+
+def _pairs(estimator: Any, y: np.ndarray, groups: np.ndarray) -> list:
+    cv, who = estimator.cv, f"the cv of its {type(estimator).__name__}"
+    n_groups = len(np.unique(groups))
+    if cv is None or isinstance(cv, Integral):
+        k = min(5, n_groups) if cv is None else int(cv)
+        if not 2 <= k <= n_groups:
+            raise InputError(f"{who} needs {max(k, 2)} groups, but a training set has {n_groups}.")
+        cv = k_fold(k, is_classifier(estimator), grouped=True, seed=None)
+    if not hasattr(cv, "split"):
+        raise InputError(f"{who} cannot be made to follow groups. Use an integer or a splitter.")
+    pairs = list(call_splitter(cv, np.zeros((len(y), 1)), y, groups))
+    for train, test in pairs:
+        check_groups_whole(groups, train, test, who)
+    return pairs

@@ -1,0 +1,1 @@
+"""PyMC and Bambi models. Only this package imports PyMC, and only when a model needs it."""

@@ -1,0 +1,264 @@
+"""An unmodified PyMC model as a Bayesian model."""
+
+import warnings
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.graph.traversal import explicit_graph_inputs
+
+from bayescv.errors import InputError
+from bayescv.findings import Finding, lagged_response, listing
+from bayescv.models.layout import choose_names, combine, lay_out
+from bayescv.models.options import Bayes, Context
+from bayescv.models.protocol import BayesianModel, Evaluator, Fit
+from bayescv.models.pymc import posterior
+from bayescv.models.pymc.batching import stabilised
+from bayescv.models.pymc.compound import CompoundSampler
+from bayescv.models.pymc.freezing import Freezer, initial_values
+from bayescv.models.pymc.interpreter import PYTENSOR_LOCK, Program
+from bayescv.models.pymc.likelihood import Likelihood
+from bayescv.models.pymc.nuts import Density
+from bayescv.models.pymc.part import Part
+from bayescv.models.pymc.refusals import check_potential, check_structure
+from bayescv.models.sampling import check_draw_count, diagnosed_fit, jittered, sampler_settings
+from bayescv.models.stored import count_divergences
+from bayescv.running.fingerprint import fingerprint
+from bayescv.stats.convergence import sampling_problem
+from bayescv.stats.heldout import Columns
+from bayescv.stats.patterns import response_lag, row_patterns
+
+N_STARTS = 50
+
+
+class PyMCModel(BayesianModel):
+    """Reads the user's model once, and works on private copies of its graphs from then on."""
+
+    # Deterministics that an exported fit leaves out.
+    not_exported: tuple[str, ...] = ()
+
+    def __init__(self, options: Bayes, context: Context) -> None:
+        with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
+            self._read(options.model, options, context)
+
+    def _read(self, model: Any, options: Bayes, context: Context) -> None:
+        scored = _scored_variables(model, options, context)
+        check_structure(model, scored)
+        others = [v for v in (*model.basic_RVs, *model.potentials) if v not in scored]
+        logps = dict(
+            zip([*scored, *others], model.logp([*scored, *others], sum=False), strict=True)
+        )
+        start = initial_values(model)
+        for rv in _idle_imputations(model, logps):
+            others.remove(rv)
+            del start[model.rvs_to_values[rv]]
+        if not start:
+            raise InputError("it has no free parameters to fit. Give at least one a prior.")
+        freezer = Freezer(start, model.check_bounds)
+        self.start = freezer.start
+
+        likelihoods = [Likelihood(model, rv, logps[rv], freezer, context.unit) for rv in scored]
+        self.response, selections = lay_out([one.observed for one in likelihoods], options, context)
+        self.has_power_tails = any(one.has_power_tails for one in likelihoods)
+        self.parts = [
+            Part(likelihood, selection, freezer, self.response.n_classes > 0)
+            for likelihood, selection in zip(likelihoods, selections, strict=True)
+        ]
+        self.patterns = self._patterns()
+        rest = dict(zip(others, freezer.freeze([logps[v] for v in others]), strict=True))
+        self.variables = posterior.Variables(model, freezer)
+        self.terms = {rv.name: one.observed for rv, one in zip(scored, likelihoods, strict=True)}
+        self.findings = [*self._potential_findings(model, rest, options), *self._lag_findings()]
+
+        arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]
+        likelihood = pt.add(0.0, *(part.weighted_log_lik for part in self.parts))
+        logp = pt.add(likelihood, 0.0, *(terms.sum() for terms in rest.values()))
+        self.density = Density(freezer.theta, arrays, logp)
+        continuous = np.concatenate([np.full(v.size, v.dtype.kind == "f") for v in start.values()])
+        self.engine: Density | CompoundSampler = self.density
+        if not continuous.all():
+            shapes = {variable.name: value.shape for variable, value in start.items()}
+            names = list(self.terms)
+            self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, likelihood)
+            self.releases_gil = False
+        self._check_start(continuous)
+
+        self.idata, self.stored, inherited = options.idata, None, {}
+        if options.idata is not None:
+            draws = self._in_graph_terms(posterior.read_posterior(options.idata))
+            theta = posterior.to_theta(model, freezer, self.variables, draws)
+            self.stored = self._adopt(theta, continuous)
+            inherited = posterior.inherited_settings(options.idata)
+        self.sampler = sampler_settings(inherited, context.sampler, options.sampler)
+
+    def _patterns(self) -> np.ndarray:
+        codes = np.full((len(self.response.values), len(self.parts)), -1)
+        for number, part in enumerate(self.parts):
+            codes[part.selection.span, number] = part.patterns
+        return row_patterns([codes], len(codes))
+
+    def _potential_findings(
+        self, model: Any, rest: dict[Any, Any], options: Bayes
+    ) -> list[Finding]:
+        if not model.potentials or options.potentials == "prior":
+            return []
+        sizes = {n for name in self.variables.free for n in self.variables.shapes[name]}
+        responses = [observed.values for observed in self.terms.values()]
+        for potential in model.potentials:
+            check_potential(model, potential, rest[potential], responses, sizes)
+        message = (
+            f"Its potentials ({listing([p.name for p in model.potentials])}) show no data, so they "
+            "are kept in every fit as priors. If one stands for observations, write it as an "
+            "observed variable."
+        )
+        return [Finding("potential_as_prior", None, message)]
+
+    def _lag_findings(self) -> list[Finding]:
+        part = self.parts[0]
+        columns = [data[:200].reshape(len(data[:200]), -1) for data in part.data]
+        lag = response_lag(np.hstack(columns), part.y[:, 0]) if columns else None
+        return [] if lag is None else [lagged_response(lag)]
+
+    @property
+    def _all_rows(self) -> np.ndarray:
+        counts = self.response.counts
+        return np.ones(len(self.response.values)) if counts is None else counts.astype(float)
+
+    def _fit_data(self, weights: np.ndarray) -> list[np.ndarray]:
+        return [array for part in self.parts for array in part.fit_data(weights)]
+
+    def _check_start(self, continuous: np.ndarray) -> None:
+        """Refuse rows whose log-likelihood is undefined wherever a chain could start."""
+        for part in self.parts:
+            broken = np.ones(part.size, dtype=bool)
+            for attempt in range(N_STARTS):
+                moved = np.where(
+                    continuous & (attempt > 0), jittered(self.start, attempt), self.start
+                )
+                terms = part.log_lik_at(moved)
+                broken &= ~np.isfinite(terms)
+                if not broken.any():
+                    break
+            else:
+                rows = self.response.name_rows(np.flatnonzero(broken) + part.selection.start)
+                kind = "NaN" if np.isnan(terms[broken]).any() else "infinite"
+                raise InputError(
+                    f"its log-likelihood is {kind} in rows {listing(rows)} at every starting "
+                    "point. Look for missing predictors there, or responses that the likelihood "
+                    "rules out; or set initval= on its parameters."
+                )
+
+    def _in_graph_terms(self, draws: xr.Dataset) -> xr.Dataset:
+        """Express stored draws in the variables of the PyMC graph."""
+        return draws
+
+    def _adopt(self, theta: np.ndarray, continuous: np.ndarray) -> Fit:
+        n_draws = theta.shape[0] * theta.shape[1]
+        check_draw_count(n_draws)
+        (logp,) = stabilised([self.density.logp])
+        inputs = [self.density.theta, *self.density.arrays]
+        program = Program(inputs, [logp, pt.grad(logp, inputs[0], disconnected_inputs="ignore")])
+        data = self._fit_data(self._all_rows)
+        posterior.check_belonging(
+            self.idata, theta, self.variables.observed, lambda at: program(at, *data), continuous
+        )
+        return Fit(theta, n_draws, 0, sampling_problem(theta, count_divergences(self.idata)))
+
+    def stored_fit(self, weights: np.ndarray) -> Fit | None:
+        """Give the user's draws, which answer to all the rows."""
+        return self.stored if np.array_equal(weights, self._all_rows) else None
+
+    def fit(self, weights: np.ndarray, seed: int) -> Fit:
+        """Sample with each distinct kept row's log-likelihood multiplied by its weight."""
+        assert self.sampler is not None
+        sample = partial(self.engine.sample, self._fit_data(weights), self.start)
+        return diagnosed_fit(sample, self.sampler, seed)
+
+    def evaluator(self, fit: Fit) -> Evaluator:
+        """Evaluate blocks of rows at the fit's draws."""
+        evaluators = [part.evaluator(fit, len(self.patterns)) for part in self.parts]
+        selections = [part.selection for part in self.parts]
+
+        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
+            return combine(selections, rows, lambda number, own: evaluators[number](own, wanted))
+
+        return evaluate
+
+    def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
+        """Mark the observations of units that alone read some parameter."""
+        marked = np.zeros(len(units), dtype=bool)
+        for part in self.parts:
+            marked[part.selection.span] |= part.has_own_parameter(units[part.selection.span])
+        return marked
+
+    def export(self, fit: Fit) -> xr.DataTree:
+        """Give the user's own draws back, or label the new ones."""
+        if fit is self.stored:
+            return self.idata
+        log_lik = {}
+        for part, (name, observed) in zip(self.parts, self.terms.items(), strict=True):
+            whole = part.size == np.prod(observed.terms_shape) and observed.trials is None
+            if whole and part.size * fit.n_draws <= posterior.MAX_EXPORTED:
+                evaluate = part.evaluator(fit, part.size)
+                terms = evaluate(np.arange(part.size), frozenset())["log_lik"]
+                shape = observed.terms_shape if self.variables.observed[name].ndim else ()
+                log_lik[name] = terms.T.reshape(*fit.draws.shape[:2], *shape)
+        return self.variables.tree(
+            {
+                "posterior": self.variables.draws(fit, self.not_exported),
+                "sample_stats": fit.stats,
+                "log_likelihood": log_lik,
+                "observed_data": self.variables.observed,
+            }
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """Everything that the model's fits and scores depend on."""
+        parts = [part.describe() for part in self.parts]
+        return fingerprint([self.density.digest, parts, self.start, self.sampler, self.response])
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        with PYTENSOR_LOCK:
+            return cloudpickle.dumps(vars(self) | {"idata": None, "stored": None})
+
+    def __reduce__(self) -> tuple:
+        # Graphs travel only through cloudpickle, and a worker should rebuild them only once.
+        return _restore, (type(self), self._pickled)
+
+
+@lru_cache(maxsize=16)
+def _restore(kind: type, pickled: bytes) -> PyMCModel:
+    model: PyMCModel = object.__new__(kind)
+    vars(model).update(cloudpickle.loads(pickled))
+    return model
+
+
+def _scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]:
+    if not model.observed_RVs:
+        raise InputError(
+            "it has no observed variable. A likelihood inside a potential cannot be split into "
+            "rows: write it with pm.CustomDist(..., logp=..., observed=y)."
+        )
+    # Single binomial counts scored by trial are the arms of a test.
+    arms = context.unit == "trial" and all(rv.ndim == 0 for rv in model.observed_RVs)
+    available = [rv.name for rv in model.observed_RVs]
+    chosen = available if arms and options.var_name is None else options.var_name
+    by_name = {rv.name: rv for rv in model.observed_RVs}
+    return [by_name[name] for name in choose_names(available, chosen)]
+
+
+def _idle_imputations(model: Any, logps: dict[Any, Any]) -> list[Any]:
+    """Find missing counts that nothing reads: they sum out, and would rule out NUTS."""
+    return [
+        rv
+        for rv in model.free_RVs
+        if rv.name.endswith("_unobserved")
+        and not rv.type.dtype.startswith("float")
+        and model.rvs_to_values[rv]
+        not in set(explicit_graph_inputs([logp for v, logp in logps.items() if v is not rv]))
+    ]

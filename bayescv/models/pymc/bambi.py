@@ -1,0 +1,97 @@
+"""A Bambi model, through the PyMC model that it builds."""
+
+import re
+import warnings
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayescv.data.inputs import read_labels
+from bayescv.errors import InputError
+from bayescv.models.options import Bayes, Context
+from bayescv.models.protocol import Fit
+from bayescv.models.pymc.adapter import PyMCModel
+from bayescv.models.pymc.posterior import NOT_ITS_DRAWS
+from bayescv.models.stored import DRAW_DIMS
+
+
+class BambiModel(PyMCModel):
+    """Bambi's graph has centred predictors and standardised group effects; its draws do not."""
+
+    def __init__(self, options: Bayes, context: Context) -> None:
+        # Building a shallow copy leaves the user's model as it was.
+        spec = copy(options.model)
+        with warnings.catch_warnings(action="ignore"):
+            spec.build()
+        self.centring = _centring(spec)
+        self.not_exported = tuple(spec.backend.distributional_components)
+        logged = re.fullmatch(r"(np\.|numpy\.)?log\([^,]+\)", spec.response_term.name)
+        self.formula_transform = "log" if logged else None
+        super().__init__(replace(options, model=spec.backend.model), context)
+
+        index = spec.data.index
+        if len(index) != self.response.n_rows and spec.dropna:
+            design = spec.response_term.term.term
+            used = set(design.var_names).union(
+                *map(_columns_used, spec.conditional_parameters.values())
+            )
+            index = spec.data.dropna(subset=sorted(used & set(spec.data.columns))).index
+        if len(index) == self.response.n_rows:
+            self.response = replace(self.response, labels=read_labels(index))
+
+    def _in_graph_terms(self, draws: xr.Dataset) -> xr.Dataset:
+        try:
+            draws = self._shift_intercepts(draws, +1)
+            for name in self.variables.free:
+                effect = name.removesuffix("_offset")
+                if name not in draws and name != effect:
+                    offset = draws[effect] / draws[f"{effect}_sigma"]
+                    draws[name] = offset.transpose(*draws[effect].dims)
+        except (KeyError, ValueError) as error:
+            raise InputError(
+                f"its idata does not have this model's terms. {NOT_ITS_DRAWS}"
+            ) from error
+        return draws
+
+    def _shift_intercepts(self, draws: xr.Dataset, sign: int) -> xr.Dataset:
+        """Move each intercept to the predictors' means (+1), or back to their zero (-1)."""
+        for intercept, terms in self.centring.items():
+            outputs = [dim for dim in draws[intercept].dims if dim not in DRAW_DIMS]
+            shift = 0.0
+            for name, means in terms.items():
+                slopes = draws[name].transpose(*DRAW_DIMS, *outputs, ...).values
+                shift = shift + slopes.reshape(*draws[intercept].shape, -1) @ means
+            draws = draws.assign({intercept: draws[intercept] + sign * shift})
+        return draws
+
+    def export(self, fit: Fit) -> xr.DataTree:
+        """Give draws as ``model.fit()`` would."""
+        tree = super().export(fit)
+        if fit is not self.stored:
+            draws = self._shift_intercepts(tree["posterior"].to_dataset(), -1)
+            offsets = [name for name in draws.data_vars if str(name).endswith("_offset")]
+            tree["posterior"] = draws.drop_vars(offsets)
+        return tree
+
+
+def _centring(spec: Any) -> dict[str, dict[str, np.ndarray]]:
+    """Give, for each intercept, the column means of the terms that were centred."""
+    return {
+        _name(component.intercept_term): {
+            _name(term): np.atleast_1d(np.mean(term.data, axis=0))
+            for term in component.common_terms.values()
+        }
+        for component in spec.conditional_parameters.values()
+        if spec.center_predictors and component.intercept_term and component.common_terms
+    }
+
+
+def _name(term: Any) -> str:
+    return (term.alias or term.name).replace("/", "∕")
+
+
+def _columns_used(component: Any) -> set[str]:
+    return set(component.design.model.var_names)

@@ -1,0 +1,198 @@
+"""The model behind `BayesianGLM`."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from scipy import special, stats
+
+from bayescv.data.response import Response
+from bayescv.models.layout import pit_draws
+from bayescv.models.protocol import BayesianModel, Evaluator, Fit
+from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+from bayescv.models.pymc.nuts import Density
+from bayescv.models.sampling import diagnosed_fit
+from bayescv.models.stored import DRAW_DIMS
+from bayescv.stats.heldout import Columns
+from bayescv.stats.patterns import collapse, row_patterns, sole_users_of_columns
+
+# Theta holds the logs of these, then the intercept, then the slopes.
+EXTRAS = {
+    "normal": ("sigma",),
+    "student_t": ("sigma", "nu"),
+    "bernoulli": (),
+    "poisson": (),
+    "negative_binomial": ("dispersion",),
+}
+INTERCEPT_SCALE = 2.5
+# Keeps the variance of a Student t finite.
+MIN_NU = 2.0
+MOMENT_BLOCK = 64
+
+
+@cache
+def _density(family: str) -> Density:
+    """Build the log posterior with no size fixed, so that it is compiled once."""
+    theta, y, weights, offset, scales = pt.dvectors("theta", "y", "weights", "offset", "scales")
+    design = pt.dmatrix("design")
+    n_extras = len(EXTRAS[family])
+    coefficients, extras = theta[n_extras:], pt.exp(theta[:n_extras])
+    eta = design @ coefficients + offset
+    logp = -0.5 * pt.sum((coefficients / scales) ** 2) + theta[:n_extras].sum()
+    if n_extras:
+        logp += pm.logp(pm.Exponential.dist(1.0), extras[0])
+    if family == "normal":
+        response = pm.Normal.dist(eta, extras[0])
+    elif family == "student_t":
+        logp += pm.logp(pm.Gamma.dist(2.0, 0.1), extras[1])
+        response = pm.StudentT.dist(nu=MIN_NU + extras[1], mu=eta, sigma=extras[0])
+    elif family == "bernoulli":
+        response = pm.Bernoulli.dist(logit_p=eta)
+    elif family == "poisson":
+        response = pm.Poisson.dist(pt.exp(eta))
+    else:
+        response = pm.NegativeBinomial.dist(mu=pt.exp(eta), alpha=extras[0] ** -2)
+    logp += (weights * pm.logp(response, y)).sum()
+    (logp,) = pm.pytensorf.rewrite_graph([logp], include=("local_check_parameter_to_ninf_switch",))
+    return Density(theta, [design, y, offset, weights, scales], logp)
+
+
+class GLM(BayesianModel):
+    """A GLM over some rows, standardised on the `training` ones."""
+
+    def __init__(
+        self,
+        family: str,
+        X: np.ndarray,
+        y: np.ndarray,
+        training: np.ndarray,
+        prior_scale: float,
+        sampler: Mapping[str, Any],
+    ) -> None:
+        self.family, self.X, self.y, self.training = family, X, y, training
+        self.prior_scale, self.sampler = prior_scale, sampler
+        self.continuous = "sigma" in EXTRAS[family]
+        self.x_mean, self.x_scale = X[training].mean(axis=0), _spread(X[training])
+        # The linear predictor is centre + scale * (design @ coefficients).
+        self.centre, self.scale = 0.0, 1.0
+        if self.continuous:
+            self.centre, self.scale = y[training].mean(), float(_spread(y[training]))
+        elif family != "bernoulli":
+            self.centre = np.log((y[training].sum() + 0.5) / len(training))
+        self.patterns = row_patterns([y, X], len(y))
+        self.response = Response(
+            values=y,
+            positions=np.arange(len(y)),
+            n_rows=len(y),
+            is_mass=np.full(len(y), not self.continuous),
+            n_classes=2 if family == "bernoulli" else 0,
+        )
+
+    def extended(self, X: np.ndarray, y: np.ndarray) -> "GLM":
+        """Give the same model with further rows, which leave its priors as they are."""
+        assert self.sampler is not None
+        X, y = np.vstack([self.X, X]), np.concatenate([self.y, y])
+        return GLM(self.family, X, y, self.training, self.prior_scale, self.sampler)
+
+    def fit(self, weights: np.ndarray, seed: int) -> Fit:
+        """Sample on the standardised scale."""
+        assert self.sampler is not None
+        rows, totals = collapse(self.patterns, weights)
+        design = np.column_stack([np.ones(len(rows)), (self.X[rows] - self.x_mean) / self.x_scale])
+        y = (self.y[rows] - self.centre) / self.scale if self.continuous else self.y[rows]
+        offset = np.full(len(rows), 0.0 if self.continuous else self.centre)
+        scales = np.r_[INTERCEPT_SCALE, np.full(self.X.shape[1], self.prior_scale)]
+        with PYTENSOR_LOCK:
+            density = _density(self.family)
+        start = np.zeros(len(EXTRAS[self.family]) + len(scales))
+        sample = partial(density.sample, [design, y, offset, totals, scales], start)
+        return diagnosed_fit(sample, self.sampler, seed)
+
+    def coefficients(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """Give draws of the intercept and the slopes in the units of the data."""
+        standard = fit.draws.reshape(fit.n_draws, -1)[:, len(EXTRAS[self.family]) :] * self.scale
+        slopes = standard[:, 1:] / self.x_scale
+        return self.centre + standard[:, 0] - slopes @ self.x_mean, slopes
+
+    def _extras(self, fit: Fit) -> Columns:
+        values = np.exp(fit.draws.reshape(fit.n_draws, -1).T[: len(EXTRAS[self.family])])
+        if self.family == "negative_binomial":
+            return {"alpha": values[0] ** -2}
+        extras = {"sigma": values[0] * self.scale} if self.continuous else {}
+        return extras | ({"nu": MIN_NU + values[1]} if self.family == "student_t" else {})
+
+    def _distribution(self, eta: np.ndarray, extras: Columns) -> tuple[Any, tuple, np.ndarray]:
+        """Give the SciPy distribution, its parameters and its mean."""
+        if self.family == "normal":
+            return stats.norm, (eta, extras["sigma"]), eta
+        if self.family == "student_t":
+            return stats.t, (extras["nu"], eta, extras["sigma"]), eta
+        if self.family == "bernoulli":
+            return stats.bernoulli, (special.expit(eta),), special.expit(eta)
+        mean = np.exp(eta)
+        if self.family == "poisson":
+            return stats.poisson, (mean,), mean
+        return stats.nbinom, (extras["alpha"], extras["alpha"] / (extras["alpha"] + mean)), mean
+
+    def moments(self, fit: Fit, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the predictive mean and standard deviation of new rows."""
+        (intercept, slopes), extras = self.coefficients(fit), self._extras(fit)
+        means, stds = np.empty(len(X)), np.empty(len(X))
+        for start in range(0, len(X), MOMENT_BLOCK):
+            block = slice(start, start + MOMENT_BLOCK)
+            mean = self._distribution(X[block] @ slopes.T + intercept, extras)[2]
+            if self.continuous:
+                nu = extras.get("nu", np.inf)
+                noise = np.mean(extras["sigma"] ** 2 / (1 - 2 / nu))
+            else:
+                excess = -1 if self.family == "bernoulli" else 1 / extras.get("alpha", np.inf)
+                noise = (mean * (1 + excess * mean)).mean(axis=1)
+            means[block], stds[block] = mean.mean(axis=1), np.sqrt(mean.var(axis=1) + noise)
+        return means, stds
+
+    def evaluator(self, fit: Fit) -> Evaluator:
+        """Evaluate blocks of rows with SciPy."""
+        (intercept, slopes), extras = self.coefficients(fit), self._extras(fit)
+        thinned = pit_draws(len(self.y), fit.n_draws)
+
+        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
+            eta, y = self.X[rows] @ slopes.T + intercept, self.y[rows, None]
+            distribution, parameters, mean = self._distribution(eta, extras)
+            draws = {"mean": mean[:, None]}
+            if self.family == "bernoulli":
+                return draws | {"log_lik": special.log_expit((2 * y - 1) * eta)}
+            log_density = distribution.logpdf if self.continuous else distribution.logpmf
+            draws["log_lik"] = log_density(y, *parameters)
+            if "cdf" in wanted:
+                draws["cdf"] = distribution.cdf(y, *(p[..., thinned] for p in parameters))
+                atom = 0.0 if self.continuous else np.exp(draws["log_lik"][:, thinned])
+                draws["cdf_below"] = draws["cdf"] - atom
+            if "replicates" in wanted:
+                rng = np.random.default_rng([fit.seed, rows[0]])
+                draws["replicates"] = distribution.rvs(*parameters, random_state=rng)[:, None]
+            return draws
+
+        return evaluate
+
+    def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
+        """Mark the rows of a unit that has an indicator column to itself."""
+        return sole_users_of_columns(self.X, units)
+
+    def export(self, fit: Fit) -> xr.DataTree:
+        """Give the draws in the units of the data."""
+        intercept, slopes = self.coefficients(fit)
+        size = fit.draws.shape[:2]
+        scalars = {"intercept": intercept} | self._extras(fit)
+        posterior = xr.Dataset({n: (DRAW_DIMS, v.reshape(size)) for n, v in scalars.items()})
+        posterior["coef"] = ((*DRAW_DIMS, "feature"), slopes.reshape(*size, -1))
+        recorded = xr.Dataset({name: (DRAW_DIMS, values) for name, values in fit.stats.items()})
+        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": recorded})
+
+
+def _spread(values: np.ndarray) -> np.ndarray:
+    """Give the standard deviation down the rows, or 1 where they are all equal."""
+    return np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)

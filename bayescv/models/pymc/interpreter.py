@@ -1,0 +1,111 @@
+"""Run PyTensor graphs with NumPy, so that only the sampler's density is ever compiled.
+
+Over a block of rows and thousands of draws, NumPy is as fast as compiled code, starts at once
+and releases the GIL.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+import scipy.special
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RandomVariable
+
+# PyTensor keeps global state while it builds graphs or runs an operation with an inner function.
+PYTENSOR_LOCK = threading.RLock()
+
+
+def _log1mexp(x: np.ndarray) -> np.ndarray:
+    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def _variadic(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda *terms: reduce(lambda a, b: ufunc(a, b, order="F"), terms)
+
+
+# Scalar operations that PyTensor would run one element at a time.
+_VECTORISED: dict[str, Callable[..., Any]] = {
+    "Add": _variadic(np.add),
+    "Mul": _variadic(np.multiply),
+    "Softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Log1mexp": _log1mexp,
+    "Cast": np.asarray,
+    "Identity": np.asarray,
+    "Second": lambda a, b: np.broadcast_arrays(a, b)[1],
+    "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
+    "Reciprocal": lambda x: 1 / x,
+}
+
+
+@cache
+def _numpy_function(name: str) -> Callable[..., Any]:
+    module, _, function = name.rpartition(".")
+    found = getattr(scipy.special if module else np, function)
+    # Draws come first, so Fortran order gives NumPy a long inner loop.
+    return (lambda *args: found(*args, order="F")) if isinstance(found, np.ufunc) else found
+
+
+def perform(node: Any, args: Sequence[Any]) -> list[Any]:
+    """Compute one node's outputs."""
+    op = node.op
+    if isinstance(op, Elemwise) and len(node.outputs) == 1:
+        function = _VECTORISED.get(type(op.scalar_op).__name__)
+        spec = getattr(op.scalar_op, "nfunc_spec", None)
+        if function is None and spec is not None and spec[1] == len(args):
+            function = _numpy_function(spec[0])
+        if function is not None:
+            dtype = node.outputs[0].type.dtype
+            if dtype.startswith("float"):
+                # NumPy would compute in half precision from PyTensor's small integer constants.
+                args = [arg.astype(dtype) if arg.dtype.kind in "iu" else arg for arg in args]
+            return [np.asarray(function(*args), dtype=dtype)]
+    if isinstance(op, OpFromGraph):
+        return _inner_program(op)(*args)
+    if isinstance(op, RandomVariable):
+        rng, size, *parameters = args
+        drawn = op.rng_fn(rng, *parameters, None if size is None else tuple(size))
+        return [rng, np.asarray(drawn, dtype=node.outputs[1].type.dtype)]
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    if hasattr(op, "fgraph") or hasattr(op, "core_op") or isinstance(op, Elemwise):
+        with PYTENSOR_LOCK:
+            op.perform(node, list(args), storage)
+    else:
+        op.perform(node, list(args), storage)
+    return [cell[0] for cell in storage]
+
+
+class Program:
+    """A graph as a function that any thread may call."""
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        self.nodes = list(toposort(self.outputs, blockers=self.inputs))
+        used = [variable for node in self.nodes for variable in node.inputs] + self.outputs
+        self.constants = {v: v.data for v in used if isinstance(v, Constant)}
+        last_use = {variable: node for node in self.nodes for variable in node.inputs}
+        self.spent: dict[Any, list[Any]] = {node: [] for node in self.nodes}
+        for variable in last_use.keys() - set(self.outputs):
+            self.spent[last_use[variable]].append(variable)
+
+    def __call__(self, *args: Any) -> list[Any]:
+        """Compute the outputs."""
+        values = self.constants | dict(zip(self.inputs, args, strict=True))
+        with np.errstate(all="ignore"):
+            for node in self.nodes:
+                results = perform(node, [values[variable] for variable in node.inputs])
+                values.update(zip(node.outputs, results, strict=True))
+                for variable in self.spent[node]:
+                    del values[variable]
+        return [values[output] for output in self.outputs]
+
+
+@cache
+def _inner_program(op: Any) -> Program:
+    return Program(op.inner_inputs, op.inner_outputs)

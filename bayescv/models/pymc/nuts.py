@@ -1,0 +1,152 @@
+"""Compile a log density once, and sample it with nutpie on any data of the same types.
+
+`nutpie.compile_pymc_model` also compiles two initial-point functions and a trace function, and
+fixes the number of parameters. Handing nutpie the density alone is four to five times quicker.
+"""
+
+import warnings
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numba
+import numpy as np
+import nutpie
+import pyarrow
+import pytensor
+import pytensor.tensor as pt
+from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
+
+from bayescv.models.pymc.batching import stabilised
+from bayescv.models.pymc.digests import graph_digest
+from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+from bayescv.models.sampling import jittered
+from bayescv.running.cores import allowed_cores
+from bayescv.stats.heldout import Columns
+
+MAX_KEPT = 64
+_compiled: OrderedDict[str, Any] = OrderedDict()
+
+_DOUBLES = numba.types.CPointer(numba.types.double)
+_TABLE = numba.types.CPointer(numba.types.int64)
+
+# nutpie's calling convention. A positive code makes it reject the point and carry on.
+_CALLBACK = """
+def callback(size, position, gradient_out, logp_out, table):
+    try:
+        logp, gradient = density(carray(position, (np.int64(size),)), {arrays})
+    except Exception:
+        return 1
+    logp_out[0] = logp.item()
+    for i in range(size):
+        gradient_out[i] = gradient[i]
+        if not np.isfinite(gradient[i]):
+            return 3
+    return 0 if np.isfinite(logp_out[0]) else 4
+"""
+
+
+class Density:
+    """A log density of ``theta`` and of arrays that may change, in length too, between fits."""
+
+    def __init__(self, theta: Any, arrays: Sequence[Any], logp: Any) -> None:
+        self.theta, self.arrays, self.logp = theta, list(arrays), logp
+        self.digest = graph_digest([theta, *arrays], [logp])
+
+    def callback(self) -> Any:
+        """Give the compiled density, compiling it only if this process has not yet."""
+        with PYTENSOR_LOCK:
+            if self.digest not in _compiled:
+                _compiled[self.digest] = compile_density(self)
+                if len(_compiled) > MAX_KEPT:
+                    _compiled.popitem(last=False)
+            _compiled.move_to_end(self.digest)
+            return _compiled[self.digest]
+
+    def sample(
+        self, data: Sequence[np.ndarray], start: np.ndarray, settings: Mapping[str, Any], seed: int
+    ) -> tuple[np.ndarray, Columns]:
+        """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
+        pairs = zip(data, self.arrays, strict=True)
+        data = [np.ascontiguousarray(values, dtype=array.dtype) for values, array in pairs]
+        table = np.array([n for values in data for n in (values.ctypes.data, *values.shape)])
+        size = len(start)
+        with PYTENSOR_LOCK:
+            callback, copy_position = self.callback(), _copy_position()
+        model = CompiledPyMCModel(
+            compiled_logp_func=callback,
+            compiled_expand_func=copy_position,
+            initial_point_func=partial(jittered, start),
+            user_data=table,
+            shared_data=dict(enumerate(data)),
+            shared_var_keys={},
+            n_expanded=size,
+            shape_info=(["theta"], [slice(0, size)], [(size,)]),
+            logp_func=None,
+            expand_func=None,
+            dims={},
+            _n_dim=size,
+            _shapes={"theta": (size,)},
+            _coords={},
+        )
+        # A blocking call would swallow Ctrl-C and return the draws made so far.
+        running = nutpie.sample(
+            model,
+            draws=settings["draws"],
+            tune=settings["tune"],
+            chains=settings["chains"],
+            target_accept=settings["target_accept"],
+            maxdepth=settings["max_treedepth"],
+            cores=min(allowed_cores(), settings["chains"]),
+            seed=seed,
+            progress_bar=False,
+            return_raw_trace=True,
+            blocking=False,
+        )
+        positions, stats = running.wait().get_arrow_trace()
+        kept = slice(settings["tune"], None)
+        flat = [pyarrow.record_batch(chain).column(0).flatten().to_numpy() for chain in positions]
+        return np.stack([chain.reshape(-1, size)[kept] for chain in flat]), {
+            name: np.stack([chain.column(column).to_numpy()[kept] for chain in stats])
+            for name, column in (("diverging", "diverging"), ("lp", "logp"), ("energy", "energy"))
+        }
+
+
+def compile_density(density: Density) -> Any:
+    """Compile a density and its gradient into a C callback."""
+    (logp,) = stabilised([density.logp])
+    gradient = pt.grad(logp, density.theta, disconnected_inputs="ignore")
+    inputs = [density.theta, *density.arrays]
+    arrays, entry = [], 0
+    for array in density.arrays:
+        shape = "".join(f"table[{entry + 1 + axis}], " for axis in range(array.ndim))
+        dtype = "bool_" if array.dtype == "bool" else array.dtype
+        arrays.append(f"carray(pointer(table[{entry}]), ({shape}), np.{dtype})")
+        entry += 1 + array.ndim
+    with warnings.catch_warnings(action="ignore"):
+        function = pytensor.function(
+            inputs, [logp, gradient], mode="NUMBA", on_unused_input="ignore"
+        )
+        scope = {
+            "density": function.vm.jit_fn,
+            "carray": numba.carray,
+            "pointer": address_as_void_pointer,
+            "np": np,
+        }
+        exec(_CALLBACK.format(arrays=", ".join(arrays)), scope)
+        signature = numba.types.int64(numba.types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, _TABLE)
+        return numba.cfunc(signature)(scope["callback"])
+
+
+@cache
+def _copy_position() -> Any:
+    """Give the trace function: it stores theta as it is."""
+
+    def copy(size: int, n_out: int, position: Any, out: Any, table: Any) -> int:
+        for i in range(size):
+            out[i] = position[i]
+        return 0
+
+    count = numba.types.uint64
+    return numba.cfunc(numba.types.int64(count, count, _DOUBLES, _DOUBLES, _TABLE))(copy)

@@ -1,0 +1,167 @@
+"""One scored variable, row by row: its share of the sampler's density, and its draws."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.traversal import explicit_graph_inputs
+
+from bayescv.models.layout import Selection, from_replicates, pit_draws
+from bayescv.models.protocol import Fit
+from bayescv.models.pymc.batching import OverRows
+from bayescv.models.pymc.digests import graph_digest
+from bayescv.models.pymc.freezing import Freezer
+from bayescv.models.pymc.interpreter import Program
+from bayescv.models.pymc.likelihood import Likelihood
+from bayescv.models.pymc.rows import select_rows
+from bayescv.models.tails import without_heavy_tails
+from bayescv.stats.heldout import Columns
+from bayescv.stats.patterns import collapse, row_patterns, sole_users, sole_users_of_columns
+
+# Replicates come for all rows at once, so as many as this are kept between blocks.
+MAX_REPLICATES = 20_000_000
+
+
+class Part:
+    """The observations of one variable."""
+
+    def __init__(
+        self, likelihood: Likelihood, selection: Selection, freezer: Freezer, as_classes: bool
+    ) -> None:
+        self.selection, self.theta = selection, freezer.theta
+        self.size = len(selection.index[0])
+        outputs = dict(likelihood.outputs)
+        if (class_mean := outputs.pop("class_mean", None)) is not None and not as_classes:
+            outputs["mean"] = class_mean
+        observed = likelihood.observed
+        by_trial = observed.trials is not None
+        self.y = selection.index[-1] if by_trial else observed.values[selection.index]
+        self.y = self.y.reshape(self.size, -1)
+        self.is_discrete = observed.is_mass is not None and bool(observed.is_mass.all())
+        self.has_mean = likelihood.has_mean
+        self.has_pit = self.y.shape[1] == 1 and not (by_trial or observed.n_classes)
+        self.simulator = None if by_trial else likelihood.simulator
+
+        self.graph = select_rows(freezer, outputs, selection.index)
+        self.leaves = self.graph.leaves_of(list(self.graph.outputs.values()))
+        self.data = [self.graph.leaves[leaf] for leaf in self.leaves]
+        self.fit_patterns = row_patterns([self.y, *self.data], self.size)
+        # A simulated mean may read data that the row's own density does not.
+        exact = "mean" in outputs or self.simulator is None
+        self.patterns = self.fit_patterns if exact else np.arange(self.size)
+
+        terms = self.graph.outputs["log_lik"]
+        self.fit_leaves, self.weights = self.graph.leaves_of([terms]), pt.dvector("weights")
+        self.weighted_log_lik = (self.weights * terms.sum(axis=tuple(range(1, terms.ndim)))).sum()
+
+    def describe(self) -> list[Any]:
+        """List everything that the part's numbers depend on."""
+        graphs = [
+            *self.graph.outputs.values(),
+            *([] if self.simulator is None else [self.simulator]),
+        ]
+        digest = graph_digest([self.theta, *self.leaves], graphs)
+        return [digest, list(self.graph.outputs), self.data, self.y, self.selection]
+
+    def fit_data(self, weights: np.ndarray) -> list[np.ndarray]:
+        """Give the values of `fit_leaves` and `weights`: each distinct kept row once."""
+        rows, totals = collapse(self.fit_patterns, weights[self.selection.span])
+        return [*(self.graph.leaves[leaf][rows] for leaf in self.fit_leaves), totals]
+
+    def log_lik_at(self, theta: np.ndarray) -> np.ndarray:
+        """Give each observation's log-likelihood at one point."""
+        program = Program([self.theta, *self.leaves], [self.graph.outputs["log_lik"]])
+        (terms,) = program(theta, *self.data)
+        return np.broadcast_to(terms.reshape(len(terms), -1).sum(axis=1), self.size)
+
+    def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
+        """Mark the observations of units that alone read some parameter."""
+        marks = [sole_users(keys, units) for keys in self.graph.lookups]
+        marks += [sole_users_of_columns(design, units) for design in self.graph.designs]
+        return np.any([np.zeros(self.size, dtype=bool), *marks], axis=0)
+
+    @cached_property
+    def _over_rows(self) -> OverRows:
+        return OverRows(self.theta, self.leaves, self.graph.outputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_over_rows"}
+
+    def evaluator(self, fit: Fit, n_observations: int) -> Callable[..., Columns]:
+        """Give the function that evaluates this variable's rows at a fit's draws."""
+        draws = fit.draws.reshape(fit.n_draws, -1)
+        over_rows, thinned = self._over_rows, pit_draws(n_observations, fit.n_draws)
+        prepared = over_rows.prepare(draws)
+        simulate = _Replicates(self, draws, fit.seed)
+
+        def compute(names: tuple[str, ...], rows: np.ndarray, kept: slice) -> Columns:
+            results = over_rows.evaluate(
+                names, [values[kept] for values in prepared], [data[rows] for data in self.data]
+            )
+            n_draws, computed = len(draws[kept]), {}
+            for name, values in zip(names, results, strict=True):
+                values = np.broadcast_to(values, (n_draws, len(rows), *values.shape[2:]))
+                values = np.moveaxis(values, 0, -1).reshape(len(rows), -1, n_draws)
+                computed[name] = np.ascontiguousarray(values, dtype=float)
+            return computed
+
+        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
+            closed = self.graph.outputs
+            wanted -= {"cdf"} if not self.has_pit else set()
+            wanted -= {"mean"} if not self.has_mean else set()
+            names = ("log_lik", *(n for n in ("mean", "sigma") if n in wanted and n in closed))
+            found = compute(names, rows, slice(None))
+            terms = found["log_lik"]
+            found["log_lik"] = terms[:, 0] if terms.shape[1] == 1 else terms.sum(axis=1)
+            if "cdf" in wanted and "log_cdf" in closed:
+                found["cdf"] = np.exp(compute(("log_cdf",), rows, thinned)["log_cdf"][:, 0])
+                atom = np.exp(found["log_lik"][:, thinned]) if self.is_discrete else 0.0
+                found["cdf_below"] = found["cdf"] - atom
+            missing = (wanted & {"mean", "cdf", "replicates"}) - set(found)
+            if missing and self.simulator is not None:
+                simulated = from_replicates(simulate(rows), self.y[rows, 0], missing)
+                found |= without_heavy_tails(simulated)
+            return found
+
+        return evaluate
+
+
+class _Replicates:
+    """Simulates a replicate of the data for each draw, and keeps a window of rows."""
+
+    def __init__(self, part: Part, draws: np.ndarray, seed: int) -> None:
+        self.part, self.draws, self.seed = part, draws, seed
+        self.window = max(1, MAX_REPLICATES // (len(draws) * part.y.shape[1]))
+        self.kept: dict[int, np.ndarray] = {}
+        self.lock = threading.Lock()
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        replicates = np.empty((len(rows), self.part.y.shape[1], len(self.draws)))
+        windows, places = np.divmod(rows, self.window)
+        with self.lock:
+            for window in np.unique(windows):
+                if window not in self.kept:
+                    self.kept = dict(list(self.kept.items())[-1:]) | {
+                        window: self._simulate(window)
+                    }
+                replicates[windows == window] = self.kept[window][places[windows == window]]
+        return replicates
+
+    def _simulate(self, window: int) -> np.ndarray:
+        part, rng = self.part, np.random.default_rng(self.seed)
+        span = slice(window * self.window, (window + 1) * self.window)
+        index = tuple(axis[span] for axis in part.selection.index)
+        generators = [v for v in explicit_graph_inputs([part.simulator]) if v is not part.theta]
+        program = Program([part.theta, *generators], [part.simulator])
+        replicates = np.full((len(index[0]), part.y.shape[1], len(self.draws)), np.nan)
+        for number, theta in enumerate(self.draws):
+            try:
+                (replicate,) = program(theta, *rng.spawn(len(generators)))
+            except ValueError:
+                # NumPy refuses the invalid parameters that a held-out row may have.
+                continue
+            replicates[..., number] = np.atleast_1d(replicate)[index].reshape(len(index[0]), -1)
+        return replicates

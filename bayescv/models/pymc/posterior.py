@@ -1,0 +1,193 @@
+"""Between flat parameter vectors and ArviZ DataTrees."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.graph.traversal import explicit_graph_inputs
+
+from bayescv.errors import InputError
+from bayescv.models.protocol import Fit
+from bayescv.models.pymc.batching import OverDraws
+from bayescv.models.pymc.freezing import Freezer, current_values, substitute
+from bayescv.models.stored import DRAW_DIMS
+
+# Larger deterministics and log-likelihoods are left out of an exported fit.
+MAX_EXPORTED = 20_000_000
+
+NOT_ITS_DRAWS = "Pass draws sampled from this very model and data, or leave idata out."
+
+
+class Variables:
+    """A model's named variables as frozen functions of theta."""
+
+    def __init__(self, model: Any, freezer: Freezer) -> None:
+        self.theta = freezer.theta
+        named = [*model.free_RVs, *model.deterministics]
+        graphs = model.replace_rvs_by_values(named)
+        values = set(model.value_vars)
+        self.graphs = {
+            variable.name: freezer.freeze([graph])[0]
+            for variable, graph in zip(named, graphs, strict=True)
+            if values.intersection(explicit_graph_inputs([graph])) <= set(freezer.pieces)
+        }
+        self.graphs = {
+            name: graph
+            for name, graph in self.graphs.items()
+            if set(explicit_graph_inputs([graph])) <= {self.theta}
+        }
+        self.shapes = {name: freezer.shape(graph) for name, graph in self.graphs.items()}
+        self.free = [rv.name for rv in model.free_RVs if rv.name in self.graphs]
+        self.dims = {name: list(dims) for name, dims in model.named_vars_to_dims.items()}
+        self.coords = {dim: pd.Index(c) for dim, c in model.coords.items() if c is not None}
+        self.observed = {
+            rv.name: current_values([model.rvs_to_values[rv]])[0] for rv in model.observed_RVs
+        }
+
+    def draws(self, fit: Fit, skip: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+        """Give the free variables, and the deterministics of moderate size."""
+        names = [
+            name
+            for name, shape in self.shapes.items()
+            if name in self.free
+            or (name not in skip and np.prod(shape) * fit.n_draws <= MAX_EXPORTED)
+        ]
+        function = OverDraws([self.theta], [self.graphs[name] for name in names])
+        values = function(fit.draws.reshape(fit.n_draws, -1))
+        size = fit.draws.shape[:2]
+        return {n: v.reshape(*size, *self.shapes[n]) for n, v in zip(names, values, strict=True)}
+
+    def tree(self, groups: Mapping[str, Mapping[str, np.ndarray]]) -> xr.DataTree:
+        """Label arrays with the model's dimensions."""
+
+        def labelled(name: str, values: np.ndarray, leading: tuple[str, ...]) -> xr.DataArray:
+            given = self.dims.get(name, [])
+            axes = range(values.ndim - len(leading))
+            own = [given[i] if i < len(given) and given[i] else f"{name}_dim_{i}" for i in axes]
+            dims = [*leading, *own]
+            coords = {
+                _legal(dim): self.coords.get(dim, np.arange(size))
+                for dim, size in zip(dims, values.shape, strict=True)
+            }
+            return xr.DataArray(values, dims=list(coords), coords=coords)
+
+        def dataset(group: str) -> xr.Dataset:
+            leading = () if group == "observed_data" else DRAW_DIMS
+            arrays = {_legal(n): labelled(n, v, leading) for n, v in groups[group].items()}
+            return xr.Dataset(arrays, attrs={"inference_library": "pymc"})
+
+        return xr.DataTree.from_dict({group: dataset(group) for group in groups if groups[group]})
+
+
+def _legal(name: str) -> str:
+    """Swap the slash, which a DataTree reserves for paths, for a division sign."""
+    return name.replace("/", "∕")
+
+
+def read_posterior(idata: Any) -> xr.Dataset:
+    """Give the posterior group, with chains and draws first."""
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise InputError("idata must be an ArviZ DataTree with a posterior group.")
+    return idata["posterior"].to_dataset().transpose(*DRAW_DIMS, ...)
+
+
+def to_theta(
+    model: Any, freezer: Freezer, variables: Variables, posterior: xr.Dataset
+) -> np.ndarray:
+    """Give stored draws as flat, unconstrained vectors of shape (chains, draws, parameters)."""
+    rvs = [model.values_to_rvs[value] for value in freezer.pieces]
+    draws = []
+    for rv in rvs:
+        if rv.name not in posterior:
+            raise InputError(f"its idata has no draws of {rv.name!r}. {NOT_ITS_DRAWS}")
+        stored = posterior[rv.name]
+        dims = variables.dims.get(rv.name, [])
+        if dims and set(dims) == set(stored.dims[2:]):
+            stored = stored.transpose(*DRAW_DIMS, *dims)
+        if stored.shape[2:] != variables.shapes[rv.name]:
+            raise InputError(
+                f"{rv.name!r} has shape {variables.shapes[rv.name]} in the model but "
+                f"{stored.shape[2:]} in its idata. {NOT_ITS_DRAWS}"
+            )
+        draws.append(stored.values.reshape(-1, *stored.shape[2:]).astype(rv.type.dtype))
+
+    standins = {rv: pt.tensor(dtype=rv.type.dtype, shape=variables.shapes[rv.name]) for rv in rvs}
+    forward = [
+        rv
+        if (transform := model.rvs_to_transforms.get(rv)) is None
+        else transform.forward(rv, *rv.owner.inputs)
+        for rv in rvs
+    ]
+    graphs = freezer.freeze(substitute(forward, standins))
+    pieces = OverDraws(list(standins.values()), graphs)(*draws)
+    theta = np.hstack([piece.reshape(len(piece), -1) for piece in pieces], dtype=float)
+    if not np.isfinite(theta).all():
+        raise InputError(f"its idata has draws outside the model's support. {NOT_ITS_DRAWS}")
+    return theta.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
+
+
+def inherited_settings(idata: xr.DataTree) -> dict[str, Any]:
+    """Read the sampler settings that stored draws record."""
+    stats = idata["sample_stats"].attrs if "sample_stats" in idata.children else {}
+    attrs = dict(idata["posterior"].attrs) | dict(stats)
+    nutpie = json.loads(attrs.get("inference_library_settings", "{}")).get("settings", {})
+    step_size = nutpie.get("adapt_options", {}).get("step_size_settings", {})
+    found = {
+        "chains": idata["posterior"].sizes["chain"],
+        "draws": idata["posterior"].sizes["draw"],
+        "tune": attrs.get("tuning_steps", nutpie.get("num_tune")),
+        "target_accept": step_size.get("target_accept"),
+        "max_treedepth": nutpie.get("maxdepth"),
+    }
+    if (
+        not nutpie
+        and "sample_stats" in idata.children
+        and "acceptance_rate" in idata["sample_stats"]
+    ):
+        # Other samplers do not record their target, but their acceptance rate settles near it.
+        rate = float(idata["sample_stats"]["acceptance_rate"].mean())
+        found["target_accept"] = round(min(rate, 0.99), 2) if rate > 0.9 else None
+    return {name: value for name, value in found.items() if value}
+
+
+def check_belonging(
+    idata: xr.DataTree,
+    theta: np.ndarray,
+    observed: Mapping[str, np.ndarray],
+    density: Callable[[np.ndarray], list[np.ndarray]],
+    continuous: np.ndarray,
+) -> None:
+    """Refuse draws of another model or other data. `density` gives logp and its gradient."""
+    stored = idata["observed_data"].data_vars if "observed_data" in idata.children else {}
+    for name in set(stored) & set(observed):
+        own, theirs = np.ravel(observed[name]), np.ravel(stored[name])
+        if own.shape != theirs.shape or not np.allclose(own, theirs, rtol=1e-6):
+            raise InputError(f"its idata was fitted to other values of {name!r}. {NOT_ITS_DRAWS}")
+
+    flat = theta.reshape(-1, theta.shape[-1])
+    stats = idata["sample_stats"] if "sample_stats" in idata.children else xr.DataTree()
+    name = next((name for name in ("lp", "logp") if name in stats.data_vars), None)
+    by_pymc = stats.attrs.get("inference_library") in ("pymc", "nutpie")
+    if name and by_pymc and continuous.all() and stats[name].size == len(flat):
+        # These samplers record the very density that is evaluated here.
+        picked = np.linspace(0, len(flat) - 1, 20).astype(int)
+        recorded = stats[name].transpose(*DRAW_DIMS, ...).values.ravel()[picked]
+        gaps = recorded - np.array([density(point)[0] for point in flat[picked]])
+        belongs = bool(np.ptp(gaps) < 1e-3 + 1e-6 * np.abs(recorded).max())
+    else:
+        # Over a posterior the gradient averages 0, and its product with theta averages -1.
+        points = flat[:: max(1, len(flat) // 200)]
+        slopes = np.array([density(point)[1] for point in points])[:, continuous]
+        centred = (points - points.mean(axis=0))[:, continuous]
+        tests = np.hstack([slopes, slopes * centred + 1])
+        limit = max(0.5, 6 / np.sqrt(len(points)))
+        belongs = bool((np.abs(tests.mean(axis=0)) <= limit * tests.std(axis=0)).all())
+    if not belongs:
+        raise InputError(
+            "its idata does not follow this model's posterior: the priors, the predictors or the "
+            f"data differ. {NOT_ITS_DRAWS}"
+        )

@@ -1,0 +1,71 @@
+"""Refuse PyMC models whose likelihood is not all in their observed variables' rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort, walk
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
+
+from bayescv.errors import InputError
+
+# The special functions in which distribution functions end.
+CDF_OPERATIONS = {"Erf", "Erfc", "Erfcx", "GammaInc", "GammaIncC", "BetaInc", "LogNdtr"}
+
+
+def _reads(variable: Any, stop: Sequence[Any] = ()) -> set[Any]:
+    """Give the variables whose values, and not just shapes, a variable depends on."""
+
+    def sources(current: Any) -> Any:
+        node = current.owner
+        if node is None or isinstance(node.op, Shape | Shape_i):
+            return ()
+        return () if current is not variable and current in stop else node.inputs
+
+    return set(walk([variable], sources)) - {variable}
+
+
+def check_structure(model: Any, scored: Sequence[Any]) -> None:
+    """Refuse minibatches, and variables through which held-out rows would still be seen."""
+    for rv in model.observed_RVs:
+        if isinstance(rv.owner.op, MinibatchRandomVariable):
+            raise InputError(
+                f"{rv.name!r} has total_size=, which rescales its likelihood. Build the model on "
+                "all the rows, without total_size or minibatches."
+            )
+    for rv in set(model.basic_RVs) - set(scored):
+        # The two parts of a variable with missing values come from one node.
+        if read := [parent for parent in scored if parent in _reads(rv, model.basic_RVs)]:
+            raise InputError(
+                f"{rv.name!r} depends on the response {read[0].name!r}, so held-out rows would "
+                "still shape the fit. Score both, with var_name=[...] and combine='add'."
+            )
+
+
+def check_potential(
+    model: Any, potential: Any, frozen: Any, responses: Sequence[np.ndarray], sizes: set[int]
+) -> None:
+    """Refuse a potential that may hold likelihood. `sizes` are the parameters' axis lengths."""
+    observed = {*model.observed_RVs, *(model.rvs_to_values[rv] for rv in model.observed_RVs)}
+    reason = (
+        "depends on the observed data" if observed & _reads(potential, model.basic_RVs) else None
+    )
+    for node in toposort([frozen]):
+        if type(getattr(node.op, "scalar_op", node.op)).__name__ in CDF_OPERATIONS:
+            reason = reason or "uses a distribution function, as censored observations do"
+        if isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor):
+            continue
+        for data in (v.data for v in node.inputs if isinstance(v, Constant)):
+            if isinstance(data, np.ndarray) and data.size > 1 and (data != data.flat[0]).any():
+                like_rows = any(len(y) in data.shape for y in responses)
+                if like_rows or not set(data.shape) <= sizes | {1}:
+                    reason = reason or "holds an array of data"
+    if reason:
+        raise InputError(
+            f"the potential {potential.name!r} {reason}, so it may be part of the likelihood, "
+            "and scores would leave it out. Write it as an observed variable (pm.CustomDist, "
+            "pm.Censored). If it is a prior, say Bayes(model, potentials='prior')."
+        )
