@@ -1,0 +1,58 @@
+"""Classical and Bayesian cross-validation side by side. Start with `compare`."""
+
+from importlib.metadata import version
+
+from bayescv.comparison import compare
+from bayescv.errors import (
+    BayesCVWarning,
+    ConvergenceWarning,
+    CostWarning,
+    FitError,
+    InputError,
+    ParetoKWarning,
+    WAICWarning,
+)
+from bayescv.findings import Finding
+from bayescv.models.estimators.glm import BayesianGLM
+from bayescv.models.estimators.linear import BayesianLinear
+from bayescv.models.estimators.noise import WithNoise
+from bayescv.models.options import Bayes, Transform
+from bayescv.result import Result, load
+from bayescv.results.verdict import Verdict
+from bayescv.schemes.folds import Folds
+from bayescv.schemes.lfo import LFO
+from bayescv.schemes.loo import LOO
+from bayescv.schemes.spatial import SpatialBlocks
+from bayescv.schemes.waic import WAIC
+from bayescv.tuning.family import Family, family
+from bayescv.tuning.select import Select
+
+__version__ = version("bayescv")
+
+__all__ = [
+    "LFO",
+    "LOO",
+    "WAIC",
+    "Bayes",
+    "BayesCVWarning",
+    "BayesianGLM",
+    "BayesianLinear",
+    "ConvergenceWarning",
+    "CostWarning",
+    "Family",
+    "Finding",
+    "FitError",
+    "Folds",
+    "InputError",
+    "ParetoKWarning",
+    "Result",
+    "Select",
+    "SpatialBlocks",
+    "Transform",
+    "Verdict",
+    "WAICWarning",
+    "WithNoise",
+    "compare",
+    "family",
+    "load",
+]

@@ -1,0 +1,1 @@
+"""Text, plots, HTML and Markdown. They read a record and nothing else."""

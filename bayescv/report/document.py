@@ -1,0 +1,86 @@
+"""Reports in HTML and Markdown, and the table that a notebook shows."""
+
+import base64
+import re
+from functools import cache
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bayescv.errors import InputError
+from bayescv.findings import merged
+from bayescv.report.methods import methods
+from bayescv.report.tables import flagged_tables, ranked_table
+from bayescv.results.record import Record
+from bayescv.results.verdict import Verdict
+
+MAX_IN_REPORT, MAX_IN_NOTEBOOK = 200, 30
+
+
+class _Link(str):
+    """A percent-encoded path, which needs no more escaping."""
+
+
+def escape_markdown(value: Any) -> str:
+    """Write characters that Markdown, its tables, its mathematics or HTML would act on as text."""
+    if isinstance(value, _Link):
+        return value
+    text = re.sub(r"[&<>|$~]", lambda match: f"&#{ord(match[0])};", " ".join(str(value).split()))
+    # An underscore inside a word is never emphasis.
+    return re.sub(r"[\\`*\[\]]|(?<!&)#|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+@cache
+def _environment(markdown: bool) -> Environment:
+    return Environment(
+        loader=PackageLoader("bayescv.report"),
+        autoescape=not markdown,
+        finalize=escape_markdown if markdown else None,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def _content(record: Record, table: pd.DataFrame, verdict: Verdict, most: int) -> dict[str, Any]:
+    schemes = sorted(record.schemes, key=lambda cv: cv != verdict.cv)
+    return {
+        "verdict": verdict,
+        "tables": [ranked_table(record, table, cv, verdict, most) for cv in schemes],
+        "findings": merged(record.findings),
+    }
+
+
+def render_inline(record: Record, table: pd.DataFrame, verdict: Verdict) -> str:
+    """Give the HTML fragment for a notebook."""
+    template = _environment(markdown=False).get_template("inline.html")
+    return template.render(_content(record, table, verdict, MAX_IN_NOTEBOOK))
+
+
+def render(
+    record: Record, table: pd.DataFrame, verdict: Verdict, title: str, name: str
+) -> dict[str, str]:
+    """Give the files of a report by their relative paths, the one called `name` last."""
+    from bayescv.report.figures import draw_figures
+
+    path = PurePath(name)
+    if path.suffix.lower() not in (".html", ".htm", ".md"):
+        raise InputError(f"A report's name must end in .html or .md, unlike {name!r}.")
+    markdown = path.suffix.lower() == ".md"
+    files, figures = {}, []
+    for number, drawn in enumerate(draw_figures(record, verdict), start=1):
+        if markdown:
+            file = f"{path.stem}_files/figure-{number}.svg"
+            files[file] = drawn.svg
+            source: str = _Link(quote(file))
+        else:
+            source = f"data:image/svg+xml;base64,{base64.b64encode(drawn.svg.encode()).decode()}"
+        figures.append({"caption": drawn.caption, "source": source})
+    template = _environment(markdown).get_template("report.md" if markdown else "report.html")
+    content = _content(record, table, verdict, MAX_IN_REPORT)
+    extras = {"figures": figures, "flagged": flagged_tables(record), "methods": methods(record)}
+    return files | {name: template.render(content | extras, title=title)}

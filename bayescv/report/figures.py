@@ -1,0 +1,110 @@
+"""The figures of a report: which ones a result calls for, drawn as SVG."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from bayescv.report.model_plots import MAX_MODELS
+from bayescv.report.plots import Plots, calibrated_models
+from bayescv.report.style import height_for
+from bayescv.results.record import Record
+from bayescv.results.table import choice_shares
+from bayescv.results.verdict import Verdict
+
+WIDTH, HEIGHT = 4.9, 3.7
+MAX_OF_A_KIND = 4
+# Text stays text, so that the reader's browser finds a font for any script.
+SETTINGS = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bayescv",
+    "font.size": 10.5,
+    "text.usetex": False,
+}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A figure and its caption."""
+
+    caption: str
+    svg: str
+
+
+def draw_figures(record: Record, verdict: Verdict) -> list[Drawn]:
+    """Draw without pyplot, which leaves the user's figures and backend alone."""
+    drawn = []
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(SETTINGS)  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for caption, plot, height in _wanted(record, verdict):
+            figure, buffer = Figure((WIDTH, height), layout="constrained"), io.StringIO()
+            plot(ax=figure.subplots())
+            figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+            svg = buffer.getvalue()
+            drawn.append(Drawn(caption, svg[svg.index("<svg") :]))
+    return drawn
+
+
+def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, float]]:
+    plots, cv = Plots(record, record.by_observation), record.scheme(verdict.cv)
+    for metric in ("elpd", "mse"):
+        if len(record.ranking(cv, metric).ranked) > 1:
+            caption = (
+                f"{metric.upper()} against the best model. A thin bar that crosses 0 means that "
+                "the two cannot be told apart."
+            )
+            height = height_for(min(len(record.under(cv)), MAX_MODELS)) + 0.4
+            yield caption, partial(plots.differences, cv, metric), height
+    for name, members in list(record.families.items())[:MAX_OF_A_KIND]:
+        scheme, two_way = record.scheme(None, among=members), len(next(iter(members.values()))) == 2
+        for metric in ("mse", "elpd"):
+            if members.keys() & record.ranking(scheme, metric).scored:
+                caption = (
+                    f"The family {name}. The one-SE choice is the simplest member within one "
+                    "standard error of the best."
+                )
+                yield (
+                    caption,
+                    partial(plots.heatmap if two_way else plots.curve, name, scheme, metric),
+                    HEIGHT,
+                )
+    choosers = dict.fromkeys(model for (model, _), o in record.outcomes.items() if o.choices)
+    for model in list(choosers)[:MAX_OF_A_KIND]:
+        height = height_for(min(len(choice_shares(record, model, None)), MAX_MODELS))
+        yield (
+            "How stable the inner choice was from fold to fold.",
+            partial(plots.selection, model),
+            height,
+        )
+    if verdict.cv is not None:
+        caption = "Where the best two models differ. A lead that rests on a few rows is fragile."
+        yield caption, partial(plots.contrast, cv=cv, metric=verdict.metric), HEIGHT
+    if record.ranking(cv, "mse").scored and not (record.classes and len(record.classes) == 1):
+        yield (
+            "Held-out predictions of the model with the lowest MSE.",
+            partial(plots.predictions, cv=cv),
+            HEIGHT,
+        )
+    if able := calibrated_models(record, cv):
+        caption = (
+            "Calibrated probabilities lie on the dashed line."
+            if record.classes
+            else "A curve outside the band shows intervals too wide, too narrow or off centre."
+        )
+        yield caption, partial(plots.calibration, cv=cv), HEIGHT + 0.1 * min(len(able), 6)
+    sampled = dict.fromkeys(
+        model for (model, _), o in record.outcomes.items() if len(o.marked("flagged"))
+    )
+    for model in list(sampled)[:MAX_OF_A_KIND]:
+        caption = (
+            "Pareto k as first estimated. Above the line, importance sampling cannot be trusted."
+        )
+        yield caption, partial(plots.pareto_k, model), HEIGHT
+    for scheme in [name for name in record.schemes if record.designs[name].layout is not None][:2]:
+        yield "The rows that each fold trains and tests on.", partial(plots.folds, scheme), HEIGHT

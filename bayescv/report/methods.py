@@ -1,0 +1,83 @@
+"""The methods section of a report."""
+
+from collections.abc import Iterator
+
+from bayescv.findings import counted, listing
+from bayescv.results.record import Record
+
+
+def methods(record: Record) -> list[str]:
+    """Describe what was done, in paragraphs that a paper could use."""
+    settings = record.settings
+    response = "Brier score" if record.classes else "mean squared error"
+    paragraphs = [
+        f"We scored {counted(len(record.models), 'model')} on {len(record.labels):,} rows, "
+        f"holding out {settings['unit']}s, with random seed {settings['seed']}. ELPD is the sum "
+        f"of held-out log predictive densities, and MSE is the {response} pooled over all "
+        "held-out rows. Differences are paired, and values after ± are standard errors. Two "
+        "models were told apart only if their difference exceeded a 95% margin that also allows "
+        "for the noise of training sets, folds and Monte Carlo sampling.",
+        *_schemes(record),
+        *_sampling(record),
+    ]
+    for model, candidates in settings["candidates"].items():
+        paragraphs.append(
+            f"'{model}' chose among {counted(len(candidates), 'candidate')} on each training set "
+            "alone, so its scores are nested."
+        )
+    sampling = ("pymc", "pytensor", "nutpie", "numba", "arviz")
+    used = {
+        k: v for k, v in settings["versions"].items() if settings["samplers"] or k not in sampling
+    }
+    return [*paragraphs, f"Software: {', '.join(f'{k} {v}' for k, v in used.items())}."]
+
+
+def _schemes(record: Record) -> Iterator[str]:
+    for cv in record.schemes:
+        design = record.designs[cv]
+        low, high = design.train_sizes
+        unit = "trial" if design.counts.max() > 1 else "row"
+        sizes = counted(high, unit) if low == high else f"{low:,} to {high:,} {unit}s"
+        text = (
+            f"The scheme '{cv}' was {design.description}, which scores the prediction of "
+            f"{design.task}. Models were trained on {sizes}, and {design.counts.sum():,.0f} "
+            f"{'forecast' if design.overlap else unit}s were scored."
+        )
+        if design.clusters is not None:
+            text += f" Standard errors were clustered ({design.sample().n_independent} clusters)."
+        if design.overlap:
+            text += " Standard errors allow for overlapping forecasts (Newey-West)."
+        if design.n_repeats > 1:
+            text += f" Each row's losses were averaged over the {design.n_repeats} repeats first."
+        weighted = [
+            model for model, outcome in record.under(cv).items() if "pareto_k" in outcome.columns
+        ]
+        if weighted and design.kind in ("loo", "lfo"):
+            text += (
+                f" For {listing(weighted)} we used Pareto-smoothed importance sampling (Vehtari, "
+                "Simpson, Gelman, Yao and Gabry 2024)."
+            )
+        if any("elpd_first" in outcome.columns for outcome in record.under(cv).values()):
+            text += (
+                " Unreliable densities were estimated again from refits, by bridge sampling "
+                "(Meng and Wong 1996) where needed."
+            )
+        yield text
+
+
+def _sampling(record: Record) -> Iterator[str]:
+    alike: dict[tuple, list[str]] = {}
+    for model, sampler in record.settings["samplers"].items():
+        alike.setdefault(tuple(sampler.items()), []).append(model)
+    for items, models in alike.items():
+        sampler = dict(items)
+        yield (
+            f"Fits of {listing(models)} used {counted(sampler['chains'], 'chain')} of "
+            f"{sampler['draws']:,} draws after {sampler['tune']:,} tuning steps, with target "
+            f"acceptance {sampler['target_accept']} and tree depth up to "
+            f"{sampler['max_treedepth']}. Each was checked by R-hat, effective sample size and "
+            "divergences, and repeated once with stricter settings if it failed."
+        )
+    for model, n_draws in record.settings["draws"].items():
+        if model not in record.settings["samplers"]:
+            yield f"'{model}' was scored from {n_draws:,} stored draws."

@@ -1,0 +1,217 @@
+"""Plots with one mark for each model, candidate or fold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from bayescv.errors import InputError
+from bayescv.report import style
+from bayescv.report.style import BLUE, GREEN, GREY, MARKERS, PALETTE, SKY, VERMILION, safe
+from bayescv.report.tables import decimals_for, number
+from bayescv.results.evidence import difference_table
+from bayescv.results.ranking import Ranking
+from bayescv.results.record import Record
+
+MAX_MODELS = 40
+MAX_TICKS = 12
+
+
+def _direction(ranking: Ranking) -> str:
+    name = ranking.metric.upper() if ranking.metric in ("elpd", "mse") else safe(ranking.metric)
+    return f"{name} ({'higher' if ranking.sign > 0 else 'lower'} is better)"
+
+
+def differences(ax: Axes, record: Record, cv: str, metric: str, order: list[str]) -> Axes:
+    """Draw each model's gap from the best, with its standard error and its interval."""
+    ranked = record.ranking(cv, metric).ranked
+    gaps = difference_table(record, cv, metric, ranked[0]).reindex(order)
+    rows, finite = np.arange(len(order)), np.isfinite(gaps["diff"].to_numpy(dtype=float))
+    shown, at = gaps[finite], rows[finite]
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(at, shown["low"], shown["high"], color=SKY, linewidth=1.5, label="95% interval")
+    low, high = shown["diff"] - shown["se"], shown["diff"] + shown["se"]
+    ax.hlines(at, low, high, color=BLUE, linewidth=3.5, label="± 1 SE")
+    ax.plot(shown["diff"], at, "o", color=BLUE, markerfacecolor="white", label="difference")
+    for row in rows[~finite]:
+        note = "not ranked" if np.isnan(gaps["diff"].iloc[row]) else "infinitely worse"
+        ax.text(
+            0.03,
+            row,
+            note,
+            transform=ax.get_yaxis_transform(),
+            va="center",
+            color=GREY,
+            size="small",
+        )
+    ax.set_yticks(rows, [safe(model, 32) for model in order], fontsize="small")
+    ax.set_ylim(len(order) - 0.5, -0.5)
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.ticklabel_format(axis="x", scilimits=(-3, 5))
+    style.legend(ax)
+    title = f"{metric.upper()} minus the best, {safe(cv, 16)}"
+    return style.finish(ax, title, _direction(record.ranking(cv, metric)))
+
+
+def _family_ranking(record: Record, members: dict, cv: str, metric: str) -> Ranking:
+    outcomes = {k: v for k, v in record.ranking(cv, metric).outcomes.items() if k in members}
+    ranking = Ranking(outcomes, record.designs[cv], metric)
+    if not ranking.scored:
+        raise InputError(f"This family has no {metric} under {cv!r}.")
+    return ranking
+
+
+def _choices(ranking: Ranking) -> list[tuple[str, dict[str, Any]]]:
+    """Give the best and the one-SE model, each with the style of its mark."""
+    if len(ranking.measures) > 1:
+        return []
+    hollow = {"linestyle": "", "markerfacecolor": "none", "markeredgewidth": 2}
+    best = {"marker": "o", "markersize": 11, "color": VERMILION, "label": "best"}
+    simple = {"marker": "s", "markersize": 15, "color": "black", "label": "one-SE choice"}
+    return [
+        (ranking.choose("min"), hollow | best),
+        (ranking.choose("one_se"), hollow | simple | {"markeredgewidth": 1.2}),
+    ]
+
+
+def _place(ax: Axes, values: pd.Series) -> np.ndarray:
+    """Give x positions for a parameter's values, and set the axis to suit them."""
+    if values.dtype.kind in "iuf" and np.isfinite(values).all():
+        if values.min() > 0 and values.max() / values.min() >= 100:
+            ax.set_xscale("log")
+        elif values.dtype.kind != "f":
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        return values.to_numpy()
+    codes, names = pd.factorize(values, use_na_sentinel=False)
+    _name_ticks(ax.xaxis, names)
+    return codes
+
+
+def _name_ticks(axis: Any, names: Any) -> None:
+    ticks = np.arange(len(names))[:: -(-len(names) // MAX_TICKS)]
+    texts = [
+        f"{names[t]:.3g}" if isinstance(names[t], float) else safe(names[t], 18) for t in ticks
+    ]
+    crowded = axis.axis_name == "x" and sum(map(len, texts)) > 45
+    axis.set_ticks(ticks, texts, **({"rotation": 40, "ha": "right"} if crowded else {}))
+
+
+def curve(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes:
+    """Draw a family's score against its first parameter, one line for each of the others."""
+    ranking = _family_ranking(record, members, cv, metric)
+    points = pd.DataFrame([members[label] for label in ranking.scored], index=ranking.scored)
+    along = max(points.columns, key=lambda name: points[name].nunique())
+    others = [name for name in points.columns if name != along]
+    x = pd.Series(_place(ax, points[along]), index=points.index)
+    score, se = pd.Series(ranking.scores), pd.Series({m: ranking.se(m) for m in ranking.scored})
+    train = pd.Series(record.train_mse, dtype=float).reindex(points.index)
+    lines = list(points.groupby(others, sort=False, dropna=False)) if others else [((), points)]
+    for count, (key, line) in enumerate(lines):
+        at, colour = x[line.index].sort_values(), PALETTE[count % len(PALETTE)]
+        middle, half = score[at.index], se[at.index]
+        name = safe(", ".join(map(str, key)), 24) if others else "held out ± 1 SE"
+        marker = MARKERS[(count + count // len(PALETTE)) % len(MARKERS)]
+        ax.fill_between(at, middle - half, middle + half, color=colour, alpha=0.15, linewidth=0)
+        ax.plot(at, middle, marker=marker, markersize=4, color=colour, label=name)
+        if metric == "mse" and train.notna().any():
+            shade, named = (colour if others else GREY), None if count else "training"
+            ax.plot(at, train[at.index], "--", color=shade, linewidth=1, label=named)
+    for label, marks in _choices(ranking):
+        ax.plot([x[label]], [score[label]], **marks)
+    _zoom(ax, ranking, score[ranking.scored], train if metric == "mse" else None)
+    style.legend(ax, 4 if not others else 3)
+    return style.finish(ax, f"{_direction(ranking)}, {safe(cv, 16)}", safe(along))
+
+
+def _zoom(ax: Axes, ranking: Ranking, scores: pd.Series, train: pd.Series | None) -> None:
+    """Keep a few terrible candidates from flattening the region where the choice is made."""
+    if ranking.metric == "mse" and scores.min() > 0 and scores.max() > 8 * scores.min():
+        ax.set_yscale("log")
+        lowest = scores.min() if train is None else np.fmin(train.min(), scores.min())
+        ax.set_ylim(max(lowest, scores.min() / 30) / 1.5, scores.max() * 2)
+
+
+def heatmap(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes:
+    """Colour a two-parameter family's scores."""
+    ranking = _family_ranking(record, members, cv, metric)
+    points = pd.DataFrame(list(members.values()), index=list(members))
+    if points.shape[1] != 2:
+        raise InputError(f"A heat map needs a family with 2 parameters, not {points.shape[1]}.")
+    across, down = sorted(points.columns, key=lambda name: -points[name].nunique())
+    (x, x_names), (y, y_names) = (
+        pd.factorize(points[n], use_na_sentinel=False) for n in (across, down)
+    )
+    grid = np.full((len(y_names), len(x_names)), np.nan)
+    grid[y, x] = [ranking.scores.get(label, np.nan) for label in members]
+    image = ax.imshow(grid, cmap="viridis" if ranking.sign > 0 else "viridis_r", aspect="auto")
+    ax.figure.colorbar(image, ax=ax)
+    if len(x_names) <= 8 and len(y_names) <= 10:
+        decimals = decimals_for(grid.ravel(), 3)
+        for (row, column), value in np.ndenumerate(grid):
+            light = np.mean(image.cmap(image.norm(value))[:2]) > 0.45
+            colour = "black" if light or not np.isfinite(value) else "white"
+            ax.text(
+                column,
+                row,
+                number(value, decimals),
+                ha="center",
+                va="center",
+                size="x-small",
+                color=colour,
+            )
+    for inset, (label, marks) in zip((0.47, 0.4), _choices(ranking), strict=False):
+        at = points.index.get_loc(label)
+        corner, dashes = (x[at] - inset, y[at] - inset), "-" if inset > 0.45 else "--"
+        outline = {"edgecolor": marks["color"], "linewidth": 1.8, "linestyle": dashes}
+        ax.add_patch(
+            Rectangle(corner, 2 * inset, 2 * inset, fill=False, label=marks["label"], **outline)
+        )
+    _name_ticks(ax.xaxis, x_names)
+    _name_ticks(ax.yaxis, y_names)
+    style.legend(ax)
+    return style.finish(ax, f"{_direction(ranking)}, {safe(cv, 16)}", safe(across), safe(down))
+
+
+def selection(ax: Axes, shares: pd.Series) -> Axes:
+    """Draw how often each candidate won."""
+    if len(shares) > MAX_MODELS:
+        shares = shares[shares > 0].nlargest(MAX_MODELS)
+    ax.barh(np.arange(len(shares)), shares.to_numpy(), color=GREEN)
+    ax.set_yticks(
+        np.arange(len(shares)), [safe(name, 32) for name in shares.index], fontsize="small"
+    )
+    ax.set_ylim(len(shares) - 0.4, -0.6)
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return style.finish(ax, f"What {safe(shares.name, 26)} chose", "share of outer folds")
+
+
+def folds(ax: Axes, record: Record, cv: str) -> Axes:
+    """Draw which rows each fold trains and tests on."""
+    design = record.designs[cv]
+    if design.layout is None:
+        raise InputError(f"The scheme {cv!r} has no folds to draw.")
+    colours = {"unused": "#EEEEEE", "training": SKY, "test": "#222222"}
+    extent = (-0.5, len(record.labels) - 0.5, len(design.layout) + 0.5, 0.5)
+    palette = ListedColormap(list(colours.values()))
+    ax.imshow(
+        design.layout,
+        cmap=palette,
+        vmin=0,
+        vmax=2,
+        aspect="auto",
+        extent=extent,
+        interpolation="nearest",
+    )
+    for role, (name, colour) in enumerate(colours.items()):
+        if (design.layout == role).any():
+            ax.add_patch(Rectangle((0, 1), 0, 0, color=colour, linewidth=0, label=name))
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    style.legend(ax)
+    first = f" (first {len(design.layout)} of {design.n_folds})" * (
+        design.n_folds > len(design.layout)
+    )
+    return style.finish(ax, f"Folds of {safe(cv, 24)}{first}", "row", "fold")

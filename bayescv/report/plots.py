@@ -1,0 +1,281 @@
+"""``result.plot``: picks what to draw, and opens axes where none are given."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bayescv.errors import InputError
+from bayescv.report import model_plots, row_plots
+from bayescv.report.style import PALETTE, height_for, new_axes
+from bayescv.results.record import Record
+from bayescv.results.table import choice_shares
+
+
+class Plots:
+    """Matplotlib plots of a result. Each takes axes, or opens its own, and returns them.
+
+    ``cv`` defaults to the scheme that scores the most models, and ``model`` to the best one.
+    """
+
+    def __init__(self, record: Record, column: Callable[[Any], pd.Series]) -> None:
+        self._record, self._column = record, column
+
+    def differences(self, cv: str | None = None, metric: str | None = None, ax: Any = None) -> Any:
+        """Plot each model's difference from the best, for ELPD and MSE side by side.
+
+        Parameters
+        ----------
+        cv : str, optional
+        metric : {"elpd", "mse"}, optional
+            By default both, as far as the models have them.
+        ax : Axes or sequence of Axes, optional
+            One for each metric. At most the best 40 models are shown.
+
+        Returns
+        -------
+        Axes, or an array of two
+        """
+        cv = self._record.scheme(cv, metric or "mse")
+        ranked = {name: self._record.ranking(cv, name).ranked for name in ("elpd", "mse")}
+        metrics = [name for name in ranked if ranked[name] and metric in (None, name)]
+        order = list(
+            dict.fromkeys(m for ms in sorted(ranked.values(), key=len, reverse=True) for m in ms)
+        )
+        order = order[: model_plots.MAX_MODELS]
+
+        def draw(panel: Axes, name: str) -> Axes:
+            return model_plots.differences(panel, self._record, cv, name, order)
+
+        axes = _panels(draw, metrics, ax, height_for(len(order)) + 0.3)
+        for panel in np.ravel(axes)[1:] if ax is None else ():
+            panel.tick_params(labelleft=False)
+        return axes
+
+    def curve(
+        self,
+        family: str | None = None,
+        cv: str | None = None,
+        metric: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Plot a family's score and SE band, its training error, and the two choices.
+
+        Parameters
+        ----------
+        family : str, optional
+            Needed if there are several.
+        cv : str, optional
+        metric : str, optional
+            By default MSE and ELPD side by side, as far as the family has them.
+        ax : Axes or sequence of Axes, optional
+            One for each metric.
+
+        Returns
+        -------
+        Axes, or an array of two
+        """
+        record, members = self._record, self._record.family(family)
+        cv = record.scheme(cv, metric or "mse", members)
+        names = [metric] if metric else ["mse", "elpd"]
+        metrics = [name for name in names if members.keys() & record.ranking(cv, name).scored]
+        return _panels(
+            lambda panel, name: model_plots.curve(panel, record, members, cv, name), metrics, ax
+        )
+
+    def heatmap(
+        self,
+        family: str | None = None,
+        cv: str | None = None,
+        metric: str = "mse",
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot a two-parameter family's scores as colours.
+
+        Parameters
+        ----------
+        family, cv : str, optional
+        metric : str, default "mse"
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        members = self._record.family(family)
+        cv = self._record.scheme(cv, metric, members)
+        return model_plots.heatmap(ax or new_axes(), self._record, members, cv, metric)
+
+    def pareto_k(
+        self, model: str | None = None, cv: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot each row's Pareto k, with refitted and unrepaired rows marked and labelled.
+
+        Parameters
+        ----------
+        model : str, optional
+            By default the one with the most flagged rows.
+        cv : str, optional
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        record = self._record
+        merits = {
+            pair: (record.designs[pair[1]].kind in ("loo", "lfo"), len(outcome.marked("flagged")))
+            for pair, outcome in record.outcomes.items()
+            if "pareto_k" in outcome.columns and model in (None, pair[0]) and cv in (None, pair[1])
+        }
+        if not merits:
+            raise InputError("No such model has a Pareto k: it takes posterior draws.")
+        return row_plots.pareto_k(ax or new_axes(), record, *max(merits, key=merits.__getitem__))
+
+    def contrast(
+        self,
+        model: str | None = None,
+        reference: str | None = None,
+        by: Any = None,
+        cv: str | None = None,
+        metric: str | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot where two models differ: by row, along a covariate, or by segment.
+
+        Parameters
+        ----------
+        model, reference : str, optional
+            By default the best two.
+        by : str or array-like of shape (n_samples,), optional
+            A column of ``X``, or one value for each row. Numbers with over 10 distinct values
+            are a covariate, and anything else is a segment.
+        cv : str, optional
+        metric : {"elpd", "mse"}, optional
+            By default ELPD, if it ranks both models.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        named = [label for label in (model, reference) if label is not None]
+        for name in [metric] if metric else ["elpd", "mse"]:
+            scheme = self._record.scheme(cv, name, named or None)
+            ranked = self._record.ranking(scheme, name).ranked
+            if len(ranked) > 1 and set(named) <= set(ranked):
+                others = (label for label in ranked if label not in named)
+                first = next(others) if model is None else model
+                pair = (first, next(others) if reference is None else reference)
+                column = None if by is None else self._column(by)
+                return row_plots.contrast(
+                    ax or new_axes(), self._record, pair, scheme, name, column
+                )
+        raise InputError("This needs two models whose scores can be compared. Check the labels.")
+
+    def predictions(
+        self, model: str | None = None, cv: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot held-out predictions against the response; for many classes, a confusion matrix.
+
+        Parameters
+        ----------
+        model, cv : str, optional
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        cv = self._record.scheme(cv, "mse", None if model is None else [model])
+        model = self._record.ranking(cv, "mse").choose("min") if model is None else model
+        return row_plots.predictions(ax or new_axes(), self._record, model, cv)
+
+    def calibration(
+        self,
+        models: str | Sequence[str] | None = None,
+        cv: str | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot held-out PIT values against the uniform or, for classes, a reliability curve.
+
+        Parameters
+        ----------
+        models : str or sequence of str, optional
+            By default the best six that have a predictive distribution.
+        cv : str, optional
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        record = self._record
+        named = [models] if isinstance(models, str) else models
+        cv = record.scheme(cv, "elpd", named)
+        able = calibrated_models(record, cv)
+        shown = able[: len(PALETTE)] if named is None else list(named)
+        if not shown or not set(shown) <= set(able):
+            raise InputError(f"Under {cv!r}, the models with a distribution to check are {able}.")
+        draw = row_plots.reliability if record.classes else row_plots.pit
+        return draw(ax or new_axes(), record, shown, cv)
+
+    def folds(self, cv: str | None = None, ax: Axes | None = None) -> Axes:
+        """Plot which rows each fold trains and tests on.
+
+        Parameters
+        ----------
+        cv : str, optional
+            By default the first scheme with folds.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        record = self._record
+        with_folds = (name for name in record.schemes if record.designs[name].layout is not None)
+        cv = record.scheme(next(with_folds, None) if cv is None else cv)
+        return model_plots.folds(ax or new_axes(), record, cv)
+
+    def selection(
+        self, model: str | None = None, cv: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot how often each candidate won in nested cross-validation.
+
+        Parameters
+        ----------
+        model, cv : str, optional
+            By default the first that made choices.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        shares = choice_shares(self._record, model, cv)
+        height = height_for(min(len(shares), model_plots.MAX_MODELS))
+        return model_plots.selection(ax or new_axes(height=height), shares)
+
+
+def calibrated_models(record: Record, cv: str) -> list[str]:
+    """List the models whose calibration can be drawn, best first."""
+    ranking, needed = record.ranking(cv, "elpd"), "prediction" if record.classes else "pit_high"
+    able = [
+        model
+        for model in ranking.scored
+        if not np.isnan(ranking.outcomes[model].column(needed)[record.designs[cv].tested]).any()
+    ]
+    return sorted(able, key=lambda model: -ranking.scores[model])
+
+
+def _panels(draw: Callable[[Axes, str], Axes], metrics: list[str], ax: Any, *height: float) -> Any:
+    """Draw one metric on each of the axes; a single one gets the first metric."""
+    if not metrics:
+        raise InputError("No model has that score under this scheme. Try another metric or cv.")
+    ax = new_axes(len(metrics), *height) if ax is None else ax
+    for panel, metric in zip(np.ravel(ax), metrics, strict=False):
+        draw(panel, metric)
+    return ax

@@ -1,0 +1,235 @@
+"""Plots with one mark for each row, or for bins of rows."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayescv.errors import InputError
+from bayescv.report import style
+from bayescv.report.style import BLUE, GREY, MARKERS, ORANGE, PALETTE, VERMILION, safe
+from bayescv.results.outcome import REFIT
+from bayescv.results.pointwise import by_row
+from bayescv.results.record import Record
+from bayescv.results.table import randomised_pit
+from bayescv.stats.psis import k_threshold
+
+N_LABELLED = 8
+MAX_SEGMENTS = 40
+N_BINS = 10
+
+
+def _name_points(ax: Axes, x: np.ndarray, y: np.ndarray, names: list) -> None:
+    """Label points in order of importance, skipping any that would overprint another."""
+    ax.autoscale_view()
+    placed: list[np.ndarray] = []
+    for spot, *point, name in zip(
+        ax.transLimits.transform(np.column_stack([x, y])), x, y, names, strict=True
+    ):
+        text = safe(name, 16)
+        reach = np.array([0.02 * len(text) + 0.02, 0.05])
+        if len(placed) < N_LABELLED and not any(
+            (abs(spot - other) < reach).all() for other in placed
+        ):
+            side = -1 if spot[0] > 0.8 else 1
+            align = "right" if side < 0 else "left"
+            ax.annotate(
+                text,
+                tuple(point),
+                (4 * side, 3),
+                textcoords="offset points",
+                size="x-small",
+                ha=align,
+            )
+            placed.append(spot)
+
+
+def pareto_k(ax: Axes, record: Record, model: str, cv: str) -> Axes:
+    """Draw each row's first Pareto k, and what became of the row."""
+    outcome = record.outcome(model, cv)
+    if "pareto_k" not in outcome.columns:
+        raise InputError(f"{model!r} has no Pareto k under {cv!r}: nothing was importance-sampled.")
+    values, rows = by_row(record, outcome, record.designs[cv].counts), np.unique(record.positions)
+    k = values["pareto_k"]
+    ceiling = max(1.0, k[np.isfinite(k)].max(initial=0)) * 1.1
+    undefined, k = np.isinf(k), np.minimum(k, ceiling)
+    unrepaired = values["unrepaired"] > 0
+    refitted = (values["source"] == REFIT) & ~unrepaired
+    kept = ~refitted & ~unrepaired
+    ax.scatter(rows[kept], k[kept], color=BLUE, label="kept", **style.dots(kept.sum()))
+    for chosen, name, marker, colour in (
+        (refitted, "refitted", "D", ORANGE),
+        (unrepaired, "unrepaired", "X", VERMILION),
+    ):
+        if chosen.any():
+            ax.scatter(rows[chosen], k[chosen], 24, colour, marker=marker, label=name, linewidths=0)
+    threshold = k_threshold(record.settings["draws"].get(model, 4000))
+    ax.axhline(threshold, color=GREY, linestyle="--", linewidth=1, label=f"k = {threshold:.2g}")
+    ax.margins(y=0.1)
+    worst = np.flatnonzero(~kept & ~np.isnan(k))
+    worst = worst[np.argsort(-k[worst], kind="stable")][: 5 * N_LABELLED]
+    _name_points(ax, rows[worst], k[worst], list(record.labels[rows[worst]]))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    style.legend(ax, 4)
+    ylabel = "Pareto k" + " (undefined at the top)" * bool(undefined.any())
+    return style.finish(ax, f"{safe(model, 32)}, {safe(cv, 16)}", "row", ylabel)
+
+
+def contrast(
+    ax: Axes, record: Record, pair: tuple[str, str], cv: str, metric: str, by: pd.Series | None
+) -> Axes:
+    """Draw one model's pointwise score minus another's, by row, covariate or segment."""
+    design = record.designs[cv]
+    first, second = (record.outcome(model, cv).values(metric) for model in pair)
+    with np.errstate(invalid="ignore"):
+        gaps = first - second
+    shown = design.tested & np.isfinite(gaps)
+    better = "above" if record.ranking(cv, metric).sign > 0 else "below"
+    title = f"{safe(pair[0], 24)} minus {safe(pair[1], 24)}"
+    quantity = f"{'ELPD' if metric == 'elpd' else 'squared error'} difference"
+
+    def summary(inside: np.ndarray) -> tuple[float, float]:
+        sample = design.sample(inside)
+        return sample.total(gaps[inside]) / sample.size, sample.total_se(gaps[inside]) / sample.size
+
+    if by is not None and not is_covariate(by):
+        codes, names = pd.factorize(by, sort=True, use_na_sentinel=False)
+        largest = np.sort(np.argsort(-np.bincount(codes[shown]), kind="stable")[:MAX_SEGMENTS])
+        present = [code for code in largest if (codes[shown] == code).any()]
+        means, errors = np.transpose([summary(shown & (codes == code)) for code in present])
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        ax.errorbar(means, np.arange(len(present)), xerr=2 * errors, fmt="o", color=BLUE)
+        ax.set_yticks(
+            np.arange(len(present)), [safe(names[code], 28) for code in present], fontsize="small"
+        )
+        ax.set_ylim(len(present) - 0.5, -0.5)
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+        return style.finish(ax, title, f"mean {quantity} ± 2 SE", safe(by.name or ""))
+
+    x = (
+        record.positions
+        if by is None
+        else by.to_numpy(dtype=None if by.dtype.kind == "M" else float)
+    )
+    shown &= ~pd.isna(x)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.scatter(
+        x[shown],
+        gaps[shown],
+        color=BLUE,
+        label=f"{better} 0 favours {safe(pair[0], 20)}",
+        **style.dots(shown.sum()),
+    )
+    if by is None:
+        largest = np.flatnonzero(shown)[np.argsort(-np.abs(gaps[shown]), kind="stable")[:4]]
+        _name_points(ax, x[largest], gaps[largest], list(record.labels[x[largest]]))
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    elif shown.sum() >= 4 * N_BINS:
+        bins = np.array_split(np.flatnonzero(shown)[np.argsort(x[shown], kind="stable")], N_BINS)
+        means, errors = np.transpose([summary(np.isin(np.arange(len(x)), rows)) for rows in bins])
+        middles = [x[rows[len(rows) // 2]] for rows in bins]
+        ax.errorbar(
+            middles, means, 2 * errors, fmt="s-", color=VERMILION, markersize=4, label="mean ± 2 SE"
+        )
+    style.legend(ax, 2)
+    return style.finish(ax, title, "row" if by is None else safe(by.name or ""), quantity)
+
+
+def is_covariate(values: pd.Series) -> bool:
+    """Tell a quantity from a set of segments."""
+    return values.dtype.kind in "iufM" and values.nunique() > N_BINS
+
+
+def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
+    """Draw held-out predictions against the response, or a confusion matrix for many classes."""
+    outcome, design = record.outcome(model, cv), record.designs[cv]
+    if "prediction" not in outcome.columns:
+        raise InputError(f"{model!r} has no predictions under {cv!r}.")
+    values = by_row(record, outcome, design.counts)
+    scored = ~np.isnan(values["prediction"]).any(axis=1)
+    observed, predicted = values["observed"][scored], values["prediction"][scored]
+    title = f"{safe(model, 32)}, {safe(cv, 16)}"
+    if record.classes and len(record.classes) > 1:
+        counts = np.zeros((len(record.classes),) * 2, dtype=int)
+        np.add.at(counts, (predicted.argmax(axis=1), observed.argmax(axis=1)), 1)
+        ax.imshow(counts, cmap="Blues", aspect="auto", vmin=0, vmax=2 * counts.max())
+        for (row, column), count in np.ndenumerate(counts if len(counts) <= 15 else counts[:0]):
+            ax.text(column, row, str(count), ha="center", va="center", size="small")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_ticks(np.arange(len(counts)), [safe(name, 12) for name in record.classes])
+        return style.finish(ax, title, "observed class", "most probable class, held out")
+    ax.scatter(observed.ravel(), predicted.ravel(), color=BLUE, **style.dots(observed.size))
+    ax.axline((observed.mean(), observed.mean()), slope=1, color=GREY, linewidth=1, linestyle="--")
+    return style.finish(ax, title, "observed", "predicted, held out")
+
+
+def pit(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
+    """Draw how far each model's PIT values are from uniform."""
+    tested, grid = record.designs[cv].tested, np.linspace(0, 1, 101)
+    # The 95% point of Kolmogorov's distribution bounds the whole curve at once.
+    band = 1.358 / np.sqrt(tested.sum())
+    ax.axhspan(-band, band, color=GREY, alpha=0.12, linewidth=0, label="95% band if calibrated")
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    for count, model in enumerate(models):
+        values = np.sort(randomised_pit(record, record.outcome(model, cv))[tested])
+        excess = np.searchsorted(values, grid, side="right") / len(values) - grid
+        ax.plot(grid, excess, label=safe(model, 28), markevery=10, **_line_style(count))
+    style.legend(ax, 2)
+    return style.finish(
+        ax, f"Calibration, {safe(cv, 16)}", "held-out PIT", "share below, minus the ideal"
+    )
+
+
+def reliability(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
+    """Draw how often a class occurs against its held-out probability, pooled over classes."""
+    design = record.designs[cv]
+    happened = record.target[design.tested].ravel()
+    counts = np.repeat(design.counts[design.tested], record.target.shape[1])
+    for count, model in enumerate(models):
+        chance = record.outcome(model, cv).columns["prediction"][design.tested].ravel()
+        bins = _probability_bins(chance, counts)
+        sizes = np.bincount(bins, counts)
+        x, y = (np.bincount(bins, counts * values) / sizes for values in (chance, happened))
+        ax.errorbar(
+            x,
+            y,
+            2 * np.sqrt(y * (1 - y) / sizes),
+            label=safe(model, 28),
+            elinewidth=0.7,
+            **_line_style(count),
+        )
+    middle = float(np.average(happened, weights=counts))
+    ax.axline(
+        (middle, middle), slope=1, color=GREY, linewidth=1, linestyle="--", label="calibrated"
+    )
+    style.legend(ax, 2)
+    return style.finish(
+        ax, f"Reliability, {safe(cv, 16)}", "held-out probability", "observed share ± 2 SE"
+    )
+
+
+def _probability_bins(chance: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Bin by quantiles, moving any edge that would split a tight cluster of probabilities.
+
+    Leaving out a success lowers its own probability a little. An edge inside one arm of a test
+    would sort that arm's rows by their outcome, and show a miscalibration that is not there.
+    """
+    n_bins = int(np.clip(counts.sum() // 20, 2, N_BINS))
+    levels = np.arange(1, n_bins) / n_bins
+    edges = np.quantile(chance, levels, weights=counts, method="inverted_cdf")
+    width = min(0.01, max(0.001, 30 / counts.sum()))
+    for number, edge in enumerate(edges):
+        if counts[np.abs(chance - edge) < width / 10].sum() > counts.sum() / n_bins / 4:
+            edges[number] += width
+    edges = np.sort(edges)
+    return np.unique(np.searchsorted(edges, chance), return_inverse=True)[1]
+
+
+def _line_style(count: int) -> dict:
+    marker = MARKERS[(count + count // len(PALETTE)) % len(MARKERS)]
+    return {
+        "color": PALETTE[count % len(PALETTE)],
+        "marker": marker,
+        "markersize": 4,
+        "linewidth": 1.3,
+    }

@@ -1,0 +1,335 @@
+"""The result of a comparison, as users hold it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+from bayescv.errors import InputError
+from bayescv.findings import Finding
+from bayescv.report import text
+from bayescv.results import densities, storage, table
+from bayescv.results.evidence import difference_table
+from bayescv.results.pointwise import pointwise
+from bayescv.results.ranking import Ranking
+from bayescv.results.record import Record
+from bayescv.results.verdict import Verdict, decide
+from bayescv.running.files import replacing
+
+if TYPE_CHECKING:
+    from bayescv.report.plots import Plots
+
+
+class Result:
+    """What `compare` found. Print it for a ranked table, the verdict and the findings.
+
+    Wherever a method takes ``cv``, the default is the scheme that scores the most models,
+    LOO before K-fold.
+    """
+
+    def __init__(
+        self, record: Record, fits: Mapping[str, Any] | None = None, X: Any = None
+    ) -> None:
+        self._record, self._fits = record, fits
+        frame = X if hasattr(X, "columns") else None
+        self._frame = frame.copy(deep=False) if isinstance(frame, pd.DataFrame) else frame
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        return table.main_table(self._record)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every score, indexed by ``(model, cv)`` and never rounded.
+
+        ELPD is a sum and higher is better; MSE is pooled over rows and lower is better. A
+        difference is this model minus the best under the same scheme.
+        """
+        return self._table.copy()
+
+    @cached_property
+    def pointwise(self) -> xr.Dataset:
+        """Each row's values, over ``(model, cv, obs)``.
+
+        The variables are ``elpd``, ``elpd_mcse``, ``prediction``, ``squared_error``, ``pit``,
+        ``p_eff``, ``pareto_k``, ``source``, ``flagged``, ``unrepaired`` and any further metrics;
+        ``elpd_first`` and ``prediction_first`` are the estimates from before any refit.
+        """
+        return pointwise(self._record)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What to be careful about, each with its cause and remedy."""
+        return list(self._record.findings)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Which model is best, if any clearly is, in fields and in words."""
+        return decide(self._record)
+
+    @property
+    def fits(self) -> Mapping[str, Any]:
+        """Each model's fit to all rows: a DataTree or a fitted estimator. Fits are not saved."""
+        if self._fits is None:
+            raise InputError("A saved result holds scores and no fits. Run compare again for them.")
+        return self._fits
+
+    @property
+    def choices(self) -> pd.DataFrame:
+        """What each `Select` or search chose in each outer fold."""
+        return table.choice_table(self._record)
+
+    @cached_property
+    def plot(self) -> "Plots":
+        """The plots, such as ``result.plot.differences()``."""
+        from bayescv.report.plots import Plots
+
+        return Plots(self._record, self._column)
+
+    def select(
+        self,
+        cv: str | None = None,
+        metric: str = "mse",
+        rule: str = "one_se",
+        *,
+        family: str | None = None,
+    ) -> str:
+        """Choose a model.
+
+        Parameters
+        ----------
+        cv : str, optional
+        metric : str, default "mse"
+            ``"mse"``, ``"elpd"`` or a further metric.
+        rule : {"one_se", "min"}, default "one_se"
+            ``"min"`` takes the best score. ``"one_se"`` takes the first model, in the order
+            given, whose score is within the best model's own pointwise standard error
+            (``mse_se`` or ``elpd_se``) of it; so give the simplest models first.
+        family : str, optional
+            Choose only among this family's members.
+
+        Returns
+        -------
+        str
+            The model's label.
+        """
+        record = self._record
+        among = record.models if family is None else record.family(family)
+        cv = record.scheme(cv, metric, among)
+        outcomes = {k: v for k, v in record.ranking(cv, metric).outcomes.items() if k in among}
+        return Ranking(outcomes, record.designs[cv], metric).choose(rule)
+
+    def differences(
+        self, cv: str | None = None, metric: str = "elpd", reference: str | None = None
+    ) -> pd.DataFrame:
+        """Give each model's difference from a reference, with the interval behind the verdict.
+
+        Parameters
+        ----------
+        cv : str, optional
+        metric : {"elpd", "mse"}, default "elpd"
+        reference : str, optional
+            By default the best model.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``diff``, its paired ``se``, a cautious 95% interval from ``low`` to ``high``, and
+            whether that is ``clear`` of 0.
+        """
+        cv = self._record.scheme(cv, metric)
+        ranked = self._record.ranking(cv, metric).ranked
+        if metric not in ("elpd", "mse") or not ranked or reference not in (None, *ranked):
+            raise InputError(
+                f"Differences need metric 'elpd' or 'mse', and a reference among the models that "
+                f"it ranks under {cv!r}: {ranked}."
+            )
+        return difference_table(
+            self._record, cv, metric, ranked[0] if reference is None else reference
+        )
+
+    def curve(self, family: str | None = None, cv: str | None = None) -> pd.DataFrame:
+        """Give a family's scores, indexed by its parameters.
+
+        Parameters
+        ----------
+        family : str, optional
+            Needed if there are several.
+        cv : str, optional
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `table`, ``train_mse`` among them. With two parameters,
+            ``curve["mse"].unstack()`` is the two-way table.
+        """
+        return table.family_table(self._record, self._table, family, cv)
+
+    def choice_shares(self, model: str | None = None, cv: str | None = None) -> pd.Series:
+        """Give the share of outer folds that each candidate of a `Select` or search won.
+
+        Parameters
+        ----------
+        model, cv : str, optional
+            By default the first that made choices.
+
+        Returns
+        -------
+        pandas.Series
+        """
+        return table.choice_shares(self._record, model, cv)
+
+    def by(self, column: Any, cv: str | None = None) -> pd.DataFrame:
+        """Break the scores down by segment.
+
+        Parameters
+        ----------
+        column : str or array-like of shape (n_samples,)
+            A column of ``X``, or one label for each row.
+        cv : str, optional
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by segment and model. Differences are from the model that is best overall.
+        """
+        return table.segment_table(self._record, self._column(column), self._record.scheme(cv))
+
+    def weights(
+        self,
+        cv: str | None = None,
+        method: str = "stacking",
+        *,
+        models: Sequence[str] | None = None,
+    ) -> pd.Series:
+        """Give weights for averaging the models' predictive distributions.
+
+        Parameters
+        ----------
+        cv : str, optional
+        method : {"stacking", "pseudo-bma+"}, default "stacking"
+        models : sequence of str, optional
+            By default all that have an ELPD.
+
+        Returns
+        -------
+        pandas.Series
+        """
+        cv = self._record.scheme(cv, "elpd", models)
+        return densities.model_weights(self._record, cv, method, models)
+
+    def calibration(self, cv: str | None = None) -> pd.DataFrame:
+        """Check the held-out predictive distributions of a numeric response, refits included.
+
+        Parameters
+        ----------
+        cv : str, optional
+
+        Returns
+        -------
+        pandas.DataFrame
+            How often the central 50, 80, 90 and 95% intervals cover the response, and the p-value
+            of ArviZ's test that the PIT values are uniform.
+        """
+        return table.calibration_table(self._record, self._record.scheme(cv, "elpd"))
+
+    def to_arviz(
+        self, cv: str | None = None, *, models: Sequence[str] | None = None
+    ) -> dict[str, Any]:
+        """Give the repaired ELPDs in the form that ``arviz.compare`` and ArviZ's plots take.
+
+        Parameters
+        ----------
+        cv : str, optional
+        models : sequence of str, optional
+            By default all that have an ELPD.
+
+        Returns
+        -------
+        dict of arviz.ELPDData
+        """
+        return densities.elpd_data(self._record, self._record.scheme(cv, "elpd", models), models)
+
+    def report(self, path: str | os.PathLike[str], *, title: str = "Model comparison") -> Path:
+        """Write a report for a colleague.
+
+        Parameters
+        ----------
+        path : path
+            ``.html`` gives one self-contained file. ``.md`` gives Markdown, with its figures in a
+            folder beside it.
+        title : str, default "Model comparison"
+
+        Returns
+        -------
+        pathlib.Path
+        """
+        from bayescv.report.document import render
+
+        path = Path(path)
+        files = render(self._record, self._table, self.verdict, title, path.name)
+        for name, content in files.items():
+            (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path.parent / name) as scratch:
+                scratch.write_text(content, encoding="utf-8")
+        return path
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the result, less its fits and ``X``, to one netCDF file that `load` reads.
+
+        Parameters
+        ----------
+        path : path
+
+        Returns
+        -------
+        pathlib.Path
+        """
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            storage.write(self._record, scratch)
+        return path
+
+    def _column(self, column: Any) -> pd.Series:
+        if not pd.api.types.is_scalar(column):
+            return self._record.by_observation(column)
+        if self._frame is None or column not in self._frame.columns:
+            raise InputError(
+                f"This result holds no column {column!r} of X. Pass its values instead."
+            )
+        values = self._frame[column]
+        if isinstance(values, pd.Series):
+            values = values.set_axis(self._record.labels)
+        return self._record.by_observation(values)
+
+    def __repr__(self) -> str:
+        return text.summary(self._record, self._table, self.verdict)
+
+    def _repr_html_(self) -> str:
+        from bayescv.report.document import render_inline
+
+        return render_inline(self._record, self._table, self.verdict)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Open a result that `Result.save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, is not a result, or comes from a newer release.
+    """
+    return Result(storage.read(Path(path)))

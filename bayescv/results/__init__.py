@@ -1,0 +1,1 @@
+"""What a comparison found, and everything that is a pure function of it."""

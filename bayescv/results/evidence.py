@@ -1,0 +1,74 @@
+"""How far apart two models must be before the difference is believed.
+
+The paired standard error leaves out that the training sets are one sample too, and is far too
+small for similar models (Sivula, Magnusson, Matamoros and Vehtari 2025). The constants here are
+checked by the calibration study in the manual.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from bayescv.results.record import Record
+from bayescv.results.table import fold_scores, fold_spread
+
+LEVEL = 0.95
+INFLATION = 1.25
+# In ELPD. One random split adds noise of its own, which only repeats average out.
+SMALL_GAP = 4.0
+SMALL_GAP_OF_ONE_SPLIT = 6.5
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One model's score minus another's, with the half-width of its interval."""
+
+    difference: float
+    se: float
+    margin: float
+
+    @property
+    def clear(self) -> bool:
+        """Whether the interval excludes 0."""
+        return bool(np.isinf(self.difference) or abs(self.difference) > self.margin)
+
+
+def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap:
+    """Weigh the difference between two models in ELPD or MSE."""
+    if model == reference:
+        return Gap(0.0, 0.0, 0.0)
+    ranking, design = record.ranking(cv, metric), record.designs[cv]
+    difference, se = ranking.difference(model, reference)
+    first, second = record.outcomes[model, cv], record.outcomes[reference, cv]
+    size, variance = ranking.sample.size, se**2
+
+    own, other = fold_scores(first, metric), fold_scores(second, metric)
+    if own is not None and other is not None:
+        with np.errstate(invalid="ignore"):
+            paired = (own - other) * size / ranking.divisor
+        fold_se, repeat_sd = fold_spread(paired, first.folds["size"], design)
+        variance = max(variance, np.nan_to_num(fold_se) ** 2)
+        variance += np.nan_to_num(repeat_sd) ** 2 / design.n_repeats
+    small = SMALL_GAP
+    if design.kind == "folds" and design.n_repeats == 1:
+        small = SMALL_GAP_OF_ONE_SPLIT
+    if metric == "elpd":
+        variance += first.elpd_mcse**2 + second.elpd_mcse**2
+    else:
+        # Under normal errors, this change in MSE is worth that much ELPD.
+        small = min(ranking.scores[model], ranking.scores[reference]) * np.expm1(2 * small / size)
+    quantile = stdtrit(max(ranking.sample.n_independent - 1, 1), (1 + LEVEL) / 2)
+    return Gap(difference, se, float(np.hypot(INFLATION * quantile * np.sqrt(variance), small)))
+
+
+def difference_table(record: Record, cv: str, metric: str, reference: str) -> pd.DataFrame:
+    """Give each comparable model's gap from a reference, best first."""
+    gaps = {m: gap(record, cv, metric, m, reference) for m in record.ranking(cv, metric).ranked}
+    rows = [
+        (g.difference, g.se, g.difference - g.margin, g.difference + g.margin, g.clear)
+        for g in gaps.values()
+    ]
+    columns = ["diff", "se", "low", "high", "clear"]
+    return pd.DataFrame(rows, index=pd.Index(list(gaps), name="model"), columns=columns)

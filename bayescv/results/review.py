@@ -1,0 +1,73 @@
+"""Findings about the comparison as a whole."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayescv.findings import Finding, counted, listing
+from bayescv.results.record import Record
+
+FEW_UNITS = 100
+MANY_MODELS, MANY_MEMBERS = 5, 3
+
+
+def review(record: Record) -> Iterator[Finding]:
+    """Yield what only shows when the models and schemes are seen together."""
+    yield from _measures(record)
+    rows = record.labels
+    if len(absent := np.setdiff1d(np.arange(len(rows)), record.positions)):
+        named = tuple(rows[absent].tolist())
+        message = (
+            f"{counted(len(named), 'row')} ({listing(named)}) have no response and are not scored."
+        )
+        yield Finding("missing_response", None, message, named)
+    reserved = next((d.tested for d in record.designs.values() if d.kind == "test"), False)
+    for cv in record.schemes:
+        design = record.designs[cv]
+        untested = np.unique(record.positions[~design.tested & ~np.asarray(reserved)])
+        if design.kind == "folds" and len(untested):
+            message = (
+                f"{counted(len(untested), 'row')} of {len(rows):,} are never tested, and are left "
+                "out of every model's total. Do not compare its ELPD with another scheme's."
+            )
+            yield Finding("untested_rows", None, message, tuple(rows[untested].tolist()), cv)
+
+    if len(record.models) > 1:
+        fewest = min(record.designs[cv].sample().n_independent for cv in record.schemes)
+        if fewest < FEW_UNITS:
+            message = (
+                f"With {fewest:.0f} independent units, standard errors are rough and tend to be "
+                "too small. Go by the verdict's wider intervals."
+            )
+            yield Finding("small_sample", None, message)
+    n_plain = sum(model not in record.settings["candidates"] for model in record.models)
+    if n_plain >= MANY_MODELS or any(len(f) >= MANY_MEMBERS for f in record.families.values()):
+        message = (
+            f"The best of {n_plain} models owes part of its score to luck, so that score is "
+            "optimistic. For an honest one, score Select(candidates), which is nested CV."
+        )
+        yield Finding("selection_bias", None, message)
+
+
+def _measures(record: Record) -> Iterator[Finding]:
+    sets = max((record.ranking(cv, "elpd").measures for cv in record.schemes), key=len)
+    if len(sets) > 1:
+        message = (
+            "Some of these models give probabilities where others give densities, which change "
+            f"with the units of y: {' against '.join(f'({listing(s)})' for s in sets)}. Their "
+            "ELPDs are not ranked against each other. Compare them by MSE."
+        )
+        yield Finding("mixed_measures", None, message)
+        return
+    unknown = {
+        model
+        for (model, _), outcome in record.outcomes.items()
+        if "elpd" in outcome.columns and "is_mass" not in outcome.columns
+    }
+    if len(record.models) > 1 and (record.target % 1 == 0).all():
+        for model in sorted(unknown, key=record.models.index):
+            message = (
+                "It does not show whether its likelihood is a probability or a density. Its ELPD "
+                "is ranked with the others', which is right only if all are of one kind."
+            )
+            yield Finding("unknown_measure", model, message)

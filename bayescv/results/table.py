@@ -1,0 +1,179 @@
+"""The main table, and tables derived from the same pointwise values."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayescv.errors import InputError
+from bayescv.results.outcome import REFIT, Design, Outcome
+from bayescv.results.ranking import Ranking
+from bayescv.results.record import Record
+
+COVERAGES = (50, 80, 90, 95)
+
+
+def _score_columns(ranking: Ranking, model: str, best: str | None) -> dict[str, float]:
+    name = ranking.metric
+    difference = ranking.difference(model, best) if best is not None else (np.nan, np.nan)
+    return {
+        name: ranking.scores[model],
+        f"{name}_se": ranking.se(model),
+        f"{name}_diff": difference[0],
+        f"{name}_diff_se": difference[1],
+    }
+
+
+def _best_for(ranking: Ranking, model: str) -> str | None:
+    return ranking.ranked[0] if model in ranking.ranked else None
+
+
+def fold_scores(outcome: Outcome, metric: str) -> np.ndarray | None:
+    """Give each fold's mean ELPD or squared error, where the scheme has folds."""
+    sums = outcome.folds.get({"elpd": "elpd", "mse": "squared_error"}.get(metric, ""))
+    return None if sums is None else sums / outcome.folds["size"]
+
+
+def fold_spread(
+    scores: np.ndarray | None, sizes: np.ndarray, design: Design
+) -> tuple[float, float]:
+    """Give the standard error of the mean over folds, and the spread between repeats."""
+    if scores is None or design.repeats is None or len(scores) < 2 or not np.isfinite(scores).all():
+        return np.nan, np.nan
+    fold_se = scores.std(ddof=1) / np.sqrt(len(scores) / design.n_repeats)
+    repeats = np.bincount(design.repeats, scores * sizes) / np.bincount(design.repeats, sizes)
+    return fold_se, repeats.std(ddof=1) if len(repeats) > 1 else np.nan
+
+
+def _count_units(record: Record, design: Design, observations: np.ndarray) -> int:
+    """Count groups where whole groups are refitted, and otherwise rows."""
+    whole = design.kind == "loo" or design.joint
+    units = design.clusters if whole and design.clusters is not None else record.positions
+    return len(np.unique(units[observations]))
+
+
+def _row(record: Record, model: str, cv: str) -> dict[str, float]:
+    outcome, design = record.outcomes[model, cv], record.designs[cv]
+    elpd, mse = record.ranking(cv, "elpd"), record.ranking(cv, "mse")
+    row = _score_columns(elpd, model, _best_for(elpd, model))
+    row["p_eff"] = elpd.sample.total(outcome.column("p_eff")[design.tested])
+    row |= _score_columns(mse, model, _best_for(mse, model))
+    row["rmse"] = np.sqrt(row["mse"])
+    row["n_flagged"] = _count_units(record, design, outcome.marked("flagged"))
+    row["n_refit"] = _count_units(
+        record, design, np.flatnonzero(outcome.columns["source"] == REFIT)
+    )
+    row["n_unrepaired"] = _count_units(record, design, outcome.marked("unrepaired"))
+    row["n_scored"] = int(elpd.sample.size)
+    row["elpd_mcse"] = outcome.elpd_mcse if np.isfinite(row["elpd"]) else np.nan
+    for metric in record.metrics:
+        ranking = record.ranking(cv, metric)
+        row |= _score_columns(ranking, model, _best_for(ranking, model))
+    for metric, scale in (("mse", 1.0), ("elpd", elpd.sample.size)):
+        scores = fold_scores(outcome, metric)
+        fold_se, repeat_sd = fold_spread(scores, outcome.folds.get("size", np.ones(1)), design)
+        row[f"{metric}_fold_mean"] = np.nan if scores is None else scale * scores.mean()
+        row[f"{metric}_fold_se"], row[f"{metric}_repeat_sd"] = scale * fold_se, scale * repeat_sd
+    if record.families:
+        row["train_mse"] = record.train_mse.get(model, np.nan)
+    return row
+
+
+def main_table(record: Record) -> pd.DataFrame:
+    """Give one row for each model and scheme."""
+    pairs = [(m, cv) for m in record.models for cv in record.designs if (m, cv) in record.outcomes]
+    index = pd.MultiIndex(
+        levels=[list(record.models), list(record.designs)],
+        codes=[
+            pd.Index(record.models).get_indexer([model for model, _ in pairs]),
+            pd.Index(list(record.designs)).get_indexer([cv for _, cv in pairs]),
+        ],
+        names=["model", "cv"],
+    )
+    return pd.DataFrame([_row(record, *pair) for pair in pairs], index=index)
+
+
+def family_table(
+    record: Record, table: pd.DataFrame, family: str | None, cv: str | None
+) -> pd.DataFrame:
+    """Give a family's rows of the main table, indexed by its parameters."""
+    members = record.family(family)
+    rows = table.xs(record.scheme(cv, among=members), level="cv")
+    labels = [label for label in members if label in rows.index]
+    parameters = pd.DataFrame([members[label] for label in labels])
+    index = pd.MultiIndex.from_frame(parameters)
+    curve = rows.loc[labels].reset_index()
+    return curve.set_axis(index if index.nlevels > 1 else index.get_level_values(0))
+
+
+def segment_table(record: Record, segments: pd.Series, cv: str) -> pd.DataFrame:
+    """Give scores within each segment, against the model that is best overall."""
+    design, outcomes = record.designs[cv], record.under(cv)
+    codes, names = pd.factorize(segments, sort=True, use_na_sentinel=False)
+    rows = {}
+    for code in np.unique(codes[design.tested]):
+        inside = replace(design, counts=np.where(codes == code, design.counts, 0))
+        rankings = [
+            Ranking(outcomes, inside, m)
+            for m in ("elpd", "mse", *record.metrics)
+            if m not in ("r2", "q2")
+        ]
+        for model in outcomes:
+            row: dict[str, float] = {"n_scored": int(inside.counts.sum())}
+            for ranking in rankings:
+                best = _best_for(record.ranking(cv, ranking.metric), model)
+                row |= _score_columns(ranking, model, best)
+            rows[names[code], model] = row
+    index = pd.MultiIndex.from_tuples(rows, names=[segments.name or "segment", "model"])
+    return pd.DataFrame(list(rows.values()), index=index)
+
+
+def choice_table(record: Record) -> pd.DataFrame:
+    """Give what each selecting model chose in each outer fold."""
+    rows = [
+        (model, cv, fold, choice)
+        for (model, cv), outcome in record.outcomes.items()
+        for fold, choice in enumerate(outcome.choices, start=1)
+    ]
+    return pd.DataFrame(rows, columns=["model", "cv", "fold", "choice"])
+
+
+def choice_shares(record: Record, model: str | None, cv: str | None) -> pd.Series:
+    """Give the share of outer folds that each candidate won."""
+    pairs = [
+        pair
+        for pair, outcome in record.outcomes.items()
+        if outcome.choices and model in (None, pair[0]) and cv in (None, pair[1])
+    ]
+    if not pairs:
+        raise InputError("No such model chose among candidates. Score a Select or a GridSearchCV.")
+    wins = Counter(record.outcomes[pairs[0]].choices)
+    candidates = record.settings["candidates"].get(pairs[0][0]) or [
+        c for c, _ in wins.most_common()
+    ]
+    shares = pd.Series([wins[c] / wins.total() for c in candidates], index=candidates)
+    return shares.rename(pairs[0][0]).rename_axis("choice")
+
+
+def randomised_pit(record: Record, outcome: Outcome) -> np.ndarray:
+    """Give PIT values, spread evenly over the jump where the response has an atom."""
+    low, high = outcome.column("pit_low"), outcome.column("pit_high")
+    uniform = np.random.default_rng(record.settings["seed"]).random(len(low))
+    return np.clip(low + uniform * (high - low), 0, 1)
+
+
+def calibration_table(record: Record, cv: str) -> pd.DataFrame:
+    """Give the coverage of central predictive intervals, and a test of uniform PIT values."""
+    from arviz_stats.base import array_stats
+
+    rows = {}
+    for model, outcome in record.under(cv).items():
+        pit = randomised_pit(record, outcome)[record.designs[cv].tested]
+        if not np.isnan(pit).any():
+            rows[model] = {
+                f"coverage_{c}": np.mean(np.abs(pit - 0.5) <= c / 200) for c in COVERAGES
+            }
+            rows[model]["uniformity_p"] = float(array_stats.uniformity_test(pit)[0])
+    columns = [*(f"coverage_{c}" for c in COVERAGES), "uniformity_p"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")

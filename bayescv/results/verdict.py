@@ -1,0 +1,131 @@
+"""The comparison in plain words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayescv.findings import listing
+from bayescv.results.evidence import Gap, gap
+from bayescv.results.record import PREFERENCE, Record
+
+UNDERMINING = (
+    "unrepaired",
+    "unaudited",
+    "poor_fit",
+    "noisy_refit",
+    "lagged_response",
+    "time_order",
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a comparison shows. ``str(verdict)`` is the whole text.
+
+    Attributes
+    ----------
+    winner : str or None
+        The model that is clearly better than every other, if there is one.
+    contenders : tuple of str
+        The leader, and the models that cannot be told apart from it.
+    cv, metric : str or None
+        What the verdict rests on.
+    headline : str
+    details : tuple of str
+        The size of the gap, whether other metrics and schemes agree, and any caution.
+    """
+
+    winner: str | None
+    contenders: tuple[str, ...]
+    cv: str | None
+    metric: str | None
+    headline: str
+    details: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join((self.headline, *self.details))
+
+
+def _quoted(labels: list[str]) -> str:
+    names = [f"'{label}'" for label in labels]
+    if 1 < len(names) <= 5:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return listing(names, 5)
+
+
+def _doubts(record: Record, cv: str) -> list[str]:
+    """Give the codes of the findings that undermine a scheme's scores."""
+    codes = (*UNDERMINING, "waic_unreliable")
+    return sorted({f.code for f in record.findings if f.code in codes and f.cv in (None, cv)})
+
+
+def _views(record: Record) -> list[tuple[str, str]]:
+    """List the schemes and metrics that rank at least two models, the most telling first."""
+
+    def merit(view: tuple[str, str]) -> tuple:
+        kind = record.designs[view[0]].kind
+        n_ranked = len(record.ranking(*view).ranked)
+        doubted = bool(_doubts(record, view[0]))
+        return kind == "test", -n_ranked, kind == "waic", doubted, PREFERENCE.index(kind)
+
+    views = [(cv, metric) for cv in record.schemes for metric in ("elpd", "mse")]
+    return sorted((view for view in views if len(record.ranking(*view).ranked) > 1), key=merit)
+
+
+def decide(record: Record) -> Verdict:
+    """Name a winner only if its lead over every other model is clear."""
+    views = _views(record)
+    if not views:
+        alone = len({model for model, _ in record.outcomes}) == 1
+        headline = "Only one model was scored." if alone else "These models cannot be ranked."
+        details = () if alone else ("No scheme gives two of them a score on one scale.",)
+        return Verdict(None, (), None, None, headline, details)
+    cv, metric = views[0]
+    best, *others = record.ranking(cv, metric).ranked
+    gaps = {model: gap(record, cv, metric, model, best) for model in others}
+    tied = [model for model in others if not gaps[model].clear]
+    rival = (tied or others)[0]
+    contenders = [best, *tied]
+    headline = (
+        f"{_quoted(contenders)} cannot be told apart." if tied else f"'{best}' predicts best."
+    )
+    details = [
+        f"By {metric.upper()} under {cv}, '{best}' leads '{rival}' by "
+        f"{_size(gaps[rival], metric)}, "
+        + ("which is within the noise." if tied else "which is more than noise explains.")
+    ]
+    if tied and (worse := [model for model in others if model not in tied]):
+        details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse.")
+    if absent := [model for model in record.models if model not in (best, *others)]:
+        details.append(f"This ranking leaves out {_quoted(absent)}.")
+    details += _agreement(record, best, views[1:])
+    if doubts := _doubts(record, cv):
+        details.append(f"Do not act on this before reading the findings: {', '.join(doubts)}.")
+    return Verdict(None if tied else best, tuple(contenders), cv, metric, headline, tuple(details))
+
+
+def _size(found: Gap, metric: str) -> str:
+    if np.isinf(found.difference):
+        return "an infinite margin"
+    digits = ".1f" if metric == "elpd" else ".3g"
+    return f"{abs(found.difference):{digits}} (SE {found.se:{digits}})"
+
+
+def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Iterator[str]:
+    """Say what the other metrics and schemes show, joining those that show the same."""
+    alike: dict[str, list[str]] = {}
+    for cv, metric in views:
+        leader, *others = record.ranking(cv, metric).ranked
+        rivals = [best] if best in others else others
+        clear = all(gap(record, cv, metric, rival, leader).clear for rival in rivals)
+        how = "clearly" if clear else "within the noise"
+        if leader == best:
+            reading = f"'{best}' also leads, {how}"
+        elif best in others:
+            reading = f"'{leader}' leads '{best}', {how}" + ": the measures disagree" * clear
+        else:
+            reading = f"which cannot rank '{best}', '{leader}' leads {_quoted(others)}, {how}"
+        alike.setdefault(reading, []).append(f"{metric.upper()} under {cv}")
+    for reading, names in alike.items():
+        yield f"By {' and '.join(names)}, {reading}."

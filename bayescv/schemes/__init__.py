@@ -1,0 +1,1 @@
+"""Schemes ask models for fits and give back pointwise values."""

@@ -1,0 +1,146 @@
+"""From an integer, a splitter or index pairs to checked folds."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from bayescv.data.dataset import Dataset, Fold
+from bayescv.data.inputs import take_rows
+from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold, seeded_splitter
+from bayescv.errors import InputError
+from bayescv.schemes.spatial import SpatialBlocks
+
+MAX_FOLDS = 100_000
+
+
+def check_fold_count(n_folds: int) -> None:
+    """Refuse more folds than any real study has, before they are built."""
+    if n_folds > MAX_FOLDS:
+        raise InputError(
+            f"{n_folds:,} folds are past the limit of {MAX_FOLDS:,}. Use K-fold with a few repeats."
+        )
+
+
+def k_folds(k: int, data: Dataset, seed: int) -> list[Fold]:
+    """Split into K shuffled folds: stratified for classes, and by whole groups."""
+    if not 2 <= k <= data.n_units:
+        raise InputError(
+            f"Cannot make {k} folds from {data.n_units} {data.unit}s. "
+            f"Use from 2 to {data.n_units} folds, or LOO()."
+        )
+    rows = data.rows
+    if data.by_trial and data.groups is None:
+        return _trial_folds(k, data, np.random.default_rng(seed))
+    codes = None if data.codes is None or data.by_trial else data.codes[rows]
+    stratified = codes is not None and np.bincount(codes)[np.unique(codes)].min() >= k
+    groups = None if data.groups is None else data.groups[rows]
+    splitter = k_fold(k, stratified, groups is not None, seed)
+    if codes is not None and not stratified and groups is None:
+        return _dealt(k, rows, codes, np.random.default_rng(seed))
+    tests = [test for _, test in splitter.split(rows, codes, *[groups] * (groups is not None))]
+    if stratified and not all(map(len, tests)):
+        tests = [test for _, test in k_fold(k, False, True, seed).split(rows, None, groups)]
+    return [Fold(rows[test]) for test in tests]
+
+
+def _dealt(k: int, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> list[Fold]:
+    """Stratify classes with fewer rows than folds, by dealing the rows out class by class."""
+    order = np.lexsort((rng.random(len(rows)), codes))
+    return [Fold(rows[np.sort(order[fold::k])]) for fold in range(k)]
+
+
+def _trial_folds(k: int, data: Dataset, rng: np.random.Generator) -> list[Fold]:
+    """Deal trials out evenly without listing them, one outcome after the other."""
+    rows = data.rows[np.lexsort((rng.random(len(data.rows)), data.y[data.rows]))]
+    ends = np.cumsum(data.counts[rows]).astype(np.int64)
+    folds = []
+    for fold in range(k):
+        taken = np.diff((ends + k - 1 - fold) // k, prepend=0)
+        folds.append(Fold(rows[taken > 0], taken=taken[taken > 0].astype(float)))
+    return folds
+
+
+def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[Fold]:
+    """Ask a scikit-learn splitter."""
+    _refuse_trials(data)
+    rows, name = data.rows, type(splitter).__name__
+    if isinstance(splitter, SpatialBlocks):
+        splitter = splitter.among(data.positions[rows], len(data.labels))
+    X = np.zeros((len(rows), 1)) if data.X is None else data.X
+    if data.X is not None and not np.array_equal(data.positions[rows], np.arange(X.shape[0])):
+        X = take_rows(X, data.positions[rows])
+    groups = None if data.groups is None else data.groups[rows]
+    names = None if data.group_names is None else data.group_names[groups]
+    try:
+        if hasattr(splitter, "get_n_splits"):
+            check_fold_count(splitter.get_n_splits(X, data.y[rows], names))
+        pairs = call_splitter(seeded_splitter(splitter, seed), X, data.y[rows], names)
+        return _checked(pairs, len(rows), rows.__getitem__, data, name)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{name} cannot split these {len(rows)} rows. {error}") from error
+
+
+def pair_folds(pairs: Iterable, data: Dataset, inner: bool) -> list[Fold]:
+    """Read index pairs: positions in the user's table or, in an inner loop, in its training set."""
+    _refuse_trials(data)
+    if inner:
+        return _checked(pairs, len(data.rows), data.rows.__getitem__, data, "cv")
+    return _checked(pairs, len(data.labels), data.observations_of, data, "cv")
+
+
+def read_positions(indices: Any, n_rows: int, name: str) -> np.ndarray:
+    """Give row positions from integers or a mask, refusing any that are out of place."""
+    positions = np.asarray(indices)
+    if positions.dtype == bool and positions.shape == (n_rows,):
+        positions = np.flatnonzero(positions)
+    if positions.ndim != 1 or not len(positions) or positions.dtype.kind not in "iu":
+        raise InputError(f"{name} must be row positions or a mask of {n_rows} rows, and not empty.")
+    if positions.min() < 0 or positions.max() >= n_rows:
+        raise InputError(
+            f"{name} has positions from {positions.min()} to {positions.max()}, but there are "
+            f"{n_rows} rows. Pass positions, not index labels."
+        )
+    if np.bincount(positions).max() > 1:
+        raise InputError(f"{name} lists a row twice. List each row once.")
+    return positions
+
+
+def _refuse_trials(data: Dataset) -> None:
+    if data.by_trial and data.groups is None:
+        raise InputError(
+            "A splitter or index pairs divide rows, but unit='trial' holds out trials. "
+            "Use an integer K, or Folds(K, repeats=...)."
+        )
+
+
+def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str) -> list[Fold]:
+    folds = []
+    for number, pair in enumerate(islice(pairs, MAX_FOLDS + 1), start=1):
+        check_fold_count(number)
+        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+            raise InputError(
+                "A list as cv must hold (train, test) pairs. For several schemes, pass a dict."
+            )
+        train, test = (
+            locate(read_positions(side, n_rows, f"The {name} set of split {number}"))
+            for name, side in zip(("training", "test"), pair, strict=True)
+        )
+        used = np.bincount(np.concatenate([train, test]), minlength=len(data.counts))
+        if used.max() > 1:
+            raise InputError(f"Split {number} trains on rows that it tests. Keep the two apart.")
+        if used[data.counts == 0].any():
+            raise InputError(f"Split {number} uses rows of the final test set. Leave them out.")
+        if not (len(train) and len(test)):
+            raise InputError(f"One side of split {number} has only rows with a missing response.")
+        if data.groups is not None:
+            check_groups_whole(data.groups, train, test, who)
+        # Leaving the complement implicit keeps n folds of n rows from taking n² memory.
+        implicit = np.array_equal(train, data.training_rows(Fold(test)))
+        folds.append(Fold(test, None if implicit else train))
+    if not folds:
+        raise InputError("cv gave no splits. A generator can be used only once; pass a list.")
+    return folds

@@ -1,0 +1,1 @@
+"""Families of candidates, and the model that chooses among them."""
