@@ -21,7 +21,7 @@ def seeded_splitter(splitter: Any, seed: int) -> Any:
 def k_fold(k: int, stratified: bool, grouped: bool, seed: int | None) -> Any:
     """Give the splitter that an integer stands for. It shuffles if there is a seed."""
     kinds = (GroupKFold, StratifiedGroupKFold) if grouped else (KFold, StratifiedKFold)
-    return kinds[stratified](k, shuffle=seed is not None, random_state=seed)
+    return kinds[int(stratified)](k, shuffle=seed is not None, random_state=seed)
 
 
 def call_splitter(

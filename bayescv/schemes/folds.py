@@ -119,10 +119,9 @@ class FoldPlan(Plan):
             repeats.append(repeat)
             sizes.append(int(weights.sum()))
             if data.codes is not None and not lacking:
-                present = np.count_nonzero(np.bincount(data.codes, weights))
-                lacking += [fold] * (
-                    present < np.count_nonzero(np.bincount(data.codes, data.counts))
-                )
+                trained, in_use = (np.bincount(data.codes, w) > 0 for w in (weights, data.counts))
+                if (in_use & ~trained).any():
+                    lacking.append(fold)
         self.hardest = [folds[int(np.argmin(sizes))], *lacking]
         self.design = Design(
             kind=kind,

@@ -34,10 +34,8 @@ class BambiModel(PyMCModel):
 
         index = spec.data.index
         if len(index) != self.response.n_rows and spec.dropna:
-            design = spec.response_term.term.term
-            used = set(design.var_names).union(
-                *map(_columns_used, spec.conditional_parameters.values())
-            )
+            designs = [component.design for component in spec.conditional_parameters.values()]
+            used = {name for design in designs for name in design.model.var_names}
             index = spec.data.dropna(subset=sorted(used & set(spec.data.columns))).index
         if len(index) == self.response.n_rows:
             self.response = replace(self.response, labels=read_labels(index))
@@ -91,7 +89,3 @@ def _centring(spec: Any) -> dict[str, dict[str, np.ndarray]]:
 
 def _name(term: Any) -> str:
     return (term.alias or term.name).replace("/", "∕")
-
-
-def _columns_used(component: Any) -> set[str]:
-    return set(component.design.model.var_names)

@@ -42,10 +42,10 @@ class CompoundSampler:
         flat = pt.concatenate([v.ravel().astype(float) for v in as_tensors(self.variables)])
         replacements = {theta: pt.specify_shape(flat, theta.type.shape)}
         replacements |= dict(zip(arrays, self.shared, strict=True))
-        self.model.observed_RVs[:] = [v for v in self.model.observed_RVs if v.name not in scored]
-        self.model.free_RVs[:] = [
-            rv for rv in self.model.free_RVs if self.model.rvs_to_values[rv].name in shapes
-        ]
+        for name in scored:
+            self.model.observed_RVs.remove(self.model[name])
+        for name in by_name.keys() - shapes.keys():
+            self.model.free_RVs.remove(self.model.values_to_rvs[by_name[name]])
         self.model.potentials.append(clone_replace(likelihood, replacements))
         self._steps: dict[Any, tuple[Any, Any]] = {}
 
@@ -92,7 +92,7 @@ class CompoundSampler:
             step, untuned = self._step(start, settings)
             for chain, rng in enumerate(np.random.default_rng(seed).spawn(size[0])):
                 step.sampling_state = untuned
-                step.set_rng(rng)
+                step.setup_chain(rng, settings["tune"], size[1])
                 shifted = start + (jittered(start, int(rng.integers(2**32))) - start) / 10
                 point = self._point(np.where(continuous, shifted, start))
                 for draw in range(-settings["tune"], size[1]):

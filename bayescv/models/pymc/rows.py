@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.basic import Alloc, Join
@@ -133,7 +134,7 @@ class _Selector:
             return op(*(self.take(source, index) for source in inputs), return_list=True)[
                 variable.index
             ]
-        if isinstance(op, SpecifyShape):
+        if isinstance(op, SpecifyShape | TypeCastingOp):
             return self.take(inputs[0], index)
         if isinstance(op, Alloc):
             rows = self.take(pt.atleast_Nd(inputs[0], n=variable.ndim), index)

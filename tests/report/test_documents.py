@@ -1,0 +1,103 @@
+import base64
+import html
+import re
+import shutil
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+
+import bayescv as bcv
+from tests.showcase import NASTY, showcase
+from tests.support import point, stored
+
+
+def rows_of(page):
+    rows = (
+        re.findall(r"<t[hd][^>]*>(.*?)</t[hd]>", row)
+        for row in re.findall(r"<tr>(.*?)</tr>", page, re.S)
+    )
+    return [[html.unescape(cell) for cell in row] for row in rows]
+
+
+def page_of(kind, folder):
+    if kind == "notebook":
+        return showcase()._repr_html_()
+    text = showcase().report(folder / f"a (b) #1.{kind}", title=NASTY).read_text(encoding="utf-8")
+    return MarkdownIt().enable("table").render(text) if kind == "md" else text
+
+
+@pytest.mark.parametrize("kind", ["html", "md", "notebook"])
+def test_numbers_and_labels_are_written_as_they_are(kind, tmp_path):
+    page, result = page_of(kind, tmp_path), showcase()
+    assert not re.search("<script|<i>", page)
+    assert html.unescape(page).index(result.verdict.headline) < html.unescape(page).index("<table")
+    rows = rows_of(page)
+    for _, scores in result.table.loc[NASTY].iterrows():
+        assert [NASTY, f"{scores.elpd:.1f} ± {scores.elpd_se:.1f}"] in [row[:2] for row in rows]
+    assert all(finding.code in page for finding in result.findings)
+    if kind != "notebook":
+        outlier = point(result, NASTY, "loo").isel(obs=39)
+        cells = [f"{outlier[name].item():.2f}" for name in ("pareto_k", "elpd_first", "elpd")]
+        assert ["<i>39$", *cells] in [row[:4] for row in rows]
+        assert all(
+            fact in page for fact in ("seed 0", "trained on 30 rows", "repeated 2 times", "numpy")
+        )
+
+
+def test_html_is_one_file_whose_figures_hold_the_labels_as_text(tmp_path):
+    page = page_of("html", tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    figures = [
+        ElementTree.fromstring(base64.b64decode(data))
+        for data in re.findall(r'base64,([^"]*)"', page)
+    ]
+    assert any("<i>39$" in list(figure.itertext()) for figure in figures)
+
+
+def test_markdown_links_to_its_own_figures(tmp_path):
+    links = re.findall(r'<img src="([^"]*)"', page_of("md", tmp_path))
+    assert {tmp_path / unquote(link) for link in links} == set(tmp_path.glob("*/*"))
+    assert len(links) >= 8
+    with pytest.raises(bcv.InputError, match=r"\.html or \.md"):
+        showcase().report(tmp_path / "report.pdf")
+
+
+@pytest.mark.parametrize("kind", ["classes", "bare draws", "impossible row"])
+def test_sparse_results_still_make_a_report(kind, tmp_path):
+    log_lik = np.random.default_rng(0).normal(-1, 0.1, (200, 9))
+    if kind == "classes":
+        result = bcv.compare(
+            {"m": LogisticRegression(max_iter=999)}, *load_iris(return_X_y=True), cv=3
+        )
+    else:
+        others = {"bad": stored(np.where(np.arange(9) == 2, -np.inf, log_lik))}
+        result = bcv.compare({"m": stored(log_lik)} | (others if kind == "impossible row" else {}))
+    cells = [
+        row[1] for row in rows_of(result.report(tmp_path / "r.html").read_text(encoding="utf-8"))
+    ]
+    assert f"{result.table.elpd.iloc[0]:.1f} ± {result.table.elpd_se.iloc[0]:.1f}" in cells
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_browser_shows_it_offline_with_no_error_and_no_sideways_scroll(width, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    address, trouble = showcase().report(tmp_path / "r.html").as_uri(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: trouble.append(what))
+        page.on("request", lambda r: r.url.startswith((address, "data:")) or trouble.append(r.url))
+        page.goto(address)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert NASTY in page.inner_text("body")
+    assert trouble == []

@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import TimeSeriesSplit
+
+import bayescv as bcv
+from tests.support import (
+    QUICK,
+    assert_within_mcse,
+    codes,
+    conditional,
+    conjugate_covariance,
+    conjugate_model,
+    exact_scores,
+    point,
+    regression,
+)
+
+X, Y = regression(40, 2)
+Y[25:] += 5 * X[25:, 0]
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_forecasts_equal_the_closed_form(horizon):
+    result = bcv.compare(
+        {"m": conjugate_model(X, Y), "ridge": Ridge()}, X, Y, cv=bcv.LFO(6, horizon)
+    )
+    elpd, squares, ridge = np.full((3, 40), np.nan)
+    for t in range(6, 41 - horizon):
+        past, ahead = np.arange(t), np.arange(t, t + horizon)
+        forecast = conditional(conjugate_covariance(X), Y, past, ahead)
+        elpd[t], squares[t] = forecast.logpdf(Y[ahead]), np.mean((forecast.mean - Y[ahead]) ** 2)
+        ridge[t] = np.mean((Ridge().fit(X[past], Y[past]).predict(X[ahead]) - Y[ahead]) ** 2)
+    assert_within_mcse(point(result), elpd)
+    row = result.table.loc["m", "lfo"]
+    assert row.elpd == pytest.approx(np.nansum(elpd), abs=4 * row.elpd_mcse)
+    assert row.mse == pytest.approx(np.nanmean(squares), rel=0.03)
+    assert 1 < row.n_refit < 20
+    np.testing.assert_allclose(point(result, "ridge").squared_error, ridge)
+
+
+def test_groups_are_time_steps():
+    result = bcv.compare({"m": conjugate_model(X, Y)}, groups=np.arange(40) // 4, cv=bcv.LFO(3))
+    splits = [(np.arange(t), np.arange(t, t + 4)) for t in range(12, 40, 4)]
+    assert_within_mcse(point(result), exact_scores(conjugate_covariance(X), Y, splits)[0])
+
+
+def test_lagged_y_is_pointed_to_lfo():
+    lagged, y = np.column_stack([np.ones(39), Y[:-1]]), Y[1:]
+    for given in (
+        {"models": {"m": conjugate_model(lagged, y)}},
+        {"models": {"m": Ridge()}, "X": lagged},
+    ):
+        with pytest.warns(bcv.BayesCVWarning, match="Use cv=LFO"):
+            bcv.compare(**given, y=y, cv=bcv.LOO(), sampler=QUICK)
+        assert "lagged_response" not in codes(
+            bcv.compare(**given, y=y, cv=bcv.LFO(30), sampler=QUICK)
+        )
+
+
+def test_time_indexed_rows_need_ordered_folds():
+    y = pd.Series(Y, pd.date_range("2020-01-01", periods=40))
+    schemes = {"k": 5, "rolling": TimeSeriesSplit(3, gap=2), "lfo": bcv.LFO(20)}
+    result = bcv.compare({"m": Ridge()}, X, y, cv=schemes)
+    assert [f.cv for f in result.findings if f.code == "time_order"] == ["k"]
+    with pytest.raises(bcv.InputError, match="time order"):
+        bcv.compare({"m": Ridge()}, X, y[::-1], cv=bcv.LFO(20))
+    with pytest.raises(bcv.InputError, match="Lower min_train"):
+        bcv.compare({"m": Ridge()}, X, y, cv=bcv.LFO(40))
