@@ -49,7 +49,7 @@ class Result:
         ELPD is a sum and higher is better; MSE is pooled over rows and lower is better. A
         difference is this model minus the best under the same scheme.
         """
-        return self._table.copy()
+        return self._table.copy(deep=False)
 
     @cached_property
     def pointwise(self) -> xr.Dataset:
@@ -73,7 +73,7 @@ class Result:
 
     @property
     def fits(self) -> Mapping[str, Any]:
-        """Each model's fit to all rows: a DataTree or a fitted estimator. Fits are not saved."""
+        """Each model's fit to all rows, a DataTree or an estimator, made on first use."""
         if self._fits is None:
             raise InputError("A saved result holds scores and no fits. Run compare again for them.")
         return self._fits

@@ -24,7 +24,7 @@ def read_labels(index: Any) -> pd.Index | None:
 
 def read_column(values: Any, name: str) -> np.ndarray:
     """Give one value a row as a NumPy array of numbers or labels, with none missing."""
-    array = np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values)
+    array = np.array(values.to_numpy() if hasattr(values, "to_numpy") else values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in (1, 2):
@@ -56,9 +56,20 @@ def read_features(X: Any) -> Any:
     return X if isinstance(X, pd.Series) else np.asarray(X)
 
 
+def snapshot(X: Any) -> Any:
+    """Give features that changes to the original do not reach, and whose own do not reach it."""
+    if hasattr(X, "clone"):
+        return X.clone()
+    return None if X is None else X.copy()
+
+
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """Copy rows by position."""
-    return X.take(rows) if isinstance(X, pd.DataFrame | pd.Series) else X[rows]
+    if isinstance(X, pd.DataFrame | pd.Series) or (
+        isinstance(X, np.ndarray) and X.flags.c_contiguous
+    ):
+        return X.take(rows, axis=0)
+    return X[rows]
 
 
 def numeric_head(X: Any, n_rows: int = 200) -> np.ndarray:

@@ -15,7 +15,7 @@ def review(record: Record) -> Iterator[Finding]:
     """Yield what only shows when the models and schemes are seen together."""
     yield from _measures(record)
     rows = record.labels
-    if len(absent := np.setdiff1d(np.arange(len(rows)), record.positions)):
+    if len(absent := np.flatnonzero(np.bincount(record.positions, minlength=len(rows)) == 0)):
         named = tuple(rows[absent].tolist())
         message = (
             f"{counted(len(named), 'row')} ({listing(named)}) have no response and are not scored."

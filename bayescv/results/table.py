@@ -83,15 +83,14 @@ def _row(record: Record, model: str, cv: str) -> dict[str, float]:
 def main_table(record: Record) -> pd.DataFrame:
     """Give one row for each model and scheme."""
     pairs = [(m, cv) for m in record.models for cv in record.designs if (m, cv) in record.outcomes]
-    index = pd.MultiIndex(
-        levels=[list(record.models), list(record.designs)],
-        codes=[
-            pd.Index(record.models).get_indexer([model for model, _ in pairs]),
-            pd.Index(list(record.designs)).get_indexer([cv for _, cv in pairs]),
-        ],
-        names=["model", "cv"],
-    )
-    return pd.DataFrame([_row(record, *pair) for pair in pairs], index=index)
+    # Levels in the order given keep pandas from warning of an unsorted index.
+    levels = [record.models, tuple(record.designs)]
+    places = [{label: place for place, label in enumerate(level)} for level in levels]
+    codes = [[places[depth][pair[depth]] for pair in pairs] for depth in range(2)]
+    index = pd.MultiIndex(levels, codes, names=["model", "cv"], verify_integrity=False)
+    rows = [_row(record, *pair) for pair in pairs]
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return pd.DataFrame(columns, index)
 
 
 def family_table(

@@ -17,7 +17,7 @@ CANNOT_REFIT = (
     "Stored draws cannot be refitted. Pass Bayes(model, idata), or give Bayes a refit function."
 )
 # From this size on, an estimator spends its time in NumPy, outside the GIL.
-THREADED_SIZE = 100_000
+THREADED_SIZE = 500_000
 
 
 def bayesian_task(

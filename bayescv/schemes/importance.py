@@ -84,7 +84,10 @@ class ImportanceLOO:
         k = columns["pareto_k"][self.first]
         flagged = repairs.flagged(k, self.fit.n_draws)
         noisy = (
-            repairs.noisy(self._of_units(columns["influence"]), self._of_units(p_eff)) & ~flagged
+            repairs.noisy(
+                self._of_units(columns["influence"]), self.fit.n_draws, self._of_units(p_eff)
+            )
+            & ~flagged
         )
         suspect = self._suspects(flagged) & ~flagged & ~noisy
 

@@ -171,7 +171,7 @@ class _LFOPlan(Plan):
         share_jointly(columns, shared, counts)
         del columns["lppd"]
         flagged = self.repairs.flagged(columns["pareto_k"], len(log_ratios))
-        noisy = self.repairs.noisy(counts @ columns["influence"]) & ~flagged
+        noisy = self.repairs.noisy(counts @ columns["influence"], len(log_ratios)) & ~flagged
         return columns | {"flagged": flagged, "noisy": noisy, "source": np.full(len(counts), PSIS)}
 
 

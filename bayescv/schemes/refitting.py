@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from bayescv.stats.bridge import climb
 from bayescv.stats.montecarlo import standard_error
 from bayescv.stats.patterns import distinct_rows
 
-# A unit that passes k is still refitted past either of these.
-NOISY_MCSE = 0.1
+# A unit that passes k is still refitted past either of these. Importance sampling understates
+# its own error when the draws miss the tail, so the limit is half of what a refit may have.
+NOISY_MCSE = 0.05
 NOISY_P_EFF = 1.5
 
 
@@ -39,9 +41,10 @@ class Repairs:
         """Mark high or undefined k."""
         return k > (psis.k_threshold(n_draws) if self.k_threshold is None else self.k_threshold)
 
-    def noisy(self, influence: np.ndarray, p_eff: np.ndarray | float = 0.0) -> np.ndarray:
+    def noisy(self, influence: np.ndarray, n_draws: int, p_eff: Any = 0.0) -> np.ndarray:
         """Mark estimates too rough to keep, unless the user chose to go by k alone."""
-        rough = (standard_error(influence) > NOISY_MCSE) | (p_eff > NOISY_P_EFF)
+        limit = NOISY_MCSE * np.clip(np.sqrt(4000 / n_draws), 1, 2)
+        rough = (standard_error(influence) > limit) | (p_eff > NOISY_P_EFF)
         return rough & (self.k_threshold is None)
 
 
@@ -80,7 +83,7 @@ def score_held_out(
         places, size = distinct_rows(model.patterns[rows])[1], 1.0
 
     flagged = repairs.flagged(columns["pareto_k"], sampled.fit.n_draws)
-    noisy = repairs.noisy(columns["influence"] * size) & ~flagged
+    noisy = repairs.noisy(columns["influence"] * size, sampled.fit.n_draws) & ~flagged
     bridged = (flagged | noisy | (including is not None)) & repairs.refit
     columns |= {"flagged": flagged, "noisy": noisy & bridged, "unrepaired": flagged & ~bridged}
     columns["source"] = np.where(bridged, REFIT, FOLD)

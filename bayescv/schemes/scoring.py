@@ -11,7 +11,7 @@ from bayescv.stats.heldout import Columns, log_mean_exp, summarise
 from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.waic import waic
 
-BLOCK_ELEMENTS = 2**17
+BLOCK_ELEMENTS = 2**18
 ONLY_LOG_LIK = frozenset({"log_lik"})
 
 

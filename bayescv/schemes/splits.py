@@ -13,6 +13,7 @@ from bayescv.errors import InputError
 from bayescv.schemes.spatial import SpatialBlocks
 
 MAX_FOLDS = 100_000
+MAX_LISTED = 20
 
 
 def check_fold_count(n_folds: int) -> None:
@@ -129,17 +130,18 @@ def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str)
             locate(read_positions(side, n_rows, f"The {name} set of split {number}"))
             for name, side in zip(("training", "test"), pair, strict=True)
         )
-        used = np.bincount(np.concatenate([train, test]), minlength=len(data.counts))
-        if used.max() > 1:
-            raise InputError(f"Split {number} trains on rows that it tests. Keep the two apart.")
-        if used[data.counts == 0].any():
+        untrained = data.counts > 0
+        if not (untrained[train].all() and untrained[test].all()):
             raise InputError(f"Split {number} uses rows of the final test set. Leave them out.")
+        untrained[train] = False
+        if not untrained[test].all():
+            raise InputError(f"Split {number} trains on rows that it tests. Keep the two apart.")
         if not (len(train) and len(test)):
             raise InputError(f"One side of split {number} has only rows with a missing response.")
         if data.groups is not None:
             check_groups_whole(data.groups, train, test, who)
         # Leaving the complement implicit keeps n folds of n rows from taking n² memory.
-        implicit = np.array_equal(train, data.training_rows(Fold(test)))
+        implicit = number > MAX_LISTED and np.array_equal(train, data.training_rows(Fold(test)))
         folds.append(Fold(test, None if implicit else train))
     if not folds:
         raise InputError("cv gave no splits. A generator can be used only once; pass a list.")

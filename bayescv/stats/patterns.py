@@ -55,13 +55,12 @@ def response_lag(columns: np.ndarray, y: np.ndarray) -> int | None:
     if np.count_nonzero(np.diff(y)) < 8:
         return None
 
-    def matches(lag: int) -> np.ndarray:
-        later, earlier = columns[lag:], y[: len(y) - lag]
-        later, earlier = later - later.mean(axis=0), earlier - earlier.mean()
-        spread = np.einsum("ij,ij->j", later, later) * (earlier @ earlier)
-        return (earlier @ later) ** 2 > (1 - 1e-9) * spread
-
+    lags = [0, *(lag for lag in LAGS if len(y) - lag >= max(10, len(y) // 2))]
+    earlier = np.stack([y[lags[-1] - lag : len(y) - lag] for lag in lags])
+    later = columns[lags[-1] :]
     with np.errstate(all="ignore"):
-        unlagged = matches(0)
-        usable = (lag for lag in LAGS if len(y) - lag >= max(10, len(y) // 2))
-        return next((lag for lag in usable if (matches(lag) & ~unlagged).any()), None)
+        earlier, later = earlier - earlier.mean(axis=1)[:, None], later - later.mean(axis=0)
+        spreads = np.outer(np.square(earlier).sum(axis=1), np.square(later).sum(axis=0))
+        matches = np.square(earlier @ later) > (1 - 1e-9) * spreads
+    lagged = (matches & ~matches[0]).any(axis=1)
+    return lags[lagged.argmax()] if lagged.any() else None

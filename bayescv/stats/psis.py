@@ -34,24 +34,26 @@ def smooth(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     length = math.ceil(min(n_draws / 5, 3 * math.sqrt(n_draws)))
     with np.errstate(all="ignore"):
         highest = log_ratios.max(axis=1, keepdims=True)
-        log_weights = log_ratios - highest
+        log_weights = np.subtract(log_ratios, highest, order="C")
         for row in np.flatnonzero(np.isinf(highest)):
             log_weights[row] = np.where(log_ratios[row] == highest[row], 0.0, -np.inf)
 
-        rows = np.arange(len(log_weights))[:, None]
+        # Positions in the flattened block, which NumPy gathers much faster than pairs.
         largest = np.argpartition(log_weights, -length - 1, axis=1)[:, -length - 1 :]
-        largest = largest[rows, np.argsort(log_weights[rows, largest], axis=1)]
-        tail = np.exp(log_weights[rows, largest])
+        largest = largest + np.arange(0, log_weights.size, n_draws)[:, None]
+        largest = np.take_along_axis(largest, np.argsort(log_weights.take(largest)), axis=1)
+        tail = np.exp(log_weights.take(largest))
         cutoff = tail[:, :1]
         k, scale = _fit_pareto(tail[:, 1:] - cutoff)
         k[~np.isfinite(k) | np.isinf(highest[:, 0])] = np.inf
-        constant = (log_weights.min(axis=1) > -CONSTANT_RANGE) & np.isfinite(highest[:, 0])
+        constant = (cutoff[:, 0] > 1 - CONSTANT_RANGE) & np.isfinite(highest[:, 0])
+        constant[constant] = log_weights[constant].min(axis=1) > -CONSTANT_RANGE
 
         fitted = np.flatnonzero(np.isfinite(k) & ~constant)[:, None]
         log_survival = np.log1p(-(np.arange(length) + 0.5) / length)
         quantiles = scale[fitted] * np.expm1(-k[fitted] * log_survival) / k[fitted]
         smoothed = np.minimum(np.log(quantiles + cutoff[fitted[:, 0]]), 0)
-        log_weights[fitted, largest[fitted[:, 0], 1:]] = smoothed
+        log_weights.put(largest[fitted[:, 0], 1:], smoothed)
     k[constant] = 0.0
     return log_weights, k
 
@@ -64,8 +66,7 @@ def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     offsets = 1 - np.sqrt(n_grid / (np.arange(n_grid) + 0.5))
     grid = 1 / excess[:, -1:] + offsets / (3 * quartile)
 
-    terms = -grid[:, :, None] * excess[:, None, :]
-    shapes = np.log1p(terms, out=terms).sum(axis=2) / length
+    shapes = _sum_log1p(-grid, excess) / length
     profile = length * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     theta = (grid * weights).sum(axis=1) / weights.sum(axis=1)
@@ -73,3 +74,25 @@ def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     k = np.log1p(-theta[:, None] * excess).mean(axis=1)
     shrunk_to_half = (k * length + 5) / (length + 10)
     return shrunk_to_half, -k / theta
+
+
+def _sum_log1p(slopes: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Sum log(1 + slope * excess) over each row's exceedances, for each of its slopes.
+
+    This is most of the work of PSIS. Four factors at a time make a quartic in the slope, so a
+    matrix product and a quarter of the logarithms do it. The factors are drawn from all parts of
+    the tail, which leaves at most one of them near 0.
+    """
+    largest = excess[:, -1:]
+    padded = np.zeros((len(excess), -(-excess.shape[1] // 4) * 4))
+    padded[:, : excess.shape[1]] = excess / largest
+    coefficients = np.zeros((len(excess), 5, padded.shape[1] // 4))
+    coefficients[:, 0] = 1
+    for factor in np.split(padded[:, None], 4, axis=2):
+        coefficients[:, 1:] += factor * coefficients[:, :-1]
+    powers = np.vander((slopes * largest).ravel(), 5, increasing=True)
+    products = powers.reshape(*slopes.shape, 5) @ coefficients
+    sums = np.log(products, out=products).sum(axis=2)
+    for row in np.flatnonzero(~np.isfinite(sums).all(axis=1)):
+        sums[row] = np.log1p(slopes[row, :, None] * excess[row]).sum(axis=1)
+    return sums

@@ -99,10 +99,9 @@ def test_leave_one_group_out_by_row_and_grouped_folds(grouped):
     for cv in ("loo", "kfold"):
         assert_within_mcse(point(result, cv=cv), elpd)
         np.testing.assert_allclose(point(result, cv=cv).prediction, mean, atol=0.2)
-    centred = np.bincount(groups, elpd - elpd.mean())
-    assert result.table.elpd_se["m", "loo"] == pytest.approx(
-        np.sqrt(8) * centred.std(ddof=1), rel=0.05
-    )
+    found = point(result, cv="loo").elpd.values
+    centred = np.bincount(groups, found - found.mean())
+    assert result.table.elpd_se["m", "loo"] == pytest.approx(np.sqrt(8) * centred.std(ddof=1))
     assert "each row of a new group" in str(result)
     assert finding(result, "not_computed").cv == "waic"
 

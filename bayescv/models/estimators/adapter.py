@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from bayescv.data.dataset import Dataset, Fold
-from bayescv.data.inputs import take_rows
+from bayescv.data.inputs import snapshot, take_rows
 from bayescv.errors import while_fitting
 from bayescv.models.estimators import shortcuts
 from bayescv.models.estimators.forecasts import checked, forecast, has_density
@@ -20,7 +20,6 @@ from bayescv.models.estimators.paths import find_path
 from bayescv.models.estimators.pipelines import (
     as_matrix,
     blind_features,
-    copied,
     descendants,
     fit_transform,
     seeded_clone,
@@ -156,7 +155,7 @@ class _Split:
         if self._users[key] == 1:
             return X_train, X_test
         self._shared[key] = X_train, X_test
-        return copied(X_train), copied(X_test)
+        return snapshot(X_train), snapshot(X_test)
 
     def along_path(self, models: list[EstimatorModel]) -> list[np.ndarray]:
         """Predict for every point of a path; give nothing if they need separate fits."""

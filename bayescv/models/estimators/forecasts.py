@@ -1,6 +1,7 @@
 """From a fitted estimator to pointwise scores."""
 
 import inspect
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,14 @@ def has_density(estimator: Any) -> bool:
         return has_density(estimator.best_estimator_)
     if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
         return has_density(estimator.estimator)
+    return _gives_std(estimator.__class__)
+
+
+@lru_cache
+def _gives_std(kind: Any) -> bool:
     # DummyRegressor accepts return_std only to answer with zeros.
-    takes_std = "return_std" in inspect.signature(estimator.predict).parameters
-    return takes_std and type(estimator).__name__ != "DummyRegressor"
+    takes_std = "return_std" in inspect.signature(kind.predict).parameters
+    return takes_std and kind.__name__ != "DummyRegressor"
 
 
 def forecast(

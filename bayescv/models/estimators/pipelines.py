@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from bayescv.data.inputs import snapshot
 from bayescv.data.splitting import seeded_splitter
 
 
@@ -64,11 +65,6 @@ def fit_transform(step: Any, X: Any, y: np.ndarray | None) -> Any:
     return step.fit(X, y).transform(X)
 
 
-def copied(X: Any) -> Any:
-    """Protect shared data from a step that works in place."""
-    return X.copy() if hasattr(X, "copy") else X.clone()
-
-
 def as_matrix(X: Any) -> np.ndarray | None:
     """Give X as finite doubles, or None if an estimator would not compute with just those."""
     if sparse.issparse(X) or len(X.shape) != 2:
@@ -88,12 +84,12 @@ def blind_features(steps: list[Any], X_train: Any, y_train: np.ndarray, X: Any) 
 
     A step's tags cannot be trusted to say so. It is blind if it does the same without y.
     """
-    X = copied(X)
+    X = snapshot(X)
     for step in steps:
         fitted = clone(step)
-        with_y = fit_transform(fitted, copied(X_train), y_train)
+        with_y = fit_transform(fitted, snapshot(X_train), y_train)
         try:
-            without_y = fit_transform(clone(step), copied(X_train), None)
+            without_y = fit_transform(clone(step), snapshot(X_train), None)
         except Exception:
             return None
         if not _dense_frame(with_y).equals(_dense_frame(without_y)):

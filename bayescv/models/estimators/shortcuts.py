@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import Normalizer, PolynomialFeatures, StandardScaler
 
 from bayescv.data.dataset import Dataset
@@ -10,12 +11,17 @@ from bayescv.data.inputs import take_rows
 from bayescv.models.estimators.forecasts import density_columns
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.paths import MIN_STRENGTH, is_exact_ridge, is_least_squares
-from bayescv.models.estimators.pipelines import as_matrix, blind_features
+from bayescv.models.estimators.pipelines import as_matrix, blind_features, children
 from bayescv.stats.heldout import Columns
 from bayescv.stats.linear import MIN_SLACK, RidgeFit
 
-# These learn nothing from the rows, so holding one out leaves the others' features as they are.
-STATELESS = (PolynomialFeatures, Normalizer)
+
+def _is_stateless(step: Any) -> bool:
+    """Tell whether holding a row out leaves every row's features as they are."""
+    if type(step) is ColumnTransformer:
+        fixed_columns = not any(callable(columns) for _, _, columns in step.transformers)
+        return fixed_columns and all(map(_is_stateless, children(step)))
+    return type(step) in (PolynomialFeatures, Normalizer)
 
 
 def leave_one_out(
@@ -27,9 +33,9 @@ def leave_one_out(
     if not (least_squares or is_exact_ridge(last) or type(last) is BayesianLinear):
         return None
     # Least squares with an intercept predicts the same however its columns are scaled.
-    harmless = (*STATELESS, StandardScaler) if least_squares and last.fit_intercept else STATELESS
-    kinds = [type(step) for step in transformers]
-    if any(kind not in harmless for kind in kinds) or StandardScaler in kinds[:-1]:
+    ends_scaled = bool(transformers) and type(transformers[-1]) is StandardScaler
+    harmless = least_squares and last.fit_intercept and ends_scaled
+    if not all(map(_is_stateless, transformers[:-1] if harmless else transformers)):
         return None
     fit = _fit(steps, data)
     if fit is None or (least_squares and not _well_conditioned(fit)):
