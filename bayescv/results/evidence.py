@@ -15,7 +15,8 @@ from bayescv.results.record import Record
 from bayescv.results.table import fold_scores, fold_spread
 
 LEVEL = 0.95
-INFLATION = 1.25
+# The standard error is widened by a factor of INFLATION + SMALL_SAMPLE_INFLATION / sqrt(units).
+INFLATION, SMALL_SAMPLE_INFLATION = 1.1, 2.5
 # In ELPD. One random split adds noise of its own, which only repeats average out.
 SMALL_GAP = 4.0
 SMALL_GAP_OF_ONE_SPLIT = 6.5
@@ -59,8 +60,10 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     else:
         # Under normal errors, this change in MSE is worth that much ELPD.
         small = min(ranking.scores[model], ranking.scores[reference]) * np.expm1(2 * small / size)
-    quantile = stdtrit(max(ranking.sample.n_independent - 1, 1), (1 + LEVEL) / 2)
-    return Gap(difference, se, float(np.hypot(INFLATION * quantile * np.sqrt(variance), small)))
+    n_units = max(ranking.sample.n_independent, 2)
+    inflation = INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)
+    half_width = inflation * stdtrit(n_units - 1, (1 + LEVEL) / 2) * np.sqrt(variance)
+    return Gap(difference, se, float(np.hypot(half_width, small)))
 
 
 def difference_table(record: Record, cv: str, metric: str, reference: str) -> pd.DataFrame:
