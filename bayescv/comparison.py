@@ -230,7 +230,7 @@ def _input_findings(
 
 
 def _scored_classes(data: Dataset) -> list[str] | None:
-    if data.classes is None or not np.isin(data.class_targets, (0, 1)).all():
+    if data.classes is None or not np.isin(data.target, (0, 1)).all():
         return None
     return [str(name) for name in data.classes[-data.target.shape[1] :]]
 

@@ -14,6 +14,7 @@ import numpy as np
 from bayescv.data.dataset import Dataset, Fold
 from bayescv.data.response import Response
 from bayescv.findings import Finding
+from bayescv.running.runner import Setup
 from bayescv.stats.heldout import Columns
 
 # Takes observations and the names wanted, and gives those that the model has:
@@ -82,6 +83,11 @@ class BayesianModel(ABC):
     @abstractmethod
     def export(self, fit: Fit) -> Any:
         """Give a fit as an ArviZ DataTree."""
+
+    @property
+    def compilation(self) -> Setup | None:
+        """The compilation that the first fit would wait for, if there is one."""
+        return None
 
     def stored_fit(self, weights: np.ndarray) -> Fit | None:
         """Give the draws that came with the model, if they answer to these weights."""

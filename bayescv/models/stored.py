@@ -60,7 +60,7 @@ class StoredDraws(BayesianModel):
         matrices = []
         for name, shape in zip(self.names, self.shapes, strict=True):
             original = self.tree["log_likelihood"][name].transpose(*DRAW_DIMS, ...)
-            log_lik = _like(tree["log_likelihood"][name], original)
+            log_lik = _like(tree["log_likelihood"].data_vars[name], original)
             if log_lik.shape[2:] != original.shape[2:]:
                 raise InputError(
                     f"refit returned a log-likelihood of shape {log_lik.shape[2:]}, not "
@@ -236,8 +236,9 @@ def _is_mass(tree: xr.DataTree, name: str, log_lik: xr.DataArray, y: np.ndarray)
         # A continuous distribution hits the observed value only where it has an atom.
         return (replicates == y).any(axis=0) if replicates.dtype == float else False
     if (y % 1 > 0).any() or (log_lik[0, :20] > 1e-9).any():
-        # Ties in a continuous response may be atoms, as in a censored or hurdle model.
-        return False if len(np.unique(y)) == y.size or np.isnan(y).all() else None
+        # A pile at either end may be an atom, as in a censored or hurdle model.
+        piled = max((y == y.min()).sum(), (y == y.max()).sum()) > 2
+        return None if piled else False
     # PyMC stores the data in the type of its distribution; other samplers store what they got.
     if tree["log_likelihood"].attrs.get("inference_library") == "pymc" and not np.isnan(y).all():
         return y.dtype.kind in "biu"

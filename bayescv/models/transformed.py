@@ -10,6 +10,7 @@ from bayescv.errors import InputError
 from bayescv.models.options import LOG, Transform
 from bayescv.models.protocol import BayesianModel, Evaluator, Fit
 from bayescv.models.tails import without_heavy_tails
+from bayescv.running.runner import Setup
 from bayescv.stats.heldout import Columns
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
@@ -45,6 +46,11 @@ class Transformed(BayesianModel):
     def fit(self, weights: np.ndarray, seed: int) -> Fit:
         """Fit the model on its own scale."""
         return self.model.fit(weights, seed)
+
+    @property
+    def compilation(self) -> Setup | None:
+        """The model's compilation."""
+        return self.model.compilation
 
     def stored_fit(self, weights: np.ndarray) -> Fit | None:
         """Give the model's stored draws."""

@@ -59,7 +59,7 @@ def legend(ax: Axes, n_columns: int = 3) -> None:
     """Put a legend under the axes, where it hides no data."""
     from matplotlib.transforms import offset_copy
 
-    artists = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
+    artists: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
     named = [
         a
         for a in artists

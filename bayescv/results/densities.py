@@ -72,7 +72,7 @@ def elpd_data(record: Record, cv: str, models: Sequence[str] | None) -> dict[str
             return xr.DataArray(np.repeat(values, sample.counts.astype(int)), dims="trial")
         return xr.DataArray(values, {"obs": record.labels[record.positions[design.tested]]}, "obs")
 
-    converted = {}
+    converted: dict[str, Any] = {}
     for model in ranking.scored:
         outcome, n_draws = ranking.outcomes[model], record.settings["draws"].get(model, 0)
         elpd = points(outcome.column("elpd"))

@@ -64,7 +64,7 @@ def _measures(record: Record) -> Iterator[Finding]:
         for (model, _), outcome in record.outcomes.items()
         if "elpd" in outcome.columns and "is_mass" not in outcome.columns
     }
-    if len(record.models) > 1 and (record.target % 1 == 0).all():
+    if len(record.models) > 1:
         for model in sorted(unknown, key=record.models.index):
             message = (
                 "It does not show whether its likelihood is a probability or a density. Its ELPD "

@@ -79,8 +79,8 @@ def decide(record: Record) -> Verdict:
     if not views:
         alone = len({model for model, _ in record.outcomes}) == 1
         headline = "Only one model was scored." if alone else "These models cannot be ranked."
-        details = () if alone else ("No scheme gives two of them a score on one scale.",)
-        return Verdict(None, (), None, None, headline, details)
+        reason = () if alone else ("No scheme gives two of them a score on one scale.",)
+        return Verdict(None, (), None, None, headline, reason)
     cv, metric = views[0]
     best, *others = record.ranking(cv, metric).ranked
     gaps = {model: gap(record, cv, metric, model, best) for model in others}

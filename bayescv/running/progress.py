@@ -29,7 +29,7 @@ def progress_bar(progress: bool | None, title: str, total: int, slow: bool) -> A
 
 def warn_of_cost(title: str, n_fits: int, seconds: float, cheaper: str) -> None:
     """State the size of a large job while there is still time to stop it."""
-    if n_fits >= MANY_FITS and seconds >= LONG_SECONDS:
+    if seconds >= LONG_SECONDS:
         duration = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
         message = f"{title} needs {n_fits:,} fits, about {duration}. {cheaper}"
         warnings.warn(message, CostWarning, stacklevel=2)

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,15 @@ from bayescv.running.progress import MANY_FITS, progress_bar, warn_of_cost
 
 # Worker processes take a few seconds to start and import.
 WORTH_PROCESSES = 8.0
+PACE_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Work that some jobs would each wait for, and that any process here can do ahead for all."""
+
+    key: str
+    run: Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Job:
         How many fits the job makes.
     threads : bool
         Whether the job releases the GIL for most of its time.
+    setup : Setup or None
     """
 
     task: Callable[..., dict[str, Any]]
@@ -42,6 +53,13 @@ class Job:
     args: tuple = ()
     n_fits: int = 1
     threads: bool = False
+    setup: Setup | None = None
+
+
+def _attempt(setup: Setup) -> None:
+    # The job that needs it will meet the same error, and can say whose it is.
+    with suppress(Exception):
+        setup.run()
 
 
 def _work(index: int, job: Job, in_worker: bool = False) -> tuple[int, dict[str, Any]]:
@@ -74,8 +92,14 @@ class Runner:
         }
         if not pending:
             return results
-        with progress_bar(self.progress, title, len(pending), slow) as bar:
-            for index, result in self._spread(pending, title, cheaper):
+        n_fits = sum(job.n_fits for job in pending.values())
+        many = n_fits >= MANY_FITS
+        heading = f"{title} ({n_fits:,} fits)" if many else title
+        with progress_bar(self.progress, heading, len(pending), slow or many) as bar:
+            finished = self._spread(pending)
+            for index, result in (
+                _announcing(finished, pending, title, cheaper) if many else finished
+            ):
                 results[index] |= result
                 if self.cache is not None:
                     for label, value in result.items():
@@ -100,26 +124,25 @@ class Runner:
         found = {label: self.cache.load(key) for label, key in keys.items() if self.cache}
         return {label: value for label, value in found.items() if value is not None}
 
-    def _spread(self, jobs: dict[int, Job], title: str, cheaper: str) -> Iterator[tuple[int, Any]]:
+    def _spread(self, jobs: dict[int, Job]) -> Iterator[tuple[int, Any]]:
         backend, backend_jobs = get_active_backend(prefer="threads")
-        if not isinstance(backend, ThreadingBackend | SequentialBackend):
-            finished = _in_parallel(list(jobs.items()), n_jobs=backend_jobs or -1)
-        else:
-            finished = self._locally(jobs)
-        n_fits = sum(job.n_fits for job in jobs.values())
-        started, done, announced = None, 0, n_fits < MANY_FITS
-        for index, result in finished:
-            # The first job pays for imports and compilation, so the clock starts after it.
-            if started is None:
-                started = time.perf_counter()
-            elif not announced:
-                done += jobs[index].n_fits
-                elapsed = time.perf_counter() - started
-                if announced := elapsed > 0.2:
-                    warn_of_cost(title, n_fits, elapsed * n_fits / done, cheaper)
-            yield index, result
+        if isinstance(backend, ThreadingBackend | SequentialBackend):
+            return self._locally(jobs)
+        return _in_parallel(list(jobs.items()), n_jobs=backend_jobs or -1)
+
+    def _set_up(self, setups: list[Setup]) -> None:
+        """Compile side by side, if the first compilation shows that this pays for the workers."""
+        if self.n_jobs == 1 or len(setups) < 3:
+            return
+        started = time.perf_counter()
+        _attempt(setups[0])
+        if (time.perf_counter() - started) * (len(setups) - 1) > WORTH_PROCESSES:
+            Parallel(self.n_jobs, backend="loky")(delayed(_attempt)(setup) for setup in setups[1:])
 
     def _locally(self, jobs: dict[int, Job]) -> Iterator[tuple[int, Any]]:
+        self._set_up(
+            list({job.setup.key: job.setup for job in jobs.values() if job.setup}.values())
+        )
         threaded = [item for item in jobs.items() if item[1].threads]
         if len(threaded) < 2 or self.n_jobs == 1:
             threaded = []
@@ -135,6 +158,20 @@ class Runner:
                 break
         if threaded:
             yield from _in_parallel(threaded, n_jobs=self.n_jobs, backend="threading")
+
+
+def _announcing(
+    finished: Iterator[tuple[int, Any]], jobs: dict[int, Job], title: str, cheaper: str
+) -> Iterator[tuple[int, Any]]:
+    """Pass results on, and state the expected time as soon as the first ones show the pace."""
+    n_fits, n_done, started = sum(job.n_fits for job in jobs.values()), 0, time.perf_counter()
+    for index, result in finished:
+        n_done += jobs[index].n_fits
+        yield index, result
+        if (elapsed := time.perf_counter() - started) > PACE_SECONDS:
+            warn_of_cost(title, n_fits, elapsed * n_fits / n_done, cheaper)
+            break
+    yield from finished
 
 
 def _in_parallel(jobs: list[tuple[int, Job]], **options: Any) -> Iterator[tuple[int, Any]]:

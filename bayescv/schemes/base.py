@@ -21,7 +21,12 @@ Answer = list[tuple[Fold, Scored]] | str
 
 def fit_weighted(model: BayesianModel, weights: np.ndarray, seed: int) -> Fit:
     """Fit with a seed that depends on the weights alone, so that no two fits share one."""
-    return model.stored_fit(weights) or model.fit(weights, derive_seed(seed, weights))
+    return model.fit(weights, derive_seed(seed, weights))
+
+
+def bayesian_job(task: Any, label: str, model: BayesianModel, where: str, *args: Any) -> Job:
+    """Describe a call of `task` on one Bayesian model."""
+    return Job(task, {label: model}, where, args, 1, model.releases_gil, model.compilation)
 
 
 def _fit_task(models: dict[str, Any], where: str, weights: np.ndarray, seed: int) -> dict[str, Fit]:
@@ -49,12 +54,11 @@ class Study:
     def bayesian_forms(self, models: Mapping[str, Model]) -> dict[str, BayesianModel]:
         """Give the Bayesian models, and the learners that can be treated as such."""
         for label, model in models.items():
-            if label not in self._as_bayesian:
+            if isinstance(model, BayesianModel):
+                self._as_bayesian[label] = model
+            elif label not in self._as_bayesian:
                 with while_fitting(label, "the full fit"):
-                    is_bayesian = isinstance(model, BayesianModel)
-                    self._as_bayesian[label] = (
-                        model if is_bayesian else model.as_bayesian(self.data)
-                    )
+                    self._as_bayesian[label] = model.as_bayesian(self.data)
         return {label: form for label in models if (form := self._as_bayesian[label])}
 
     def fits(
@@ -63,7 +67,7 @@ class Study:
         """Fit models side by side, using stored draws where there are some."""
         fits = {label: fit for label, m in models.items() if (fit := m.stored_fit(weights))}
         jobs = [
-            Job(_fit_task, {label: model}, where, (weights, self.seed), threads=model.releases_gil)
+            bayesian_job(_fit_task, label, model, where, weights, self.seed)
             for label, model in models.items()
             if label not in fits
         ]

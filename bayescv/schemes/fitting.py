@@ -10,7 +10,7 @@ from bayescv.data.dataset import Dataset, Fold
 from bayescv.errors import while_fitting
 from bayescv.models.protocol import BayesianModel, Fit, Learner, Model, Sampled, Scored
 from bayescv.running.runner import Job
-from bayescv.schemes.base import Answer, Study, fit_weighted
+from bayescv.schemes.base import Answer, Study, bayesian_job, fit_weighted
 from bayescv.schemes.refitting import Repairs, score_held_out
 
 CANNOT_REFIT = (
@@ -88,18 +88,25 @@ def fit_folds(
             shared = model.bundle if isinstance(model, Learner) else None
             bundles[(label,) if shared is None else shared][label] = model
 
-    jobs, job_folds = [], []
+    jobs, job_folds = [], [*folds] * len(bundles)
     for bundle in bundles.values():
-        first = next(iter(bundle.values()))
+        label, first = next(iter(bundle.items()))
+        settings = [
+            (name_fold(n), (fold, wanted, repairs, study.seed)) for n, fold in enumerate(folds)
+        ]
         if isinstance(first, BayesianModel):
-            task, given, n_fits, threads = bayesian_task, data.counts, 1, first.releases_gil
+            jobs += [
+                bayesian_job(bayesian_task, label, first, at, data.counts, *args)
+                for at, args in settings
+            ]
         else:
-            task, given, threads = learner_task, data, uses_threads(first, data)
-            n_fits = sum(learner.cost(data) for learner in bundle.values())
-        for number, fold in enumerate(folds):
-            args = (given, fold, wanted, repairs, study.seed)
-            jobs.append(Job(task, bundle, name_fold(number), args, n_fits, threads))
-            job_folds.append(fold)
+            # An inner loop has no use for the count, which is costly for a selector.
+            n_fits = sum(one.cost(data) for one in bundle.values()) if study.runner.outermost else 1
+            threads = uses_threads(first, data)
+            jobs += [
+                Job(learner_task, bundle, at, (data, *args), n_fits, threads)
+                for at, args in settings
+            ]
     slow = any(model.sampler is not None for model in models.values())
     for fold, result in zip(job_folds, study.runner.run(jobs, title, cheaper, slow), strict=True):
         for label, scored in result.items():

@@ -109,7 +109,8 @@ class FoldPlan(Plan):
     ) -> None:
         self.data, self.folds, self.repairs = data, folds, repairs
         tested, in_repeat = np.zeros_like(data.counts), np.zeros_like(data.counts)
-        repeats, sizes, lacking, repeat = [], [], [], 0
+        lacking: list[Fold] = []
+        repeats, sizes, repeat = [], [], 0
         for fold in folds:
             counts, weights = fold.test_counts(data.counts), fold.weights(data.counts)
             if (in_repeat[fold.test] + counts > data.counts[fold.test]).any():

@@ -6,8 +6,7 @@ from bayescv.data.dataset import Fold
 from bayescv.errors import while_fitting
 from bayescv.models.protocol import BayesianModel, Fit, Scored
 from bayescv.results.outcome import PSIS, REFIT
-from bayescv.running.runner import Job
-from bayescv.schemes.base import Study
+from bayescv.schemes.base import Study, bayesian_job
 from bayescv.schemes.fitting import bayesian_task
 from bayescv.schemes.refitting import Repairs
 from bayescv.schemes.scoring import Scorer, concatenate, joint_scores, share_jointly
@@ -155,11 +154,7 @@ class ImportanceLOO:
             including = self.scorer.log_lik(fold.test, held_out) if is_one_density else None
             args = (study.data.counts, fold, self.wanted, Repairs(), study.seed, including)
             where = f"the refit without {study.data.name_unit(rows)}"
-            jobs.append(
-                Job(
-                    bayesian_task, {self.label: self.model}, where, args, 1, self.model.releases_gil
-                )
-            )
+            jobs.append(bayesian_job(bayesian_task, self.label, self.model, where, *args))
         results = study.runner.run(jobs, f"Refitting {self.label!r}", CHEAPER, slow=True)
         for members, result in zip(map(self._members, units), results, strict=True):
             refit = result[self.label]

@@ -11,8 +11,7 @@ from bayescv.errors import InputError, while_fitting
 from bayescv.models.protocol import BayesianModel, Model, Scored
 from bayescv.results.outcome import PSIS, REFIT, Design
 from bayescv.running.progress import progress_bar
-from bayescv.running.runner import Job
-from bayescv.schemes.base import Answer, Plan, Scheme, Study
+from bayescv.schemes.base import Answer, Plan, Scheme, Study, bayesian_job
 from bayescv.schemes.fitting import CANNOT_REFIT, bayesian_task, fit_folds
 from bayescv.schemes.folds import layout_of
 from bayescv.schemes.refitting import Repairs
@@ -140,7 +139,8 @@ class _LFOPlan(Plan):
         title = f"Forecasting {label!r}"
         with progress_bar(study.runner.progress, title, len(self.folds), slow=True) as bar:
             for number, fold in enumerate(self.folds):
-                where, first = self._name_origin(number), {}
+                where = self._name_origin(number)
+                first: Columns = {}
                 if scorer is not None:
                     with while_fitting(label, where):
                         new = self.data.training_rows(fold)[
@@ -152,9 +152,8 @@ class _LFOPlan(Plan):
                 if not first or first["flagged"].any() or first["noisy"].any():
                     fit = quiet.fits({label: model}, fold.weights(counts), where)[label]
                     args = (counts, fold, wanted, self.repairs, study.seed, None, fit)
-                    (result,) = quiet.runner.run(
-                        [Job(bayesian_task, {label: model}, where, args)], ""
-                    )
+                    job = bayesian_job(bayesian_task, label, model, where, *args)
+                    (result,) = quiet.runner.run([job], title)
                     scored = _replacing(first, result[label])
                     scorer, log_ratios = Scorer(model, fit, wanted), np.zeros(fit.n_draws)
                 parts.append((fold, scored))

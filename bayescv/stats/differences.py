@@ -32,7 +32,7 @@ class Sample:
     def n_independent(self) -> float:
         """The number of independent units."""
         if self.clusters is not None:
-            return np.count_nonzero(np.bincount(self.clusters))
+            return int(np.count_nonzero(np.bincount(self.clusters)))
         return self.size / (self.overlap + 1)
 
     def total(self, values: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from bayescv.errors import InputError, while_fitting
 from bayescv.models.protocol import BayesianModel, Learner, Model, Sampled, Scored
 from bayescv.results.ranking import Ranking, check_rule
 from bayescv.running.runner import Runner
-from bayescv.schemes.base import Study, fit_weighted
+from bayescv.schemes.base import Study
 from bayescv.schemes.collecting import collect
 from bayescv.schemes.metrics import Metrics
 from bayescv.schemes.resolving import as_scheme, check_plan
@@ -105,12 +105,13 @@ class Selector(Learner):
 
     def fit_all(self, data: Dataset) -> Any:
         """Give the chosen candidate's label, its fit to all rows in use, and all inner scores."""
-        news, ranking, _ = self.choose(data)
-        winner = self.candidates[str(news.choice)]
+        news, ranking, study = self.choose(data)
+        name = str(news.choice)
+        winner = self.candidates[name]
         if isinstance(winner, Learner):
             fitted = winner.fit_all(data)
         else:
-            fitted = winner.export(fit_weighted(winner, data.counts, self.seed))
+            fitted = winner.export(study.full_fits({name: winner})[name])
         return news.choice, fitted, ranking.scores
 
 

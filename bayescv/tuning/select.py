@@ -85,7 +85,9 @@ class Select(BaseEstimator):
         selector = self._selector(Context())
         data = shared_data({"Select": selector}, X, y, groups)
         selector.check(data, Fold(np.arange(0)))
-        vars(self).update(vars(as_given(self, selector.fit_all(data))))
+        fitted = as_given(self, selector.fit_all(data))
+        self.best_label_, self.scores_ = fitted.best_label_, fitted.scores_
+        self.best_estimator_ = fitted.best_estimator_
         return self
 
     def predict(self, X: Any) -> np.ndarray:

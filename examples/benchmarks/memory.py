@@ -26,6 +26,4 @@ if __name__ == "__main__":
     for n_rows in (20_000, 200_000):
         run = measure(ours, n_rows)
         matrix = n_rows * 4000 * 8 / 2**30
-        print(
-            f"{n_rows:,} rows: {run.seconds:.1f} s, peak {run.gibibytes:.2f} GiB, matrix {matrix:.2f} GiB"
-        )
+        print(f"{n_rows:,} rows: {run.seconds:.1f} s, {run.gibibytes:.2f} GiB, matrix {matrix:.2f}")

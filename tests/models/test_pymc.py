@@ -66,7 +66,7 @@ def hidden(potential):
         (hidden(lambda mu, y: 5 * pm.logcdf(pm.Normal.dist(mu), 2.0)), "distribution function"),
         (two_variables, r"several observed variables \(a, b\)"),
         (
-            lambda mu: pm.Normal("y", mu + np.where(Y == Y[7], np.nan, 0), observed=Y),
+            lambda mu: pm.Normal("y", mu + np.where(Y[7] == Y, np.nan, 0), observed=Y),
             "NaN in rows 7",
         ),
         (lambda mu: pm.Poisson("y", pt.exp(mu), observed=[1, 2, -1]), "infinite in rows 2"),

@@ -31,6 +31,8 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         The intercept's posterior mean.
     """
 
+    _solution: RidgeFit
+
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 

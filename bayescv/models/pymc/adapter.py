@@ -27,6 +27,7 @@ from bayescv.models.pymc.refusals import check_potential, check_structure
 from bayescv.models.sampling import check_draw_count, diagnosed_fit, jittered, sampler_settings
 from bayescv.models.stored import count_divergences
 from bayescv.running.fingerprint import fingerprint
+from bayescv.running.runner import Setup
 from bayescv.stats.convergence import sampling_problem
 from bayescv.stats.heldout import Columns
 from bayescv.stats.patterns import response_lag, row_patterns
@@ -167,6 +168,13 @@ class PyMCModel(BayesianModel):
         )
         return Fit(theta, n_draws, 0, sampling_problem(theta, count_divergences(self.idata)))
 
+    @property
+    def compilation(self) -> Setup | None:
+        """The compilation of the density, until this process has it."""
+        if self.engine is not self.density or self.density.is_compiled:
+            return None
+        return Setup(self.density.digest, self.density.compile)
+
     def stored_fit(self, weights: np.ndarray) -> Fit | None:
         """Give the user's draws, which answer to all the rows."""
         return self.stored if np.array_equal(weights, self._all_rows) else None
@@ -219,7 +227,8 @@ class PyMCModel(BayesianModel):
     def fingerprint(self) -> str:
         """Everything that the model's fits and scores depend on."""
         parts = [part.describe() for part in self.parts]
-        return fingerprint([self.density.digest, parts, self.start, self.sampler, self.response])
+        inputs = (self.start, self.sampler, self.response, self.stored)
+        return fingerprint([self.density.digest, parts, inputs])
 
     @cached_property
     def _pickled(self) -> bytes:

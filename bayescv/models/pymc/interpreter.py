@@ -15,6 +15,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 
 # PyTensor keeps global state while it builds graphs or runs an operation with an inner function.
@@ -52,6 +53,13 @@ def _numpy_function(name: str) -> Callable[..., Any]:
     return (lambda *args: found(*args, order="F")) if isinstance(found, np.ufunc) else found
 
 
+def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Multiply one design matrix by all draws in one call, and not once for each draw."""
+    if left.ndim == right.ndim == 3 and len(left) == 1:
+        return np.moveaxis(np.tensordot(left[0], right.T, (1, 1)), 2, 0)
+    return left @ right
+
+
 def perform(node: Any, args: Sequence[Any]) -> list[Any]:
     """Compute one node's outputs."""
     op = node.op
@@ -66,6 +74,8 @@ def perform(node: Any, args: Sequence[Any]) -> list[Any]:
                 # NumPy would compute in half precision from PyTensor's small integer constants.
                 args = [arg.astype(dtype) if arg.dtype.kind in "iu" else arg for arg in args]
             return [np.asarray(function(*args), dtype=dtype)]
+    if isinstance(getattr(op, "core_op", op), Dot):
+        return [_matmul(*args).astype(node.outputs[0].type.dtype, copy=False)]
     if isinstance(op, OpFromGraph):
         return _inner_program(op)(*args)
     if isinstance(op, RandomVariable):

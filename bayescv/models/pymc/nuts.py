@@ -17,12 +17,14 @@ import pyarrow
 import pytensor
 import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from bayescv.models.pymc.batching import stabilised
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.sampling import jittered
 from bayescv.running.cores import allowed_cores
+from bayescv.running.fingerprint import fingerprint
 from bayescv.stats.heldout import Columns
 
 MAX_KEPT = 64
@@ -53,6 +55,15 @@ class Density:
     def __init__(self, theta: Any, arrays: Sequence[Any], logp: Any) -> None:
         self.theta, self.arrays, self.logp = theta, list(arrays), logp
         self.digest = graph_digest([theta, *arrays], [logp])
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether this process has the compiled density."""
+        return self.digest in _compiled
+
+    def compile(self) -> None:
+        """Compile now, which also leaves the result in PyTensor's cache for other processes."""
+        self.callback()
 
     def callback(self) -> Any:
         """Give the compiled density, compiling it only if this process has not yet."""
@@ -129,14 +140,19 @@ def compile_density(density: Density) -> Any:
             inputs, [logp, gradient], mode="NUMBA", on_unused_input="ignore"
         )
         scope = {
+            "__name__": __name__,
             "density": function.vm.jit_fn,
             "carray": numba.carray,
             "pointer": address_as_void_pointer,
             "np": np,
         }
-        exec(_CALLBACK.format(arrays=", ".join(arrays)), scope)
+        source = _CALLBACK.format(arrays=", ".join(arrays))
+        # Under the key that PyTensor gave the density, the callback joins it in PyTensor's cache.
+        key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
+        key = key and fingerprint([key, source])
+        callback = compile_numba_function_src(source, "callback", scope, cache_key=key)
         signature = numba.types.int64(numba.types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, _TABLE)
-        return numba.cfunc(signature)(scope["callback"])
+        return numba.cfunc(signature, cache=bool(key and pytensor.config.numba__cache))(callback)
 
 
 @cache

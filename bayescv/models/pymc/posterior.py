@@ -163,19 +163,19 @@ def check_belonging(
 ) -> None:
     """Refuse draws of another model or other data. `density` gives logp and its gradient."""
     stored = idata["observed_data"].data_vars if "observed_data" in idata.children else {}
-    for name in set(stored) & set(observed):
+    for name in filter(stored.__contains__, observed):
         own, theirs = np.ravel(observed[name]), np.ravel(stored[name])
         if own.shape != theirs.shape or not np.allclose(own, theirs, rtol=1e-6):
             raise InputError(f"its idata was fitted to other values of {name!r}. {NOT_ITS_DRAWS}")
 
     flat = theta.reshape(-1, theta.shape[-1])
     stats = idata["sample_stats"] if "sample_stats" in idata.children else xr.DataTree()
-    name = next((name for name in ("lp", "logp") if name in stats.data_vars), None)
+    lp = next((name for name in ("lp", "logp") if name in stats.data_vars), None)
     by_pymc = stats.attrs.get("inference_library") in ("pymc", "nutpie")
-    if name and by_pymc and continuous.all() and stats[name].size == len(flat):
+    if lp and by_pymc and continuous.all() and stats[lp].size == len(flat):
         # These samplers record the very density that is evaluated here.
         picked = np.linspace(0, len(flat) - 1, 20).astype(int)
-        recorded = stats[name].transpose(*DRAW_DIMS, ...).values.ravel()[picked]
+        recorded = stats[lp].transpose(*DRAW_DIMS, ...).values.ravel()[picked]
         gaps = recorded - np.array([density(point)[0] for point in flat[picked]])
         belongs = bool(np.ptp(gaps) < 1e-3 + 1e-6 * np.abs(recorded).max())
     else:

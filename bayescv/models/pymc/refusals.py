@@ -56,13 +56,16 @@ def check_potential(
     for node in toposort([frozen]):
         if type(getattr(node.op, "scalar_op", node.op)).__name__ in CDF_OPERATIONS:
             reason = reason or "uses a distribution function, as censored observations do"
-        if isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor):
-            continue
+        indexes = isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor)
         for data in (v.data for v in node.inputs if isinstance(v, Constant)):
-            if isinstance(data, np.ndarray) and data.size > 1 and (data != data.flat[0]).any():
+            if not isinstance(data, np.ndarray) or data.size < 2 or (data == data.flat[0]).all():
+                continue
+            if indexes:
+                is_data = any(np.array_equal(data.ravel(), y.ravel()) for y in responses)
+            else:
                 like_rows = any(len(y) in data.shape for y in responses)
-                if like_rows or not set(data.shape) <= sizes | {1}:
-                    reason = reason or "holds an array of data"
+                is_data = like_rows or not set(data.shape) <= sizes | {1}
+            reason = reason or ("holds an array of data" if is_data else None)
     if reason:
         raise InputError(
             f"the potential {potential.name!r} {reason}, so it may be part of the likelihood, "

@@ -142,7 +142,7 @@ class _Selector:
         if isinstance(op, DimShuffle):
             return self._through_shuffle(op, inputs[0], index)
         if isinstance(op, Dot):
-            return self._through_dot(*inputs, index=index)
+            return self._through_dot(inputs[0], inputs[1], index)
         if isinstance(op, Subtensor | AdvancedSubtensor):
             return self._through_indexing(variable, index)
         return self._within_rows(op, inputs, index, shape) if depth == 1 else None

@@ -1,0 +1,61 @@
+"""The examples, the manual's code and the calibration study all run."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
+EXAMPLES = ROOT / "examples"
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    if "```python" in page.read_text()
+]
+
+
+def run(folder, *arguments):
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+def test_script(script, tmp_path):
+    assert run(tmp_path, script)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.name)
+def test_notebook(path):
+    import nbclient
+    import nbformat
+
+    cells = nbclient.execute(nbformat.read(path, 4)).cells
+    shown = [
+        output.get("data", {}).get("text/html", "")
+        for c in cells
+        for output in c.get("outputs", [])
+    ]
+    assert any('class="bayescv' in page for page in shown)
+    assert path.stat().st_size < 150_000
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda path: path.name)
+def test_manual(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)))
+    run(tmp_path, script)
+
+
+def test_the_verdict_is_calibrated(tmp_path):
+    assert "wrong winner" in run(
+        tmp_path, EXAMPLES / "benchmarks" / "calibration.py", "--trials", "100"
+    )
+
+
+@pytest.mark.parametrize("name", ["kfold", "double_cv", "stored_draws", "memory"])
+def test_a_benchmark_agrees_with_its_peer(name, tmp_path):
+    assert "GiB" in run(tmp_path, EXAMPLES / "benchmarks" / f"{name}.py")
