@@ -9,7 +9,6 @@ from functools import partial
 import matplotlib
 from matplotlib.figure import Figure
 
-from bayescv.report.model_plots import MAX_MODELS
 from bayescv.report.plots import Plots, calibrated_models
 from bayescv.report.style import height_for
 from bayescv.results.record import Record
@@ -59,7 +58,7 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
                 f"{metric.upper()} against the best model. A thin bar that crosses 0 means that "
                 "the two cannot be told apart."
             )
-            height = height_for(min(len(record.under(cv)), MAX_MODELS)) + 0.4
+            height = height_for(list(record.under(cv)))
             yield caption, partial(plots.differences, cv, metric), height
     for name, members in list(record.families.items())[:MAX_OF_A_KIND]:
         scheme, two_way = record.scheme(None, among=members), len(next(iter(members.values()))) == 2
@@ -76,7 +75,7 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
                 )
     choosers = dict.fromkeys(model for (model, _), o in record.outcomes.items() if o.choices)
     for model in list(choosers)[:MAX_OF_A_KIND]:
-        height = height_for(min(len(choice_shares(record, model, None)), MAX_MODELS))
+        height = height_for(list(choice_shares(record, model, None).index))
         yield (
             "How stable the inner choice was from fold to fold.",
             partial(plots.selection, model),

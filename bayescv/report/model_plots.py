@@ -17,7 +17,6 @@ from bayescv.results.evidence import difference_table
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
 
-MAX_MODELS = 40
 MAX_TICKS = 12
 
 
@@ -48,11 +47,11 @@ def differences(ax: Axes, record: Record, cv: str, metric: str, order: list[str]
             color=GREY,
             size="small",
         )
-    ax.set_yticks(rows, [safe(model, 32) for model in order], fontsize="small")
+    ax.set_yticks(rows, [style.folded(model) for model in order], fontsize="small")
     ax.set_ylim(len(order) - 0.5, -0.5)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.ticklabel_format(axis="x", scilimits=(-3, 5))
-    style.legend(ax)
+    style.legend(ax, right=True)
     title = f"{metric.upper()} minus the best, {safe(cv, 16)}"
     return style.finish(ax, title, _direction(record.ranking(cv, metric)))
 
@@ -178,11 +177,11 @@ def heatmap(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Ax
 
 def selection(ax: Axes, shares: pd.Series) -> Axes:
     """Draw how often each candidate won."""
-    if len(shares) > MAX_MODELS:
-        shares = shares[shares > 0].nlargest(MAX_MODELS)
+    if len(shares) > style.MAX_LINES:
+        shares = shares[shares > 0].nlargest(style.MAX_LINES)
     ax.barh(np.arange(len(shares)), shares.to_numpy(), color=GREEN)
     ax.set_yticks(
-        np.arange(len(shares)), [safe(name, 32) for name in shares.index], fontsize="small"
+        np.arange(len(shares)), [style.folded(name) for name in shares.index], fontsize="small"
     )
     ax.set_ylim(len(shares) - 0.4, -0.6)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

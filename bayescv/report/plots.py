@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from bayescv.errors import InputError
 from bayescv.report import model_plots, row_plots
-from bayescv.report.style import PALETTE, height_for, new_axes
+from bayescv.report.style import MAX_LINES, PALETTE, height_for, new_axes
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
 
@@ -44,12 +44,12 @@ class Plots:
         order = list(
             dict.fromkeys(m for ms in sorted(ranked.values(), key=len, reverse=True) for m in ms)
         )
-        order = order[: model_plots.MAX_MODELS]
+        order = order[:MAX_LINES]
 
         def draw(panel: Axes, name: str) -> Axes:
             return model_plots.differences(panel, self._record, cv, name, order)
 
-        axes = _panels(draw, metrics, ax, height_for(len(order)) + 0.3)
+        axes = _panels(draw, metrics, ax, height_for(order))
         for panel in np.ravel(axes)[1:] if ax is None else ():
             panel.tick_params(labelleft=False)
         return axes
@@ -256,7 +256,7 @@ class Plots:
         Axes
         """
         shares = choice_shares(self._record, model, cv)
-        height = height_for(min(len(shares), model_plots.MAX_MODELS))
+        height = height_for(list(shares.index))
         return model_plots.selection(ax or new_axes(height=height), shares)
 
 

@@ -15,7 +15,6 @@ from bayescv.results.table import randomised_pit
 from bayescv.stats.psis import k_threshold
 
 N_LABELLED = 8
-MAX_SEGMENTS = 40
 N_BINS = 10
 
 
@@ -94,7 +93,7 @@ def contrast(
 
     if by is not None and not is_covariate(by):
         codes, names = pd.factorize(by, sort=True, use_na_sentinel=False)
-        largest = np.sort(np.argsort(-np.bincount(codes[shown]), kind="stable")[:MAX_SEGMENTS])
+        largest = np.sort(np.argsort(-np.bincount(codes[shown]), kind="stable")[: style.MAX_LINES])
         present = [code for code in largest if (codes[shown] == code).any()]
         means, errors = np.transpose([summary(shown & (codes == code)) for code in present])
         ax.axvline(0, color=GREY, linewidth=0.8)
@@ -122,6 +121,7 @@ def contrast(
     )
     if by is None:
         largest = np.flatnonzero(shown)[np.argsort(-np.abs(gaps[shown]), kind="stable")[:4]]
+        largest = largest[np.abs(gaps[largest]) > np.abs(gaps[shown]).max(initial=0) / 4]
         _name_points(ax, x[largest], gaps[largest], list(record.labels[x[largest]]))
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     elif shown.sum() >= 4 * N_BINS:

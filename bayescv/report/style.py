@@ -1,5 +1,6 @@
 """What all plots share: colours, axes and safe labels."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.text import Text
+from matplotlib.transforms import offset_copy
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = PALETTE = (
@@ -21,6 +23,7 @@ GREY = "#666666"
 MARKERS = "osD^vP"
 SIZE = (5.6, 3.8)
 MANY_POINTS = 2000
+LINE, MAX_LINES = 26, 40
 WIDE_COVERAGE_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Microsoft YaHei")
 
 
@@ -32,6 +35,16 @@ def safe(label: Any, most: int = 44) -> str:
     return text.replace("$", r"\$")
 
 
+def folded(label: Any) -> str:
+    """Write a long label on two lines, since the part that a shortening cuts may be its point."""
+    text = str(label)
+    if len(text) <= LINE:
+        return safe(text)
+    breaks = [at + 1 for at, character in enumerate(text[:-1]) if character in "[ "]
+    cut = min(breaks or [len(text) // 2], key=lambda at: abs(at - len(text) / 2))
+    return f"{safe(text[:cut].rstrip(), LINE + 4)}\n{safe(text[cut:], LINE + 4)}"
+
+
 def new_axes(n_panels: int = 1, height: float = SIZE[1]) -> Any:
     """Open a figure."""
     from matplotlib import pyplot
@@ -40,9 +53,11 @@ def new_axes(n_panels: int = 1, height: float = SIZE[1]) -> Any:
     return pyplot.subplots(1, n_panels, figsize=(width, height), layout="constrained")[1]
 
 
-def height_for(n_rows: int) -> float:
-    """Give the height of a figure with one labelled line for each row."""
-    return max(2.2, 1.3 + 0.24 * n_rows)
+def height_for(labels: Sequence[Any]) -> float:
+    """Give the height of a figure with a labelled line for each of the first labels."""
+    labels = labels[:MAX_LINES]
+    pitch = 0.36 if any(len(str(label)) > LINE for label in labels) else 0.24
+    return max(2.4, 1.5 + pitch * len(labels))
 
 
 def dots(n_points: int) -> dict[str, Any]:
@@ -55,10 +70,8 @@ def dots(n_points: int) -> dict[str, Any]:
     }
 
 
-def legend(ax: Axes, n_columns: int = 3) -> None:
+def legend(ax: Axes, n_columns: int = 3, right: bool = False) -> None:
     """Put a legend under the axes, where it hides no data."""
-    from matplotlib.transforms import offset_copy
-
     artists: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
     named = [
         a
@@ -69,8 +82,8 @@ def legend(ax: Axes, n_columns: int = 3) -> None:
     ax.legend(
         named,
         [str(artist.get_label()) for artist in named],
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
+        loc="upper right" if right else "upper center",
+        bbox_to_anchor=(1 if right else 0.5, 0),
         bbox_transform=under,
         ncols=n_columns,
         frameon=False,

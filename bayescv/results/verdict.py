@@ -47,11 +47,12 @@ class Verdict:
         return " ".join((self.headline, *self.details))
 
 
+def _joined(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 5 else listing(names, 5)
+
+
 def _quoted(labels: list[str]) -> str:
-    names = [f"'{label}'" for label in labels]
-    if 1 < len(names) <= 5:
-        return f"{', '.join(names[:-1])} and {names[-1]}"
-    return listing(names, 5)
+    return _joined([f"'{label}'" for label in labels])
 
 
 def _doubts(record: Record, cv: str) -> list[str]:
@@ -87,9 +88,11 @@ def decide(record: Record) -> Verdict:
     tied = [model for model in others if not gaps[model].clear]
     rival = (tied or others)[0]
     contenders = [best, *tied]
-    headline = (
-        f"{_quoted(contenders)} cannot be told apart." if tied else f"'{best}' predicts best."
-    )
+    headline = f"'{best}' predicts best."
+    if len(tied) > 2:
+        headline = f"'{best}' and {len(tied)} other models cannot be told apart."
+    elif tied:
+        headline = f"{_quoted(contenders)} cannot be told apart."
     details = [
         f"By {metric.upper()} under {cv}, '{best}' leads '{rival}' by "
         f"{_size(gaps[rival], metric)}, "
@@ -114,7 +117,7 @@ def _size(found: Gap, metric: str) -> str:
 
 def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Iterator[str]:
     """Say what the other metrics and schemes show, joining those that show the same."""
-    alike: dict[str, list[str]] = {}
+    alike: dict[str, dict[str, list[str]]] = {}
     for cv, metric in views:
         leader, *others = record.ranking(cv, metric).ranked
         rivals = [best] if best in others else others
@@ -126,6 +129,7 @@ def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Itera
             reading = f"'{leader}' leads '{best}', {how}" + ": the measures disagree" * clear
         else:
             reading = f"which cannot rank '{best}', '{leader}' leads {_quoted(others)}, {how}"
-        alike.setdefault(reading, []).append(f"{metric.upper()} under {cv}")
-    for reading, names in alike.items():
-        yield f"By {' and '.join(names)}, {reading}."
+        alike.setdefault(reading, {}).setdefault(metric.upper(), []).append(cv)
+    for reading, seen in alike.items():
+        names = [f"{metric} under {_joined(schemes)}" for metric, schemes in seen.items()]
+        yield f"By {', and by '.join(names)}, {reading}."

@@ -75,12 +75,12 @@ def test_dropped_rows_keep_the_labels_of_the_others():
     [
         ("kind ~ x", "categorical"),
         ("kind ~ x", "cumulative"),
-        ("high ~ I(x / 2)", "bernoulli"),
+        ("high ~ I(x ** 2)", "bernoulli"),
         ("p(wins, 9) ~ x", "binomial"),
         ("wins ~ x + offset(x / 9)", "negativebinomial"),
         ("censored(size, status) ~ x", "weibull"),
         (bmb.Formula("y ~ x", "sigma ~ x"), "gaussian"),
-        ("y ~ hsgp(x, m=5, c=2)", "t"),
+        ("y ~ bs(x, df=4)", "t"),
     ],
 )
 def test_families_agree_with_bambis_own_log_likelihood(formula, family):
@@ -92,9 +92,11 @@ def test_families_agree_with_bambis_own_log_likelihood(formula, family):
     model = bmb.Model(formula, data, family=family)
     result = bcv.compare({"m": model}, cv={"waic": bcv.WAIC(), "k": 3}, unit="row", sampler=QUICK)
     assert np.isfinite(result.table.mse["m", "k"])
-    if "/" in str(formula):
-        return
     idata = model.fit(500, tune=300, chains=2, random_seed=0, quiet=True)
     ours = bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC(), unit="row")
+    if family == "categorical":
+        # Bambi's own log-likelihood fails on this family, so the two fits check each other.
+        assert_within_mcse(point(ours), point(result, cv="waic").elpd.values)
+        return
     theirs = bcv.compare({"m": model.compute_log_likelihood(idata, inplace=False)}, cv=bcv.WAIC())
     np.testing.assert_allclose(point(ours).elpd, point(theirs).elpd, rtol=1e-6)

@@ -11,6 +11,7 @@ import bayescv as bcv
 from tests.support import QUICK, conjugate_draws, conjugate_model, point, regression
 
 X, Y = regression(40, 2)
+DESIGN = np.column_stack([np.ones(40), X])
 DATA = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}, index=[f"r{i}" for i in range(40)])
 SCHEMES = {"kfold": 4, "loo": bcv.LOO(), "waic": bcv.WAIC(), "lfo": bcv.LFO(32)}
 HELD_OUT = {"kfold", "loo", "lfo"}
@@ -24,20 +25,20 @@ KINDS = {
     "select": (lambda: bcv.Select(bcv.family(bcv.BayesianLinear(), {"alpha": [1, 2]})), HELD_OUT),
     "linear": (bcv.BayesianLinear, set(SCHEMES)),
     "glm": (bcv.BayesianGLM, set(SCHEMES)),
-    "pymc": (lambda: conjugate_model(X, Y), set(SCHEMES)),
+    "pymc": (lambda: conjugate_model(DESIGN, Y), set(SCHEMES)),
     "pymc with draws": (
-        lambda: bcv.Bayes(conjugate_model(X, Y), conjugate_draws(X, Y)),
+        lambda: bcv.Bayes(conjugate_model(DESIGN, Y), conjugate_draws(DESIGN, Y)),
         set(SCHEMES),
     ),
     "transformed": (
-        lambda: bcv.Bayes(conjugate_model(X, 1.2 * Y), transform=STRETCHED),
+        lambda: bcv.Bayes(conjugate_model(DESIGN, 1.2 * Y), transform=STRETCHED),
         set(SCHEMES),
     ),
     "bambi": (lambda: bmb.Model("y ~ a + b", DATA), set(SCHEMES)),
-    "stored": (lambda: conjugate_draws(X, Y), {"loo", "waic"}),
+    "stored": (lambda: conjugate_draws(DESIGN, Y), {"loo", "waic"}),
     "refittable": (
         lambda: bcv.Bayes(
-            conjugate_draws(X, Y), refit=lambda w, seed: conjugate_draws(X, Y, w, seed)
+            conjugate_draws(DESIGN, Y), refit=lambda w, seed: conjugate_draws(DESIGN, Y, w, seed)
         ),
         set(SCHEMES),
     ),
@@ -60,7 +61,7 @@ def test_conformance(kind, tmp_path):
     for cv in supported:
         row, yardstick = table.loc["m", cv], table.loc["yardstick", cv]
         assert row.elpd == pytest.approx(point(result, cv=cv).elpd.sum())
-        # The models differ by an intercept and a scale, which are worth a few ELPD.
+        # The models differ in priors and in how they find the noise, which is worth a few ELPD.
         assert row.elpd == pytest.approx(yardstick.elpd, abs=4)
         if cv != "waic":
             assert (row.mse, row.crps) == pytest.approx((yardstick.mse, yardstick.crps), rel=0.15)

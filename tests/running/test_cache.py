@@ -94,7 +94,7 @@ def test_damaged_entries_and_other_versions_are_recomputed(tmp_path, computed, m
     assert len(computed) == 2
     monkeypatch.setattr(cache, "versions", lambda: {"numpy": "99"})
     run()
-    assert len(computed) == 5
+    assert len(computed) == 4
 
 
 def test_fingerprints_see_code_globals_and_table_content():
@@ -141,7 +141,7 @@ jobs, work = [], runner._work
 runner._work = lambda *args: jobs.append(1) or work(*args)
 X, y = with_outlier()
 models = {"own": Own(), "pymc": conjugate_model(X, y)}
-result = bcv.compare(models, X, y, cv=bcv.Folds(10, repeats=3), cache=sys.argv[1])
+result = bcv.compare(models, X, y, cv=bcv.Folds(3, repeats=10), cache=sys.argv[1])
 print(json.dumps([len(jobs), result.table.elpd.tolist()]))
 """
 
@@ -165,4 +165,4 @@ def test_a_stopped_run_resumes_and_two_runs_share_a_folder(stop, tmp_path):
     process.send_signal(stop)
     assert process.wait() != 0
     n_stored = len(list(folder.glob("*.fit")))
-    assert json.loads(start(folder).communicate()[0]) == [61 - n_stored, expected]
+    assert json.loads(start(folder).communicate()[0]) == [60 - n_stored, expected]

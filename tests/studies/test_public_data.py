@@ -17,7 +17,7 @@ def roaches(per_row=False):
         scales = (1, 1) if per_row else (5, 2.5)
         eta = pm.Normal("a", 0, scales[0]) + X @ pm.Normal("b", 0, scales[1], shape=3)
         if per_row:
-            eta += pm.HalfNormal("tau") * pm.Normal("z", shape=len(data))
+            eta = pm.Normal("eta", eta, pm.HalfNormal("tau"))
         pm.Poisson("y", data.exposure2.to_numpy() * pm.math.exp(eta), observed=data.y)
     return model
 

@@ -24,8 +24,11 @@ class BambiModel(PyMCModel):
     def __init__(self, options: Bayes, context: Context) -> None:
         # Building a shallow copy leaves the user's model as it was.
         spec = copy(options.model)
-        with warnings.catch_warnings(action="ignore"):
-            spec.build()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                spec.build()
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Bambi cannot build it: {error}") from error
         self.centring = _centring(spec)
         self.not_exported = tuple(spec.backend.distributional_components)
         logged = re.fullmatch(r"(np\.|numpy\.)?log\([^,]+\)", spec.response_term.name)
@@ -88,4 +91,4 @@ def _centring(spec: Any) -> dict[str, dict[str, np.ndarray]]:
 
 
 def _name(term: Any) -> str:
-    return (term.alias or term.name).replace("/", "∕")
+    return term.alias or term.name

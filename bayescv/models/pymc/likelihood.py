@@ -181,12 +181,14 @@ class Likelihood:
 
     def _simulator(self) -> Any:
         """Give a graph that draws replicates, unless the distribution is a density alone."""
-        unable = any(
-            getattr(getattr(part.owner.op, "_random_fn", None), "func", None) is not None
-            and part.owner.op._random_fn.func.__name__ == "default_not_implemented"
-            for part in self._parts
-        )
-        return None if unable else self._frozen(self._rv)
+        simulator = self._frozen(self._rv)
+        if any("CustomDist" in type(part.owner.op).__name__ for part in self._parts):
+            try:
+                with suppress(ValueError):
+                    self._freezer.value(simulator)
+            except NotImplementedError:
+                return None
+        return simulator
 
     def _is_mass(self) -> Any:
         """Tell where the likelihood is a probability; None if a custom one may be either."""

@@ -70,22 +70,17 @@ class Variables:
             own = [given[i] if i < len(given) and given[i] else f"{name}_dim_{i}" for i in axes]
             dims = [*leading, *own]
             coords = {
-                _legal(dim): self.coords.get(dim, np.arange(size))
+                dim: self.coords.get(dim, np.arange(size))
                 for dim, size in zip(dims, values.shape, strict=True)
             }
             return xr.DataArray(values, dims=list(coords), coords=coords)
 
         def dataset(group: str) -> xr.Dataset:
             leading = () if group == "observed_data" else DRAW_DIMS
-            arrays = {_legal(n): labelled(n, v, leading) for n, v in groups[group].items()}
+            arrays = {n: labelled(n, v, leading) for n, v in groups[group].items()}
             return xr.Dataset(arrays, attrs={"inference_library": "pymc"})
 
         return xr.DataTree.from_dict({group: dataset(group) for group in groups if groups[group]})
-
-
-def _legal(name: str) -> str:
-    """Swap the slash, which a DataTree reserves for paths, for a division sign."""
-    return name.replace("/", "∕")
 
 
 def read_posterior(idata: Any) -> xr.Dataset:
