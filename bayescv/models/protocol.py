@@ -37,6 +37,11 @@ class Fit:
     retried: bool = False
     stats: Columns = field(default_factory=dict)
 
+    @property
+    def fingerprint(self) -> str:
+        """Beside its model in a cache key, a fit is settled by its seed."""
+        return str(self.seed)
+
 
 @dataclass
 class Scored:

@@ -74,6 +74,17 @@ def _views(record: Record) -> list[tuple[str, str]]:
     return sorted((view for view in views if len(record.ranking(*view).ranked) > 1), key=merit)
 
 
+def _deciding(record: Record, views: list[tuple[str, str]]) -> tuple[str, str]:
+    """Take the first view or, if only the other metric makes its leader clear, that one."""
+    first = record.ranking(*views[0]).ranked
+    for cv, metric in views:
+        leader, *others = record.ranking(cv, metric).ranked
+        alike = cv == views[0][0] and leader == first[0] and set(others) == set(first[1:])
+        if alike and all(gap(record, cv, metric, other, leader).clear for other in others):
+            return cv, metric
+    return views[0]
+
+
 def decide(record: Record) -> Verdict:
     """Name a winner only if its lead over every other model is clear."""
     views = _views(record)
@@ -82,7 +93,7 @@ def decide(record: Record) -> Verdict:
         headline = "Only one model was scored." if alone else "These models cannot be ranked."
         reason = () if alone else ("No scheme gives two of them a score on one scale.",)
         return Verdict(None, (), None, None, headline, reason)
-    cv, metric = views[0]
+    cv, metric = _deciding(record, views)
     best, *others = record.ranking(cv, metric).ranked
     gaps = {model: gap(record, cv, metric, model, best) for model in others}
     tied = [model for model in others if not gaps[model].clear]
@@ -102,7 +113,7 @@ def decide(record: Record) -> Verdict:
         details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse.")
     if absent := [model for model in record.models if model not in (best, *others)]:
         details.append(f"This ranking leaves out {_quoted(absent)}.")
-    details += _agreement(record, best, views[1:])
+    details += _agreement(record, best, [view for view in views if view != (cv, metric)])
     if doubts := _doubts(record, cv):
         details.append(f"Do not act on this before reading the findings: {', '.join(doubts)}.")
     return Verdict(None if tied else best, tuple(contenders), cv, metric, headline, tuple(details))

@@ -94,8 +94,8 @@ def test_families_agree_with_bambis_own_log_likelihood(formula, family):
     assert np.isfinite(result.table.mse["m", "k"])
     idata = model.fit(500, tune=300, chains=2, random_seed=0, quiet=True)
     ours = bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC(), unit="row")
-    if family == "categorical":
-        # Bambi's own log-likelihood fails on this family, so the two fits check each other.
+    if family == "weibull":
+        # Bambi's own log-likelihood fails on a censored response, so the two fits check each other.
         assert_within_mcse(point(ours), point(result, cv="waic").elpd.values)
         return
     theirs = bcv.compare({"m": model.compute_log_likelihood(idata, inplace=False)}, cv=bcv.WAIC())

@@ -227,7 +227,7 @@ class PyMCModel(BayesianModel):
     def fingerprint(self) -> str:
         """Everything that the model's fits and scores depend on."""
         parts = [part.describe() for part in self.parts]
-        inputs = (self.start, self.sampler, self.response, self.stored)
+        inputs = (self.start, self.sampler, self.response, self.stored and self.stored.draws)
         return fingerprint([self.density.digest, parts, inputs])
 
     @cached_property
