@@ -111,7 +111,7 @@ def compare(
     seed, further = int(seed), Metrics.parse(metrics)
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
-    n_rows = next((np.shape(rows)[0] for rows in (y, X, groups) if np.ndim(rows)), None)
+    n_rows = next((size for rows in (y, X, groups) for size in np.shape(rows)), None)
 
     # Threads that silence a library's warnings can leave the filters changed; this restores them.
     with warnings.catch_warnings(), using_cores(runner.n_jobs):

@@ -9,13 +9,16 @@ from bayescv.findings import listing
 from bayescv.results.evidence import Gap, gap
 from bayescv.results.record import PREFERENCE, Record
 
-UNDERMINING = (
-    "unrepaired",
-    "unaudited",
-    "poor_fit",
-    "noisy_refit",
-    "lagged_response",
-    "time_order",
+UNDERMINING = frozenset(
+    {
+        "unrepaired",
+        "unaudited",
+        "poor_fit",
+        "noisy_refit",
+        "waic_unreliable",
+        "lagged_response",
+        "time_order",
+    }
 )
 
 
@@ -57,7 +60,7 @@ def _quoted(labels: list[str]) -> str:
 
 def _doubts(record: Record, cv: str) -> list[str]:
     """Give the codes of the findings that undermine a scheme's scores."""
-    codes = (*UNDERMINING, "waic_unreliable")
+    codes = UNDERMINING - ({"lagged_response"} if record.designs[cv].kind == "lfo" else set())
     return sorted({f.code for f in record.findings if f.code in codes and f.cv in (None, cv)})
 
 

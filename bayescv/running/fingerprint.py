@@ -22,27 +22,32 @@ _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "pureli
 
 def fingerprint(value: Any) -> str:
     """Digest a value. An object may stand in for itself with a ``fingerprint`` attribute."""
-    digest = hashlib.sha256()
-    for chunk in _chunks(value, ()):
-        digest.update(chunk)
-        digest.update(b"\0")
-    return digest.hexdigest()
+    try:
+        return _digest(value, {}).hex()
+    except RecursionError:
+        return _unmatchable()
 
 
-def _chunks(value: Any, parents: tuple[int, ...]) -> Iterator[Any]:
+def _unmatchable() -> str:
+    """Stand for what cannot be read, such as a connection: it might have changed."""
+    return uuid.uuid4().hex
+
+
+def _digest(value: Any, seen: dict[int, tuple[Any, bytes]]) -> bytes:
+    """Digest each object once. `seen` keeps them alive, so that no identity is reused."""
     if value is None or isinstance(value, bool | int | float | complex | str | bytes | np.dtype):
-        yield repr(value).encode()
-    elif type(value) is np.ndarray and value.dtype.kind in "biufcSU":
-        yield f"{value.dtype}{value.shape}".encode()
-        yield np.ascontiguousarray(value).data
-    elif id(value) in parents:
-        yield f"cycle {parents.index(id(value))}".encode()
-    else:
-        yield type(value).__qualname__.encode()
-        inside = (*parents, id(value))
-        for part in _parts(value):
-            yield from _chunks(part, inside)
-        yield b"end"
+        return hashlib.sha256(repr(value).encode()).digest()
+    if id(value) not in seen:
+        seen[id(value)] = value, b"cycle"
+        digest = hashlib.sha256(type(value).__qualname__.encode())
+        if type(value) is np.ndarray and value.dtype.kind in "biufcSU":
+            digest.update(f"{value.dtype}{value.shape}".encode())
+            digest.update(np.ascontiguousarray(value).data)
+        else:
+            for part in _parts(value):
+                digest.update(_digest(part, seen))
+        seen[id(value)] = value, digest.digest()
+    return seen[id(value)][1]
 
 
 def _parts(value: Any) -> Any:
@@ -73,9 +78,8 @@ def _parts(value: Any) -> Any:
         return type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]
     try:
         reduced = value.__reduce_ex__(4)
-    except TypeError:
-        # What cannot be read, such as a connection, might have changed: never match it.
-        return (uuid.uuid4().hex,)
+    except Exception:
+        return (_unmatchable(),)
     if isinstance(reduced, str):
         return reduced, getattr(value, "__wrapped__", None)
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
@@ -114,4 +118,4 @@ def _module_state(module: str) -> Any:
     if _is_library(module):
         return str(getattr(sys.modules.get(module.partition(".")[0]), "__version__", None))
     path = getattr(sys.modules.get(module), "__file__", None)
-    return Path(path).read_bytes() if path else uuid.uuid4().hex
+    return Path(path).read_bytes() if path else _unmatchable()

@@ -7,12 +7,15 @@ import time
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
+from pytensor.compile.ops import wrap_py
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bayescv as bcv
+from bayescv.models.pymc.digests import graph_digest
 from bayescv.running import cache, runner
 from bayescv.running.fingerprint import fingerprint
 from tests.support import QUICK, ROOT, conjugate_model, with_outlier
@@ -166,3 +169,28 @@ def test_a_stopped_run_resumes_and_two_runs_share_a_folder(stop, tmp_path):
     assert process.wait() != 0
     n_stored = len(list(folder.glob("*.fit")))
     assert json.loads(start(folder).communicate()[0]) == [60 - n_stored, expected]
+
+
+def test_a_python_function_inside_a_graph_is_part_of_its_digest():
+    def digest(slope):
+        @wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
+        def scaled(x):
+            return slope * x
+
+        x = pt.dscalar()
+        return graph_digest([x], [scaled(x)])
+
+    assert digest(2) == digest(2) != digest(3)
+
+
+def test_many_models_are_compiled_side_by_side(monkeypatch, compilations):
+    monkeypatch.setattr(runner, "WORTH_PROCESSES", 0)
+    sent, parallel = [], runner.Parallel
+    monkeypatch.setattr(
+        runner, "Parallel", lambda *a, **k: sent.append(k["backend"]) or parallel(*a, **k)
+    )
+    models = bcv.family(regression, {"scale": [1.0, 2.0, 3.0]})
+    tables = [bcv.compare(models, cv=bcv.WAIC(), sampler=QUICK, n_jobs=n).table for n in (2, 1)]
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
+    assert sent == ["loky", "threading"]
+    assert len(compilations) == 3

@@ -5,7 +5,6 @@ from typing import Any
 
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import ScalarOp
 
 from bayescv.running.fingerprint import fingerprint
 
@@ -35,11 +34,9 @@ def _operation(op: Any) -> Any:
         return name, _operation(op.scalar_op), getattr(op, "axis", None)
     if hasattr(op, "core_op"):
         return name, _operation(op.core_op), op.signature
-    built_in = name.startswith(("pytensor.", "pymc.", "abc.")) and not any(
-        callable(getattr(op, attribute, None))
-        for attribute in ("_random_fn", "_FromFunctionOp__fn")
-    )
-    if not built_in:
-        return op
-    properties = () if isinstance(op, ScalarOp) else getattr(op, "__props__", ())
-    return name, [repr(getattr(op, prop)) for prop in properties]
+    if not name.startswith(("pytensor.", "pymc.")) or hasattr(op, "_random_fn"):
+        return name, type(op), vars(op), getattr(op, "_random_fn", None)
+    if hasattr(op, "__props__"):
+        return name, [getattr(op, prop) for prop in op.__props__]
+    # An operation that wraps a Python function holds it here.
+    return name, vars(op)
