@@ -210,6 +210,12 @@ def _input_findings(
     models: dict[str, Model], data: Dataset, plans: dict[str, Plan]
 ) -> Iterator[Finding]:
     """Yield what was noticed about the models and the data before any fit."""
+    if data.classes is not None and _scored_classes(data) is None:
+        message = (
+            "Some models predict numbers and others classes, so MSE treats the labels as numbers "
+            "and is not the Brier score. For that, compare only the models of classes."
+        )
+        yield Finding("classes_as_numbers", None, message)
     unordered = [name for name, plan in plans.items() if plan.looks_ahead]
     found = [
         replace(finding, model=label)

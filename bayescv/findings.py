@@ -29,6 +29,8 @@ CODES: dict[str, type[BayesCVWarning] | None] = {
     "not_computed": None,
     "no_density": None,
     "no_mean": None,
+    "simulated_mean": None,
+    "classes_as_numbers": None,
     "unknown_measure": None,
     "missing_response": None,
     "potential_as_prior": None,

@@ -237,9 +237,12 @@ def pit_draws(n_observations: int, n_draws: int) -> slice:
 
 def from_replicates(replicates: np.ndarray, y: np.ndarray, wanted: frozenset[str]) -> Columns:
     """Stand in for means and distribution functions with replicates (rows, outputs, draws)."""
-    draws = {"mean": replicates, "replicates": replicates}
-    draws = {name: values for name, values in draws.items() if name in wanted}
+    draws = {"replicates": replicates} if "replicates" in wanted else {}
+    if "mean" in wanted:
+        draws["simulated_mean"] = replicates
     if "cdf" in wanted and replicates.shape[1] == 1:
-        errors = replicates[:, 0] - y.reshape(-1, 1)
-        draws |= {"cdf": np.heaviside(-errors, 1), "cdf_below": np.heaviside(-errors, 0)}
+        # The response takes a rank among the replicates, which keeps its PIT off 0 and 1.
+        errors, n = replicates[:, 0] - y.reshape(-1, 1), replicates.shape[-1]
+        draws["cdf"] = (np.heaviside(-errors, 1) * n + 1) / (n + 1)
+        draws["cdf_below"] = np.heaviside(-errors, 0) * n / (n + 1)
     return draws

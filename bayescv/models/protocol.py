@@ -20,6 +20,7 @@ from bayescv.stats.heldout import Columns
 # Takes observations and the names wanted, and gives those that the model has:
 #   log_lik      (rows, draws)
 #   mean         (rows, outputs, draws), or class probabilities
+#   simulated    present if mean holds replicates, for want of a formula
 #   cdf          (rows, thinned draws), together with cdf_below
 #   replicates   (rows, outputs, draws)
 #   sigma        (rows, outputs, draws), if the likelihood is normal

@@ -21,12 +21,13 @@ from bayescv.models.layout import (
 from bayescv.models.options import Bayes, Context
 from bayescv.models.protocol import BayesianModel, Evaluator, Fit
 from bayescv.models.sampling import check_draw_count
-from bayescv.models.tails import without_heavy_tails
+from bayescv.models.tails import with_simulated_mean
 from bayescv.stats.convergence import sampling_problem
 from bayescv.stats.heldout import Columns
 
 DRAW_DIMS = ("chain", "draw")
 MAX_DIAGNOSED = 1000
+MAX_COMPARED = 200
 
 
 class StoredDraws(BayesianModel):
@@ -69,6 +70,7 @@ class StoredDraws(BayesianModel):
             n_draws = log_lik.shape[0] * log_lik.shape[1]
             predictive = _companion(tree, "posterior_predictive", name, original)
             usable = predictive is not None and predictive.shape[:2] == log_lik.shape[:2]
+            usable = usable and not _follows_redrawn_data(tree, predictive, self.names)
             matrices.append(
                 (
                     log_lik.values.reshape(n_draws, *log_lik.shape[2:] or (1,)),
@@ -124,7 +126,7 @@ class StoredDraws(BayesianModel):
                     draws |= from_replicates(block, y if y.ndim == 1 else y[:, 0], wanted)
                 return draws
 
-            return without_heavy_tails(combine(self.selections, rows, read))
+            return with_simulated_mean(combine(self.selections, rows, read))
 
         return evaluate
 
@@ -195,6 +197,27 @@ def _companion(
     if len(found) == 1 == len(tree["log_likelihood"].data_vars):
         return _like(next(iter(found.values())), log_lik)
     return None
+
+
+def _follows_redrawn_data(tree: xr.DataTree, predictive: Any, scored: Sequence[str]) -> bool:
+    """Tell whether replicates move with those of another observed variable.
+
+    PyMC redraws every observed variable by default, an imputed predictor too. The replicates then
+    belong to other predictor values than the log-likelihood does.
+    """
+
+    def standardised(values: xr.DataArray) -> np.ndarray:
+        flat = values.transpose(*DRAW_DIMS, ...).values.reshape(n_draws, -1)[:, :MAX_COMPARED]
+        return (flat - flat.mean(axis=0)) / (flat.std(axis=0) + 1e-300)
+
+    n_draws = predictive.shape[0] * predictive.shape[1]
+    observed = tree["observed_data"].data_vars if "observed_data" in tree.children else {}
+    for name, other in tree["posterior_predictive"].data_vars.items():
+        if name in observed and name not in (*scored, predictive.name):
+            links = np.abs(standardised(predictive).T @ standardised(other)).max(axis=1) / n_draws
+            if np.median(links) > 0.05 + 4 / np.sqrt(n_draws):
+                return True
+    return False
 
 
 def _observed(tree: xr.DataTree, name: str) -> Observed:

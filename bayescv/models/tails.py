@@ -10,16 +10,20 @@ NO_MEAN_K = 0.85
 MIN_ROWS, MAX_ROWS = 3, 16
 
 
-def without_heavy_tails(draws: Columns) -> Columns:
-    """Drop simulated means if the rows' typical tail is too heavy to have one."""
-    if "mean" not in draws or len(draws["mean"]) < MIN_ROWS:
+def with_simulated_mean(draws: Columns) -> Columns:
+    """Let ``simulated_mean`` serve as ``mean``, unless the tails are too heavy to have one."""
+    replicates = draws.pop("simulated_mean", None)
+    if replicates is None or _has_no_mean(replicates[:MAX_ROWS, 0]):
         return draws
-    sample = draws["mean"][:MAX_ROWS, 0]
+    return draws | {"mean": replicates, "simulated": np.ones((len(replicates), 1, 1))}
+
+
+def _has_no_mean(sample: np.ndarray) -> bool:
+    if len(sample) < MIN_ROWS:
+        return False
     with np.errstate(all="ignore"):
         k = smooth(np.log(np.abs(sample - np.median(sample, axis=1, keepdims=True))))[1]
     # Ties, as among small counts, leave k undefined or meaningless.
     varied = [len(np.unique(row[row >= np.quantile(row, 0.9)])) > len(row) / 20 for row in sample]
     k = k[np.isfinite(k) & varied]
-    if len(k) >= MIN_ROWS and np.median(k) > NO_MEAN_K:
-        return {name: values for name, values in draws.items() if name != "mean"}
-    return draws
+    return bool(len(k) >= MIN_ROWS and np.median(k) > NO_MEAN_K)

@@ -9,7 +9,7 @@ from scipy.differentiate import derivative
 from bayescv.errors import InputError
 from bayescv.models.options import LOG, Transform
 from bayescv.models.protocol import BayesianModel, Evaluator, Fit
-from bayescv.models.tails import without_heavy_tails
+from bayescv.models.tails import with_simulated_mean
 from bayescv.running.runner import Setup
 from bayescv.stats.heldout import Columns
 
@@ -75,9 +75,12 @@ class Transformed(BayesianModel):
                 if location is not None and sigma is not None:
                     draws["mean"] = self._normal_mean(location, sigma)
                 elif location is not None and not self._explodes():
-                    simulated = inner(rows, frozenset({"replicates"})).get("replicates")
-                    if simulated is not None:
-                        draws |= without_heavy_tails({"mean": self.transform.inverse(simulated)})
+                    if not draws.pop("simulated", np.zeros(1)).any():
+                        location = inner(rows, frozenset({"replicates"})).get("replicates")
+                    if location is not None:
+                        draws |= with_simulated_mean(
+                            {"simulated_mean": self.transform.inverse(location)}
+                        )
                 if "replicates" in draws:
                     draws["replicates"] = self.transform.inverse(draws["replicates"])
             if "log_lik" in draws:

@@ -112,13 +112,11 @@ def contrast(
     )
     shown &= ~pd.isna(x)
     ax.axhline(0, color=GREY, linewidth=0.8)
-    ax.scatter(
-        x[shown],
-        gaps[shown],
-        color=BLUE,
-        label=f"{better} 0 favours {safe(pair[0], 20)}",
-        **style.dots(shown.sum()),
-    )
+    favours = f"{better} 0 favours {safe(pair[0], 20)}"
+    # Among very many rows, the scatter would flatten the trend along a covariate.
+    scattered = by is None or shown.sum() <= style.MANY_POINTS
+    if scattered:
+        ax.scatter(x[shown], gaps[shown], color=BLUE, label=favours, **style.dots(shown.sum()))
     if by is None:
         largest = np.flatnonzero(shown)[np.argsort(-np.abs(gaps[shown]), kind="stable")[:4]]
         largest = largest[np.abs(gaps[largest]) > np.abs(gaps[shown]).max(initial=0) / 4]
@@ -129,7 +127,13 @@ def contrast(
         means, errors = np.transpose([summary(np.isin(np.arange(len(x)), rows)) for rows in bins])
         middles = [x[rows[len(rows) // 2]] for rows in bins]
         ax.errorbar(
-            middles, means, 2 * errors, fmt="s-", color=VERMILION, markersize=4, label="mean ± 2 SE"
+            middles,
+            means,
+            2 * errors,
+            fmt="s-",
+            color=VERMILION,
+            markersize=4,
+            label="mean ± 2 SE" if scattered else f"mean ± 2 SE; {favours}",
         )
     style.legend(ax, 2)
     return style.finish(ax, title, "row" if by is None else safe(by.name or ""), quantity)
@@ -158,6 +162,21 @@ def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_ticks(np.arange(len(counts)), [safe(name, 12) for name in record.classes])
         return style.finish(ax, title, "observed class", "most probable class, held out")
+    if record.classes and np.isin(observed, (0, 1)).all():
+        edges = np.histogram_bin_edges(predicted, 30)
+        for value, name in enumerate((f"not {record.classes[0]}", record.classes[0])):
+            shares = np.histogram(predicted[observed == value], edges)[0] / max(
+                (observed == value).sum(), 1
+            )
+            ax.stairs(
+                shares,
+                edges,
+                color=PALETTE[value],
+                linewidth=1.6,
+                label=f"observed {safe(name, 20)}",
+            )
+        style.legend(ax, 2)
+        return style.finish(ax, title, "held-out probability", "share of the class's rows")
     ax.scatter(observed.ravel(), predicted.ravel(), color=BLUE, **style.dots(observed.size))
     ax.axline((observed.mean(), observed.mean()), slope=1, color=GREY, linewidth=1, linestyle="--")
     return style.finish(ax, title, "observed", "predicted, held out")

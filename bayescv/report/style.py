@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.text import Text
 from matplotlib.transforms import offset_copy
 
@@ -79,7 +80,7 @@ def legend(ax: Axes, n_columns: int = 3, right: bool = False) -> None:
         if not str(a.get_label() or "_child").startswith(("_child", "_nolegend", "_container"))
     ]
     under = offset_copy(ax.transAxes, ax.get_figure(root=True), y=-34, units="points")
-    ax.legend(
+    box = ax.legend(
         named,
         [str(artist.get_label()) for artist in named],
         loc="upper right" if right else "upper center",
@@ -90,6 +91,9 @@ def legend(ax: Axes, n_columns: int = 3, right: bool = False) -> None:
         fontsize="small",
         columnspacing=1.2,
     )
+    for handle in box.legend_handles:
+        if isinstance(handle, PathCollection):
+            handle.set(alpha=1, sizes=[20])
 
 
 @cache

@@ -67,6 +67,10 @@ def ranked_table(
     for name in ("elpd", "mse", *record.metrics):
         if rows[name].notna().any():
             decimals = 1 if name == "elpd" else decimals_for(rows[name], 3)
+            if name == "mse" and rows["mse_diff"].max() > 0:
+                # Enough digits for the models to look different, within reason.
+                needed = decimals_for(np.array([rows["mse_diff"].max()]), 2)
+                decimals = int(np.clip(needed, decimals, decimals + 2))
             title = name.upper() if name in ("elpd", "mse") else name
             columns[title] = _with_se(rows, name, decimals)
             if name in ("elpd", "mse") and rows[f"{name}_diff"].count() > 1:

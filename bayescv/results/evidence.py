@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from bayescv.results.outcome import Design, Outcome
 from bayescv.results.record import Record
 from bayescv.results.table import fold_scores, fold_spread
 
@@ -34,6 +35,12 @@ class Gap:
     def clear(self) -> bool:
         """Whether the interval excludes 0."""
         return bool(np.isinf(self.difference) or abs(self.difference) > self.margin)
+
+
+def simulation_bias(outcome: Outcome, design: Design) -> float:
+    """Give how much MSE owes to predictive means that were simulated."""
+    variance = np.nan_to_num(outcome.column("simulation_variance", 0.0))
+    return float(np.average(variance, weights=design.counts))
 
 
 def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap:
@@ -60,6 +67,7 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     else:
         # Under normal errors, this change in MSE is worth that much ELPD.
         small = min(ranking.scores[model], ranking.scores[reference]) * np.expm1(2 * small / size)
+        small += abs(simulation_bias(first, design) - simulation_bias(second, design))
     n_units = max(ranking.sample.n_independent, 2)
     inflation = INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)
     half_width = inflation * stdtrit(n_units - 1, (1 + LEVEL) / 2) * np.sqrt(variance)

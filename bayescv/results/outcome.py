@@ -102,4 +102,13 @@ class Outcome:
 
     def values(self, metric: str) -> np.ndarray:
         """Give a metric's pointwise values."""
-        return self.column({"elpd": "elpd", "mse": "squared_error"}.get(metric, f"metric:{metric}"))
+        return self.column(_column_of(metric))
+
+    def scatter(self, metric: str) -> np.ndarray:
+        """Give values whose squares add up to the variation among each observation's trials."""
+        absent = np.zeros((len(self.columns["source"]), 1))
+        return self.columns.get(f"scatter:{_column_of(metric)}", absent)
+
+
+def _column_of(metric: str) -> str:
+    return {"elpd": "elpd", "mse": "squared_error"}.get(metric, f"metric:{metric}")

@@ -62,7 +62,11 @@ class Ranking:
 
     def se(self, label: str) -> float:
         """Give the standard error of a model's score."""
-        return self.sample.total_se(self.values[label]) / self.divisor
+        return self._se(self.values[label], self.outcomes[label].scatter(self.metric))
+
+    def _se(self, values: np.ndarray, scatter: np.ndarray) -> float:
+        within = np.linalg.norm(scatter[self.design.tested])
+        return float(np.hypot(self.sample.total_se(values), within)) / self.divisor
 
     def difference(self, label: str, reference: str) -> tuple[float, float]:
         """Give one score minus another, and the paired standard error."""
@@ -70,7 +74,8 @@ class Ranking:
             return 0.0, 0.0
         with np.errstate(invalid="ignore"):
             paired = self.values[label] - self.values[reference]
-        return self.sample.total(paired) / self.divisor, self.sample.total_se(paired) / self.divisor
+            own, other = (self.outcomes[name].scatter(self.metric) for name in (label, reference))
+            return self.sample.total(paired) / self.divisor, self._se(paired, own - other)
 
     def choose(self, rule: str) -> str:
         """Give the best model, or the first within the best one's standard error of it."""

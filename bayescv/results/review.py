@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayescv.findings import Finding, counted, listing
+from bayescv.results.evidence import simulation_bias
 from bayescv.results.record import Record
 
 FEW_UNITS = 100
@@ -14,6 +15,7 @@ MANY_MODELS, MANY_MEMBERS = 5, 3
 def review(record: Record) -> Iterator[Finding]:
     """Yield what only shows when the models and schemes are seen together."""
     yield from _measures(record)
+    yield from _simulated_means(record)
     rows = record.labels
     if len(absent := np.flatnonzero(np.bincount(record.positions, minlength=len(rows)) == 0)):
         named = tuple(rows[absent].tolist())
@@ -71,3 +73,16 @@ def _measures(record: Record) -> Iterator[Finding]:
                 "is ranked with the others', which is right only if all are of one kind."
             )
             yield Finding("unknown_measure", model, message)
+
+
+def _simulated_means(record: Record) -> Iterator[Finding]:
+    for (model, cv), outcome in record.outcomes.items():
+        design = record.designs[cv]
+        bias, mse = simulation_bias(outcome, design), record.ranking(cv, "mse").scores[model]
+        # Under normal errors, this much MSE is worth 1 ELPD.
+        if bias > 2 * mse / design.counts.sum():
+            message = (
+                f"Its predictive means are simulated, which adds about {bias:.2g} to its MSE. The "
+                "verdict allows for that; more draws shrink it."
+            )
+            yield Finding("simulated_mean", model, message, cv=cv)

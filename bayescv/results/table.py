@@ -174,5 +174,10 @@ def calibration_table(record: Record, cv: str) -> pd.DataFrame:
                 f"coverage_{c}": np.mean(np.abs(pit - 0.5) <= c / 200) for c in COVERAGES
             }
             rows[model]["uniformity_p"] = float(array_stats.uniformity_test(pit)[0])
+    if not rows:
+        raise InputError(
+            f"No model has a predictive distribution for one number a row under {cv!r}. "
+            "For classes, use result.plot.calibration()."
+        )
     columns = [*(f"coverage_{c}" for c in COVERAGES), "uniformity_p"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")

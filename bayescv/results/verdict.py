@@ -137,7 +137,11 @@ def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Itera
         rivals = [best] if best in others else others
         clear = all(gap(record, cv, metric, rival, leader).clear for rival in rivals)
         how = "clearly" if clear else "within the noise"
-        if leader == best:
+        if best in (leader, *others) and not any(
+            gap(record, cv, metric, r, leader).difference for r in rivals
+        ):
+            reading = "they are level"
+        elif leader == best:
             reading = f"'{best}' also leads, {how}"
         elif best in others:
             reading = f"'{leader}' leads '{best}', {how}" + ": the measures disagree" * clear

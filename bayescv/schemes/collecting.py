@@ -50,6 +50,14 @@ def collect(
         total = np.einsum("i,ib->b", shares * design.counts[rows], np.nan_to_num(influence))
         elpd_mcse = float(standard_error(total))
     columns = _by_observation(scores, rows, shares, len(data.counts))
+    if design.kind == "folds" and parts[0][0].taken is not None:
+        # Trials of one row fall in different folds, and so differ a little in their scores.
+        numbers = np.repeat(np.arange(len(parts)), sizes)
+        for name in scores.keys() & {"elpd", *losses}:
+            scatter = columns[f"scatter:{name}"] = np.zeros((len(data.counts), len(parts)))
+            with np.errstate(invalid="ignore"):
+                departures = scores[name] - columns[name][rows]
+            scatter[rows, numbers] = np.sqrt(counts) * departures / design.n_repeats
     if "squared_error" in columns:
         columns |= metrics.of_totals(data, design.counts, columns["squared_error"])
     choices = tuple(scored.choice for _, scored in parts if scored.choice is not None)

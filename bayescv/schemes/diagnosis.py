@@ -96,7 +96,8 @@ def _missing_scores(model: Model, outcome: Outcome, design: Design) -> Iterator[
         stored = isinstance(model, BayesianModel) and model.sampler is None
         message = (
             "It has no MSE. Stored draws need posterior_predictive and observed_data groups, "
-            "from a distribution that has a mean."
+            "from a distribution that has a mean, and with no other observed variable redrawn "
+            "(in PyMC, pass var_names=)."
             if stored
             else "It has no MSE: its predictive mean does not exist (as for a Cauchy), or its "
             "custom likelihood has no random function. Compare it by ELPD."

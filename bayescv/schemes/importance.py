@@ -21,7 +21,7 @@ AUDIT_BATCH = 10
 TOLERATED_BIAS = 0.5
 CLEAN_RUN = 30
 
-REPLACED = ("elpd", "influence", "prediction", "pit_low", "pit_high", "crps")
+REPLACED = ("elpd", "influence", "prediction", "pit_low", "pit_high", "crps", "simulation_variance")
 CHEAPER = "K-fold (cv=10) needs fewer, and LOO(max_refits=...) sets a cap."
 
 

@@ -14,6 +14,8 @@ from bayescv.schemes.spatial import SpatialBlocks
 
 MAX_FOLDS = 100_000
 MAX_LISTED = 20
+# NumPy draws without replacement only from fewer items than this.
+MAX_HYPERGEOMETRIC = 10**9
 
 
 def check_fold_count(n_folds: int) -> None:
@@ -53,14 +55,24 @@ def _dealt(k: int, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator
 
 
 def _trial_folds(k: int, data: Dataset, rng: np.random.Generator) -> list[Fold]:
-    """Deal trials out evenly without listing them, one outcome after the other."""
-    rows = data.rows[np.lexsort((rng.random(len(data.rows)), data.y[data.rows]))]
-    ends = np.cumsum(data.counts[rows]).astype(np.int64)
-    folds = []
-    for fold in range(k):
-        taken = np.diff((ends + k - 1 - fold) // k, prepend=0)
-        folds.append(Fold(rows[taken > 0], taken=taken[taken > 0].astype(float)))
-    return folds
+    """Deal trials out at random, stratified by outcome, without listing them.
+
+    Splitting each row evenly would give every fold the row's own rate, and score the training fit.
+    """
+    taken, dealt = np.zeros((k, len(data.rows))), 0
+    for outcome in (0, 1):
+        inside = data.y[data.rows] == outcome
+        left = data.counts[data.rows][inside].astype(np.int64)
+        total = int(left.sum())
+        for fold in range(k):
+            size = (dealt + total + k - 1 - fold) // k - (dealt + k - 1 - fold) // k
+            if total < MAX_HYPERGEOMETRIC:
+                drawn = rng.multivariate_hypergeometric(left, size)
+            else:
+                drawn = rng.binomial(left, 1 / (k - fold))
+            taken[fold, inside], left = drawn, left - drawn
+        dealt += total
+    return [Fold(data.rows[counts > 0], taken=counts[counts > 0]) for counts in taken]
 
 
 def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[Fold]:

@@ -46,7 +46,8 @@ def summarise(draws: Columns, log_weights: np.ndarray | None = None) -> Columns:
     -------
     dict of ndarray
         Those of ``elpd``, its ``influence``, ``prediction``, ``pit_high``, ``pit_low`` and
-        ``crps`` that the draws allow.
+        ``crps`` that the draws allow. Where the means are ``simulated``, also the
+        ``simulation_variance`` that this adds to the squared error.
     """
     n_draws = max(values.shape[-1] for values in draws.values())
     weights = np.ones((1, n_draws)) if log_weights is None else np.exp(log_weights)
@@ -59,6 +60,10 @@ def summarise(draws: Columns, log_weights: np.ndarray | None = None) -> Columns:
             scores["influence"] = (batch_shares(terms) - batch_shares(weights)).astype("float32")
         if "mean" in draws:
             scores["prediction"] = _weighted_mean(draws["mean"], weights[:, None, :])
+        if "mean" in draws and "simulated" in draws:
+            shares = (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
+            noise = np.square(shares * (draws["mean"] - scores["prediction"][..., None]))
+            scores["simulation_variance"] = np.nansum(noise, axis=2).mean(axis=1)
         for source, name in (("cdf", "pit_high"), ("cdf_below", "pit_low")):
             if source in draws:
                 kept = thinning(n_draws, draws[source].shape[1])

@@ -100,6 +100,9 @@ CASES = {
     "truncated": lambda r: pm.Truncated(
         "y", pm.Logistic.dist(line(r), 1), lower=0, observed=POSITIVE[r]
     ),
+    "truncated normal": lambda r: pm.TruncatedNormal(
+        "y", line(r), 1, lower=0, observed=POSITIVE[r]
+    ),
     "hurdle": lambda r: pm.HurdlePoisson(
         "y", pm.Beta("p", 2, 2), pt.exp(line(r)), observed=COUNT[r]
     ),
@@ -183,6 +186,8 @@ def tobit_mean(mu):
         ("censored", tobit_mean),
         ("truncated", lambda mu: np.logaddexp(0, mu) / special.expit(mu)),
         ("hurdle", lambda mu: 0.5 * np.exp(mu) / -np.expm1(-np.exp(mu))),
+        ("hurdle gamma", lambda mu: 0.5 * 2 / np.exp(mu)),
+        ("truncated normal", lambda mu: stats.truncnorm.mean(-mu, np.inf, mu)),
         ("zero-inflated", lambda mu: 0.5 * np.exp(mu)),
         ("custom dist", lambda mu: mu / 9 - 7),
     ],
@@ -194,6 +199,18 @@ def test_predictive_means_equal_their_closed_forms(name, expected):
     means = adapted(model).evaluator(fit)(np.arange(N), frozenset({"mean"}))["mean"][:, 0]
     error = np.abs(means.mean(axis=1) - expected(0.3 + 0.4 * X))
     assert (error <= 4 * means.std(axis=1) / np.sqrt(2000) + 1e-9).all()
+
+
+@pytest.mark.parametrize("name", ["censored", "hurdle", "hurdle gamma", "zero-inflated", "mixture"])
+def test_distribution_functions_equal_the_share_of_replicates(name):
+    ours = adapted(build(CASES[name]))
+    fit = Fit(np.tile(ours.start + 0.2, (1, 1000, 1)), 1000, 0)
+    draws = ours.evaluator(fit)(np.arange(N), frozenset({"cdf", "replicates"}))
+    errors = draws["replicates"][:, 0] - ours.response.values[:, None]
+    for key, below in (("cdf", errors <= 0), ("cdf_below", errors < 0)):
+        np.testing.assert_allclose(
+            draws[key][:, 0], below.mean(axis=1), atol=4 * 0.5 / np.sqrt(1000)
+        )
 
 
 @pytest.mark.slow

@@ -162,6 +162,20 @@ def test_missing_responses_keep_the_labels_of_the_other_rows(likelihood):
     assert_within_mcse(point(result), exact)
 
 
+def test_a_missing_censored_response_is_not_sampled():
+    y = np.r_[np.nan, np.minimum(Y[:15], 1.5)]
+
+    def scored(values):
+        model = model_of(
+            lambda mu: pm.Censored("y", pm.Normal.dist(mu), None, 1.5, observed=values)
+        )
+        return bcv.compare({"m": model}, cv=bcv.LOO(), sampler=QUICK)
+
+    result = scored(y)
+    assert not codes(result) & {"poor_fit", "retried_fit"}
+    assert_within_mcse(point(result), point(scored(y[1:])).elpd.values)
+
+
 def test_several_variables_are_chosen_added_or_stacked():
     a, b = RNG.normal(1, 1, (2, 12))
     with pm.Model() as model:

@@ -128,3 +128,26 @@ def test_chains_that_disagree_are_reported():
     draws = conjugate_draws(*regression(10, 2))
     draws["posterior"]["beta"][0] += 3
     assert "poor_fit" in codes(bcv.compare({"m": draws}))
+
+
+@pytest.mark.parametrize("slope", [0, 2])
+def test_predictions_from_a_redrawn_predictor_give_no_mse(slope):
+    x, noise = np.random.default_rng(0).normal(size=(2, 2, 500, 8))
+    draws = tree(
+        log_likelihood=dict.fromkeys("xy", log_lik().reshape(2, 500, 8)),
+        observed_data={"x": x[0, 0], "y": noise[0, 0]},
+        posterior_predictive={"x": x, "y": slope * x + noise},
+    )
+    table = bcv.compare({"m": bcv.Bayes(draws, var_name="y")}, cv=bcv.LOO()).table
+    assert np.isnan(table.mse.item()) == bool(slope)
+
+
+def test_the_noise_of_simulated_means_does_not_decide_the_verdict():
+    X, y = regression(40_000, 2)
+    models = {"m": conjugate_draws(X, y, n_draws=100), "exact": bcv.BayesianLinear()}
+    result = bcv.compare(models, X, y, cv=bcv.LOO())
+    gap = result.differences(metric="mse").loc["m"]
+    assert gap["diff"] == pytest.approx(1 / 100, abs=3 * gap.se)
+    assert gap["diff"] > 3 * gap.se
+    assert not gap.clear
+    assert "adds about 0.01 " in finding(result, "simulated_mean").message

@@ -4,6 +4,10 @@ import pytest
 from sklearn.model_selection import KFold
 
 import bayescv as bcv
+from bayescv.models.options import Context
+from bayescv.schemes.splits import k_folds
+from bayescv.tuning.nested import shared_data
+from bayescv.tuning.select import adapt_all
 from tests.support import point
 
 WINS, TRIALS = np.array([120, 150]), np.array([1000, 1000])
@@ -43,7 +47,7 @@ def test_counts_score_as_the_expanded_rows_do(form):
     (pooled, pooled_squares), (by_arm, squares) = exact_loo(True), exact_loo(False)
     for cv in ("loo", "waic", "kfold"):
         row, rival = result.table.loc["by arm", cv], result.table.loc["pooled", cv]
-        # K-fold on rows draws its folds without regard to the arm.
+        # The shuffle moves a K-fold score away from the LOO one.
         slack = 1.5 if cv == "kfold" else 4 * row.elpd_mcse + 0.01
         assert row.elpd == pytest.approx(by_arm.sum(), abs=slack + (cv == "kfold"))
         assert row.elpd_se == pytest.approx(np.sqrt(2000) * by_arm.std(ddof=1), rel=0.01)
@@ -78,3 +82,26 @@ def test_a_refit_takes_out_one_trial():
 def test_a_splitter_cannot_divide_trials(no_sampling):
     with pytest.raises(bcv.InputError, match="Use an integer K"):
         bcv.compare(models(FORMS["counts"]), unit="trial", cv=KFold(2))
+
+
+def test_folds_of_trials_penalise_a_rate_for_each_row_as_folds_of_rows_do():
+    wins = np.random.default_rng(0).binomial(200, 0.2, 60)
+    built = {}
+    for label, size in (("same", 1), ("own", 60)):
+        with pm.Model() as built[label]:
+            pm.Binomial("y", np.full(60, 200), pm.Beta("p", 1, 1, shape=size), observed=wins)
+    result = bcv.compare(built, unit="trial", cv=10)
+
+    data = shared_data(adapt_all(built, Context(unit="trial")), None, None, None)
+    gaps = []
+    for fold in k_folds(10, data, 0):
+        losses, gains = fold.weights(data.counts).reshape(60, 2).T
+        own = (gains + 1) / (gains + losses + 2)
+        same = (gains.sum() + 1) / (gains.sum() + losses.sum() + 2)
+        ratios = np.column_stack([(1 - own) / (1 - same), own / same]).ravel()
+        gaps.extend(np.repeat(np.log(ratios[fold.test]), fold.taken.astype(int)))
+    row = result.table.loc["own", "kfold"]
+    assert row.elpd_diff == pytest.approx(sum(gaps), abs=4 * row.elpd_mcse)
+    assert row.elpd_diff_se == pytest.approx(np.sqrt(12_000) * np.std(gaps), rel=0.01)
+    # Each of 59 needless parameters costs about a half.
+    assert -45 < row.elpd_diff < -15

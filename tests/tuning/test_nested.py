@@ -3,7 +3,7 @@ import pytest
 import sklearn
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import BaggingRegressor
+from sklearn.ensemble import BaggingRegressor, StackingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import (
     GridSearchCV,
@@ -79,6 +79,15 @@ def test_groups_reach_a_search_with_no_global_setting():
     assert len(result.choices) == 4
     assert sklearn.get_config() == config
     assert search.cv == 3
+
+
+@pytest.mark.parametrize("final", [None, RidgeCV()])
+def test_groups_reach_a_stack(final):
+    stack = StackingRegressor([("near", KNeighborsRegressor(1))], final)
+    # Replicates are copies, so a nearest neighbour is perfect only if they are split.
+    fitted = bcv.compare({"m": stack}, X[GROUPS], Y[GROUPS], cv=3, groups=GROUPS).fits["m"]
+    leaky = clone(stack).fit(X[GROUPS], Y[GROUPS])
+    assert fitted.final_estimator_.coef_[0] < 0.7 < leaky.final_estimator_.coef_[0]
 
 
 def test_groups_reach_encoders_and_ridge_cv():

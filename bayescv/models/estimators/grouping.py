@@ -52,12 +52,15 @@ def respect_groups(estimator: Any, y: np.ndarray, groups: np.ndarray | None) -> 
     if groups is None:
         return
     for child in children(estimator):
-        if isinstance(estimator, ROW_PRESERVING):
+        if isinstance(estimator, ROW_PRESERVING) or child is getattr(
+            estimator, "final_estimator", None
+        ):
             respect_groups(child, y, groups)
         elif buried := [part for part in descendants(child) if _cross_validates(part)]:
             raise InputError(
                 f"groups cannot reach the {type(buried[0]).__name__} inside its "
-                f"{type(estimator).__name__}. Tune with Select(family(...)), which nests freely."
+                f"{type(estimator).__name__}. Give it fixed settings; or, in place of an outer "
+                "search, use Select(family(...)), which passes groups on."
             )
     if _cross_validates(estimator):
         if isinstance(estimator, RidgeCV) and estimator.cv is None and estimator.scoring is None:

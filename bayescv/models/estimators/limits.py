@@ -25,7 +25,7 @@ MAX_CHECKED_CANDIDATES = 200
 def check_training_set(estimator: Any, data: Dataset, train: np.ndarray) -> None:
     """Raise `InputError` if the estimator cannot be trained on these observations."""
     steps = steps_of(estimator)
-    if not hasattr(steps[-1], "predict"):
+    if not hasattr(type(steps[-1]), "predict"):
         raise InputError("it has no predict method. End the pipeline with a predictor.")
     if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
         raise InputError("precomputed kernels are not supported. Pass the kernel as a function.")

@@ -8,6 +8,7 @@ import cloudpickle
 import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import explicit_graph_inputs
 
 from bayescv.errors import InputError
@@ -53,12 +54,12 @@ class PyMCModel(BayesianModel):
             zip([*scored, *others], model.logp([*scored, *others], sum=False), strict=True)
         )
         start = initial_values(model)
-        for rv in _idle_imputations(model, logps):
-            others.remove(rv)
-            del start[model.rvs_to_values[rv]]
+        idle = _idle_imputations(model, logps)
+        others = [variable for variable in others if variable not in idle]
+        fixed = {value: start.pop(value) for value in map(model.rvs_to_values.get, idle)}
         if not start:
             raise InputError("it has no free parameters to fit. Give at least one a prior.")
-        freezer = Freezer(start, model.check_bounds)
+        freezer = Freezer(start, fixed, model.check_bounds)
         self.start = freezer.start
 
         likelihoods = [Likelihood(model, rv, logps[rv], freezer, context.unit) for rv in scored]
@@ -91,7 +92,7 @@ class PyMCModel(BayesianModel):
         if options.idata is not None:
             draws = self._in_graph_terms(posterior.read_posterior(options.idata))
             theta = posterior.to_theta(model, freezer, self.variables, draws)
-            self.stored = self._adopt(theta, continuous)
+            self.stored = self._adopt(theta, continuous, same_density=not idle)
             inherited = posterior.inherited_settings(options.idata)
         self.sampler = sampler_settings(inherited, context.sampler, options.sampler)
 
@@ -156,7 +157,7 @@ class PyMCModel(BayesianModel):
         """Express stored draws in the variables of the PyMC graph."""
         return draws
 
-    def _adopt(self, theta: np.ndarray, continuous: np.ndarray) -> Fit:
+    def _adopt(self, theta: np.ndarray, continuous: np.ndarray, same_density: bool) -> Fit:
         n_draws = theta.shape[0] * theta.shape[1]
         check_draw_count(n_draws)
         (logp,) = stabilised([self.density.logp])
@@ -164,7 +165,12 @@ class PyMCModel(BayesianModel):
         program = Program(inputs, [logp, pt.grad(logp, inputs[0], disconnected_inputs="ignore")])
         data = self._fit_data(self._all_rows)
         posterior.check_belonging(
-            self.idata, theta, self.variables.observed, lambda at: program(at, *data), continuous
+            self.idata,
+            theta,
+            self.variables.observed,
+            lambda at: program(at, *data),
+            continuous,
+            same_density,
         )
         return Fit(theta, n_draws, 0, sampling_problem(theta, count_divergences(self.idata)))
 
@@ -262,12 +268,12 @@ def _scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]
 
 
 def _idle_imputations(model: Any, logps: dict[Any, Any]) -> list[Any]:
-    """Find missing counts that nothing reads: they sum out, and would rule out NUTS."""
-    return [
-        rv
-        for rv in model.free_RVs
-        if rv.name.endswith("_unobserved")
-        and not rv.type.dtype.startswith("float")
-        and model.rvs_to_values[rv]
-        not in set(explicit_graph_inputs([logp for v, logp in logps.items() if v is not rv]))
-    ]
+    """Find missing responses that nothing reads and that NUTS cannot sample well. They sum out."""
+    idle = []
+    for rv in model.free_RVs:
+        composite = isinstance(rv.owner.op, PartialObservedRV) and not rv.owner.op.ndim_supp
+        if rv.name.endswith("_unobserved") and (composite or not rv.type.dtype.startswith("float")):
+            others = [logp for variable, logp in logps.items() if variable.owner is not rv.owner]
+            if model.rvs_to_values[rv] not in set(explicit_graph_inputs(others)):
+                idle.append(rv)
+    return idle

@@ -68,7 +68,10 @@ class Freezer:
     row, held out or not. Here each row answers for itself.
     """
 
-    def __init__(self, start: dict[Any, np.ndarray], check_bounds: bool = True) -> None:
+    def __init__(
+        self, start: dict[Any, np.ndarray], fixed: dict[Any, np.ndarray], check_bounds: bool
+    ) -> None:
+        self.fixed = {variable: _constant(variable, value) for variable, value in fixed.items()}
         self.check_bounds = check_bounds
         self.start = np.concatenate([np.ravel(value) for value in start.values()], dtype=float)
         self.theta = pt.tensor("theta", shape=self.start.shape)
@@ -101,7 +104,7 @@ class Freezer:
 
     def freeze(self, variables: Sequence[Any]) -> list[Any]:
         """Rebuild graphs of the model's value variables."""
-        variables = substitute(variables, self.pieces)
+        variables = substitute(variables, self.pieces | self.fixed)
         frozen: dict[Any, Any] = {}
 
         def lookup(variable: Any) -> Any:

@@ -9,7 +9,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import DiracDeltaRV, PartialObservedRV
-from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.traversal import ancestors, explicit_graph_inputs
@@ -27,6 +26,7 @@ from bayescv.data.inputs import read_labels
 from bayescv.errors import InputError
 from bayescv.models.layout import Observed, check_pointwise
 from bayescv.models.pymc.freezing import Freezer, as_tensors, current_values, substitute
+from bayescv.models.pymc.moments import expectation, log_cdf
 
 POWER_TAILED = {"StudentTRV", "MvStudentTRV", "HalfStudentTRV", "SkewStudentTRV"}
 
@@ -155,29 +155,28 @@ class Likelihood:
             }
         graphs = {}
         try:
-            graphs["mean"] = self._existing(mean(self._rv))
+            graphs["mean"] = self._existing(expectation(self._rv))
         except UndefinedMomentException:
             self.has_mean = False
         except (NotImplementedError, AttributeError):
             pass
         if isinstance(self._op, NormalRV):
             graphs["sigma"] = self._parameters()[1]
-        plain = len(self._parts) == 1 or self._rv.dtype.startswith("int")
-        if plain and not n_classes and terms_shape == self._y.shape:
+        if self._is_mass() is not None and not n_classes and terms_shape == self._y.shape:
             with suppress(NotImplementedError, TypeError):
-                graphs["log_cdf"] = pm.logcdf(self._rv, self._y, warn_rvs=False)
+                graphs["log_cdf"] = log_cdf(self._rv, self._y)
         frozen = {name: self._like_y(graph) for name, graph in graphs.items()}
         return {name: graph for name, graph in frozen.items() if not _is_random(graph)}
 
-    def _existing(self, expectation: Any) -> Any:
+    def _existing(self, mean: Any) -> Any:
         """Mark the draws in which a Student t has no mean, for which PyMC gives its centre."""
         for part in self._parts:
             if type(part.owner.op).__name__ in ("StudentTRV", "MvStudentTRV"):
                 nu = part.owner.op.dist_params(part.owner)[0]
-                own = part is self._rv and nu.ndim == expectation.ndim
-                expectation = pt.switch(nu > 1 if own else pt.all(nu > 1), expectation, np.nan)
+                own = part is self._rv and nu.ndim == mean.ndim
+                mean = pt.switch(nu > 1 if own else pt.all(nu > 1), mean, np.nan)
         # Some of PyMC's formulas read the variable itself, only for its shape.
-        return substitute([expectation], {self._rv: pt.zeros(self._y.shape, self._rv.dtype)})[0]
+        return substitute([mean], {self._rv: pt.zeros(self._y.shape, self._rv.dtype)})[0]
 
     def _simulator(self) -> Any:
         """Give a graph that draws replicates, unless the distribution is a density alone."""

@@ -17,7 +17,7 @@ from bayescv.models.pymc.freezing import Freezer
 from bayescv.models.pymc.interpreter import Program
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.rows import select_rows
-from bayescv.models.tails import without_heavy_tails
+from bayescv.models.tails import with_simulated_mean
 from bayescv.stats.heldout import Columns
 from bayescv.stats.patterns import collapse, row_patterns, sole_users, sole_users_of_columns
 
@@ -40,9 +40,10 @@ class Part:
         by_trial = observed.trials is not None
         self.y = selection.index[-1] if by_trial else observed.values[selection.index]
         self.y = self.y.reshape(self.size, -1)
-        self.is_discrete = observed.is_mass is not None and bool(observed.is_mass.all())
         self.has_mean = likelihood.has_mean
         self.has_pit = self.y.shape[1] == 1 and not (by_trial or observed.n_classes)
+        atoms = np.zeros(observed.values.shape) if observed.is_mass is None else observed.is_mass
+        self.is_atom = atoms[selection.index].reshape(self.size, 1) if self.has_pit else atoms
         self.simulator = None if by_trial else likelihood.simulator
 
         self.graph = select_rows(freezer, outputs, selection.index)
@@ -118,12 +119,15 @@ class Part:
             found["log_lik"] = terms[:, 0] if terms.shape[1] == 1 else terms.sum(axis=1)
             if "cdf" in wanted and "log_cdf" in closed:
                 found["cdf"] = np.exp(compute(("log_cdf",), rows, thinned)["log_cdf"][:, 0])
-                atom = np.exp(found["log_lik"][:, thinned]) if self.is_discrete else 0.0
+                atom = np.exp(np.where(self.is_atom[rows], found["log_lik"][:, thinned], -np.inf))
                 found["cdf_below"] = found["cdf"] - atom
             missing = (wanted & {"mean", "cdf", "replicates"}) - set(found)
+            if missing == {"cdf"} and self.size > simulate.window:
+                # PIT values alone are not worth simulating so much.
+                return found
             if missing and self.simulator is not None:
                 simulated = from_replicates(simulate(rows), self.y[rows, 0], missing)
-                found |= without_heavy_tails(simulated)
+                found |= with_simulated_mean(simulated)
             return found
 
         return evaluate

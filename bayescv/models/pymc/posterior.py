@@ -155,6 +155,7 @@ def check_belonging(
     observed: Mapping[str, np.ndarray],
     density: Callable[[np.ndarray], list[np.ndarray]],
     continuous: np.ndarray,
+    same_density: bool,
 ) -> None:
     """Refuse draws of another model or other data. `density` gives logp and its gradient."""
     stored = idata["observed_data"].data_vars if "observed_data" in idata.children else {}
@@ -167,7 +168,7 @@ def check_belonging(
     stats = idata["sample_stats"] if "sample_stats" in idata.children else xr.DataTree()
     lp = next((name for name in ("lp", "logp") if name in stats.data_vars), None)
     by_pymc = stats.attrs.get("inference_library") in ("pymc", "nutpie")
-    if lp and by_pymc and continuous.all() and stats[lp].size == len(flat):
+    if lp and by_pymc and same_density and continuous.all() and stats[lp].size == len(flat):
         # These samplers record the very density that is evaluated here.
         picked = np.linspace(0, len(flat) - 1, 20).astype(int)
         recorded = stats[lp].transpose(*DRAW_DIMS, ...).values.ravel()[picked]
