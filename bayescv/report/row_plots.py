@@ -84,6 +84,7 @@ def contrast(
         gaps = first - second
     shown = design.tested & np.isfinite(gaps)
     better = "above" if record.ranking(cv, metric).sign > 0 else "below"
+    favours = f"{better} 0 favours {safe(pair[0], 20)}"
     title = f"{safe(pair[0], 24)} minus {safe(pair[1], 24)}"
     quantity = f"{'ELPD' if metric == 'elpd' else 'squared error'} difference"
 
@@ -103,7 +104,7 @@ def contrast(
         )
         ax.set_ylim(len(present) - 0.5, -0.5)
         ax.xaxis.set_major_locator(MaxNLocator(5))
-        return style.finish(ax, title, f"mean {quantity} ± 2 SE", safe(by.name or ""))
+        return style.finish(ax, title, f"mean {quantity} ± 2 SE\n({favours})", safe(by.name or ""))
 
     x = (
         record.positions
@@ -112,7 +113,6 @@ def contrast(
     )
     shown &= ~pd.isna(x)
     ax.axhline(0, color=GREY, linewidth=0.8)
-    favours = f"{better} 0 favours {safe(pair[0], 20)}"
     # Among very many rows, the scatter would flatten the trend along a covariate.
     scattered = by is None or shown.sum() <= style.MANY_POINTS
     if scattered:
@@ -120,6 +120,7 @@ def contrast(
     if by is None:
         largest = np.flatnonzero(shown)[np.argsort(-np.abs(gaps[shown]), kind="stable")[:4]]
         largest = largest[np.abs(gaps[largest]) > np.abs(gaps[shown]).max(initial=0) / 4]
+        ax.scatter(x[largest], gaps[largest], 18, BLUE, linewidths=0)
         _name_points(ax, x[largest], gaps[largest], list(record.labels[x[largest]]))
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     elif shown.sum() >= 4 * N_BINS:

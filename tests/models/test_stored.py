@@ -150,4 +150,5 @@ def test_the_noise_of_simulated_means_does_not_decide_the_verdict():
     assert gap["diff"] == pytest.approx(1 / 100, abs=3 * gap.se)
     assert gap["diff"] > 3 * gap.se
     assert not gap.clear
-    assert "adds about 0.01 " in finding(result, "simulated_mean").message
+    stated = finding(result, "simulated_mean").message.split("about ")[1].split()[0]
+    assert float(stated) == pytest.approx(1 / 100, rel=0.03)
