@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _allowed: ContextVar[int] = ContextVar("cores", default=1)
@@ -42,6 +43,9 @@ def confine_worker() -> None:
 
 def map_blocks[T, R](function: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
     """Apply a function that releases the GIL to each block, in order, on the allowed cores."""
+    # glibc hands freed memory back to the system after each block, and faults it in again for
+    # the next, until it has seen one large array freed. That doubles the time of a first call.
+    np.empty(30 * 2**20, dtype="uint8")
     if allowed_cores() == 1 or len(blocks) < 4:
         yield from map(function, blocks)
         return

@@ -76,12 +76,12 @@ def score_held_out(
     if "joint" in wanted:
         log_lik = scorer.log_lik(rows, counts)
         joint = joint_scores(log_lik) | {"pareto_k": psis.smooth(log_lik[None])[1]}
-        del joint["lppd"]
         share_jointly(columns, joint, counts)
         places, size = np.zeros(len(rows), dtype=int), counts.sum()
     else:
         places, size = distinct_rows(model.patterns[rows])[1], 1.0
 
+    del columns["lppd"]
     flagged = repairs.flagged(columns["pareto_k"], sampled.fit.n_draws)
     noisy = repairs.noisy(columns["influence"] * size, sampled.fit.n_draws) & ~flagged
     bridged = (flagged | noisy | (including is not None)) & repairs.refit

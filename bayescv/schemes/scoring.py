@@ -7,7 +7,7 @@ import numpy as np
 from bayescv.models.protocol import BayesianModel, Fit
 from bayescv.running.cores import map_blocks
 from bayescv.stats import psis
-from bayescv.stats.heldout import Columns, log_mean_exp, summarise
+from bayescv.stats.heldout import Columns, summarise
 from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.waic import waic
 
@@ -96,20 +96,15 @@ class Scorer:
         return self._map(rows, self._wanted, reduce)
 
     def reweighted(self, rows: np.ndarray, log_weights: np.ndarray | None) -> Columns:
-        """Score rows under weights that they share, with their in-sample density as ``lppd``."""
-
-        def reduce(draws: Columns) -> Columns:
-            return summarise(draws, log_weights) | {"lppd": log_mean_exp(draws["log_lik"])}
-
-        return self._map(rows, self._wanted, reduce)
+        """Score rows under weights that they share."""
+        return self._map(rows, self._wanted, lambda draws: summarise(draws, log_weights))
 
     def each_left_out(self, rows: np.ndarray) -> Columns:
         """Score each row by PSIS without that row."""
 
         def reduce(draws: Columns) -> Columns:
             log_weights, k = psis.smooth(-draws["log_lik"])
-            lppd = log_mean_exp(draws["log_lik"])
-            return summarise(draws, log_weights) | {"pareto_k": k, "lppd": lppd}
+            return summarise(draws, log_weights) | {"pareto_k": k}
 
         return self._map(rows, self._wanted, reduce)
 
@@ -127,6 +122,4 @@ def share_jointly(columns: Columns, joint: Columns, counts: np.ndarray) -> None:
 
 def joint_scores(log_lik: np.ndarray, log_weights: np.ndarray | None = None) -> Columns:
     """Score a joint log-likelihood of shape (draws,) as if it were one row."""
-    return summarise({"log_lik": log_lik[None]}, log_weights) | {
-        "lppd": log_mean_exp(log_lik[None])
-    }
+    return summarise({"log_lik": log_lik[None]}, log_weights)

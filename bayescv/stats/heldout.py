@@ -5,7 +5,7 @@ A fold has equal weights, PSIS has smoothed ones, and a refit is a fold of one.
 
 import numpy as np
 
-from bayescv.stats.montecarlo import batch_shares
+from bayescv.stats.montecarlo import batch_sums
 from bayescv.stats.scores import crps_of_draws
 
 # Named arrays with one entry a row, along the first axis.
@@ -45,19 +45,16 @@ def summarise(draws: Columns, log_weights: np.ndarray | None = None) -> Columns:
     Returns
     -------
     dict of ndarray
-        Those of ``elpd``, its ``influence``, ``prediction``, ``pit_high``, ``pit_low`` and
-        ``crps`` that the draws allow. Where the means are ``simulated``, also the
-        ``simulation_variance`` that this adds to the squared error.
+        As far as the draws allow: ``elpd``, its ``influence``, the unweighted density ``lppd``,
+        ``prediction``, ``pit_high``, ``pit_low`` and ``crps``. Where the means are ``simulated``,
+        also the ``simulation_variance`` that this adds to the squared error.
     """
     n_draws = max(values.shape[-1] for values in draws.values())
     weights = np.ones((1, n_draws)) if log_weights is None else np.exp(log_weights)
     scores: Columns = {}
     with np.errstate(all="ignore"):
         if "log_lik" in draws:
-            log_lik = draws["log_lik"]
-            terms, highest = scaled_exp(log_lik if log_weights is None else log_lik + log_weights)
-            scores["elpd"] = np.log(terms.sum(axis=1) / weights.sum(axis=1)) + highest
-            scores["influence"] = (batch_shares(terms) - batch_shares(weights)).astype("float32")
+            scores |= _density(draws["log_lik"], log_weights, weights)
         if "mean" in draws:
             scores["prediction"] = _weighted_mean(draws["mean"], weights[:, None, :])
         if "mean" in draws and "simulated" in draws:
@@ -71,6 +68,24 @@ def summarise(draws: Columns, log_weights: np.ndarray | None = None) -> Columns:
         if "errors" in draws:
             scores["crps"] = crps_of_draws(draws["errors"], weights)
     return scores
+
+
+def _density(log_lik: np.ndarray, log_weights: np.ndarray | None, weights: np.ndarray) -> Columns:
+    terms, highest = scaled_exp(log_lik)
+    lppd = np.log(terms.mean(axis=1)) + highest
+    if log_weights is not None:
+        terms *= weights
+    sums, weight_sums = batch_sums(terms), batch_sums(weights)
+    if log_weights is not None and not sums.sum(axis=1).min() > 1e-250:
+        # The weights lie where the likelihood underflows, so they must be joined as logs.
+        terms, highest = scaled_exp(log_lik + log_weights)
+        sums = batch_sums(terms)
+    total, total_weight = sums.sum(axis=1, keepdims=True), weight_sums.sum(axis=1, keepdims=True)
+    return {
+        "elpd": np.log(total / total_weight)[:, 0] + highest,
+        "influence": (sums / total - weight_sums / total_weight).astype("float32"),
+        "lppd": lppd,
+    }
 
 
 def thinning(n_draws: int, n_kept: int) -> slice:

@@ -10,16 +10,15 @@ import numpy as np
 N_BATCHES = 40
 
 
-def batch_shares(terms: np.ndarray) -> np.ndarray:
-    """Give each batch's share of the sum along the last axis."""
-    starts = np.arange(N_BATCHES) * terms.shape[-1] // N_BATCHES
-    sums = np.add.reduceat(terms, starts, axis=-1)
-    return sums / sums.sum(axis=-1, keepdims=True)
+def batch_sums(terms: np.ndarray) -> np.ndarray:
+    """Sum each batch along the last axis."""
+    return np.add.reduceat(terms, np.arange(N_BATCHES) * terms.shape[-1] // N_BATCHES, axis=-1)
 
 
 def log_mean_influence(terms: np.ndarray) -> np.ndarray:
     """Give the influence of the log of the mean of positive terms."""
-    return batch_shares(terms) - batch_shares(np.ones(terms.shape[-1]))
+    sums, sizes = batch_sums(terms), batch_sums(np.ones(terms.shape[-1]))
+    return sums / sums.sum(axis=-1, keepdims=True) - sizes / sizes.sum()
 
 
 def standard_error(influence: np.ndarray) -> np.ndarray:

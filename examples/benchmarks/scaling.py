@@ -31,6 +31,8 @@ if __name__ == "__main__":
         ("estimators", {"rows": 20_000, "folds": 10, "models": 3}),
         ("PyMC", {"rows": 1000, "folds": 5, "models": 1}),
     ):
+        # The first run fills the compile cache, which would otherwise flatter every ratio.
+        measure(ours, kind, *(job | {"models": 10}).values())
         base = measure(ours, kind, *job.values())
         print(f"{kind}, {job}: {base.seconds:.2f} s, {base.gibibytes:.2f} GiB")
         for name in job:
