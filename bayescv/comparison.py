@@ -22,9 +22,10 @@ from bayescv.result import Result
 from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
 from bayescv.results.review import review
-from bayescv.running.cache import Cache, versions
+from bayescv.running.cache import Cache
 from bayescv.running.cores import using_cores
 from bayescv.running.runner import Runner
+from bayescv.running.versions import imported_versions
 from bayescv.schemes.base import Plan, Study
 from bayescv.schemes.collecting import collect
 from bayescv.schemes.diagnosis import diagnose, read_high_k
@@ -261,5 +262,5 @@ def _settings(models: dict[str, Model], study: Study) -> dict[str, Any]:
         "samplers": {label: dict(m.sampler) for label, m in models.items() if m.sampler},
         "draws": study.draw_counts(),
         "candidates": {k: list(m.candidates) for k, m in models.items() if isinstance(m, Selector)},
-        "versions": versions(),
+        "versions": imported_versions(),
     }

@@ -25,7 +25,7 @@ def methods(record: Record) -> list[str]:
             f"'{model}' chose among {counted(len(candidates), 'candidate')} on each training set "
             "alone, so its scores are nested."
         )
-    sampling = ("pymc", "pytensor", "nutpie", "numba", "arviz")
+    sampling = ("pymc", "pytensor", "nutpie", "numba", "arviz", "bambi")
     used = {
         k: v for k, v in settings["versions"].items() if settings["samplers"] or k not in sampling
     }

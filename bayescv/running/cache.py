@@ -3,9 +3,6 @@
 import hashlib
 import os
 import pickle
-import platform
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +10,9 @@ import cloudpickle
 
 from bayescv.running.files import replacing
 from bayescv.running.fingerprint import fingerprint
+from bayescv.running.versions import installed_versions
 
-_LIBRARIES = ("bayescv", "numpy", "scipy", "scikit-learn", "ikpls", "pandas", "xarray", "arviz")
-_SAMPLERS = ("pymc", "pytensor", "nutpie", "numba")
 _DIGEST_SIZE = hashlib.sha256().digest_size
-
-
-@cache
-def versions() -> dict[str, str]:
-    """Give the versions of everything that can change a number."""
-    found = {name: metadata.version(name) for name in _LIBRARIES + _SAMPLERS}
-    return found | {"python": platform.python_version()}
 
 
 class Cache:
@@ -34,7 +23,9 @@ class Cache:
         self.folder.mkdir(parents=True, exist_ok=True)
         # A checkout changes without changing its version number.
         sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-        self._salt = fingerprint([versions(), [source.read_bytes() for source in sources]])
+        self._salt = fingerprint(
+            [installed_versions(), [source.read_bytes() for source in sources]]
+        )
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{fingerprint([self._salt, key])}.fit"

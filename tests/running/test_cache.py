@@ -95,7 +95,7 @@ def test_damaged_entries_and_other_versions_are_recomputed(tmp_path, computed, m
     flipped.write_bytes(content)
     pd.testing.assert_frame_equal(run(), first)
     assert len(computed) == 2
-    monkeypatch.setattr(cache, "versions", lambda: {"numpy": "99"})
+    monkeypatch.setattr(cache, "installed_versions", lambda: {"numpy": "99"})
     run()
     assert len(computed) == 4
 

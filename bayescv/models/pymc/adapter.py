@@ -26,7 +26,7 @@ from bayescv.models.pymc.nuts import Density
 from bayescv.models.pymc.part import Part
 from bayescv.models.pymc.refusals import check_potential, check_structure
 from bayescv.models.sampling import check_draw_count, diagnosed_fit, jittered, sampler_settings
-from bayescv.models.stored import count_divergences
+from bayescv.models.trees import count_divergences
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
 from bayescv.stats.convergence import sampling_problem

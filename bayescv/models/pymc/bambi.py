@@ -15,7 +15,7 @@ from bayescv.models.options import Bayes, Context
 from bayescv.models.protocol import Fit
 from bayescv.models.pymc.adapter import PyMCModel
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS
-from bayescv.models.stored import DRAW_DIMS
+from bayescv.models.trees import DRAW_DIMS
 
 
 class BambiModel(PyMCModel):

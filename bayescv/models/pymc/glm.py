@@ -16,7 +16,7 @@ from bayescv.models.protocol import BayesianModel, Evaluator, Fit
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.sampling import diagnosed_fit
-from bayescv.models.stored import DRAW_DIMS
+from bayescv.models.trees import DRAW_DIMS
 from bayescv.stats.heldout import Columns
 from bayescv.stats.patterns import collapse, row_patterns, sole_users_of_columns
 

@@ -14,7 +14,7 @@ from bayescv.errors import InputError
 from bayescv.models.protocol import Fit
 from bayescv.models.pymc.batching import OverDraws
 from bayescv.models.pymc.freezing import Freezer, current_values, substitute
-from bayescv.models.stored import DRAW_DIMS
+from bayescv.models.trees import DRAW_DIMS
 
 # Larger deterministics and log-likelihoods are left out of an exported fit.
 MAX_EXPORTED = 20_000_000
