@@ -14,10 +14,10 @@ from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import numeric_head
 from bayescv.errors import InputError
 from bayescv.findings import Finding, lagged_response, warn_of
+from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.estimators.forecasts import describe_value
 from bayescv.models.options import Context
 from bayescv.models.protocol import BayesianModel, Model
-from bayescv.models.sampling import sampler_settings
 from bayescv.result import Result
 from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
@@ -224,6 +224,8 @@ def _input_findings(
         if isinstance(model, BayesianModel)
         for finding in model.findings
     ]
+    lags = {k: getattr(m, "lag", None) for k, m in leaves(models)}
+    found += [replace(lagged_response(lag), model=k) for k, lag in lags.items() if lag]
     if data.X is not None and data.X.shape[0] == len(data.target):
         lag = response_lag(numeric_head(data.X), data.target[:, 0])
         found += [] if lag is None else [lagged_response(lag)]

@@ -71,9 +71,9 @@ def align(
         target=np.empty(0),
         labels=labels,
         positions=layout.positions,
-        counts=np.ones(len(values)) if layout.counts is None else layout.counts.astype(float),
+        trials=np.ones(len(values)) if layout.trials is None else layout.trials.astype(float),
         rows=np.arange(len(values)),
-        by_trial=layout.counts is not None,
+        by_trial=layout.trials is not None,
     )
     predicts_classes = classifiers | {
         label: response.n_classes > 0 for label, response in responses.items()
@@ -92,7 +92,7 @@ def _reference(
 ) -> tuple[str, np.ndarray, Response]:
     """Choose the response that all others must match: its name, values and layout."""
     known = [item for item in responses.items() if item[1].known] or list(responses.items())
-    if known and known[0][1].counts is not None:
+    if known and known[0][1].trials is not None:
         if has_estimators or y is not None:
             raise InputError(
                 "unit='trial' takes its counts from the binomial models, and cannot score "
@@ -120,7 +120,7 @@ def _match(
     if not response.known:
         return []
     if not np.array_equal(response.positions, layout.positions) or not np.array_equal(
-        np.asarray(response.counts), np.asarray(layout.counts)
+        np.asarray(response.trials), np.asarray(layout.trials)
     ):
         raise InputError(
             f"Model {label!r} and {source} differ in their missing rows or in their counts of "

@@ -55,7 +55,7 @@ class Dataset:
         One for each row of the user's table.
     positions : ndarray of shape (n,)
         Each observation's row in that table.
-    counts : ndarray of shape (n,)
+    trials : ndarray of shape (n,)
         The trials each observation stands for; 0 where it is set aside.
     rows : ndarray
         The observations in use, in order.
@@ -71,7 +71,7 @@ class Dataset:
     target: np.ndarray
     labels: pd.Index
     positions: np.ndarray
-    counts: np.ndarray
+    trials: np.ndarray
     rows: np.ndarray
     groups: np.ndarray | None = None
     group_names: np.ndarray | None = None
@@ -95,7 +95,7 @@ class Dataset:
         """How many units are in use."""
         if self.groups is not None:
             return len(np.unique(self.groups[self.rows]))
-        return int(self.counts.sum())
+        return int(self.trials.sum())
 
     def members(self) -> list[np.ndarray]:
         """Give the observations of each group, or each observation alone."""
@@ -108,11 +108,11 @@ class Dataset:
         """Give the observations that a fold trains on, in order."""
         if fold.train is not None:
             return fold.train
-        return self.rows[fold.weights(self.counts)[self.rows] > 0]
+        return self.rows[fold.weights(self.trials)[self.rows] > 0]
 
     def training_set(self, fold: Fold) -> "Dataset":
         """Set aside everything that a fold does not train on."""
-        return replace(self, counts=fold.weights(self.counts), rows=self.training_rows(fold))
+        return replace(self, trials=fold.weights(self.trials), rows=self.training_rows(fold))
 
     def name_rows(self, observations: np.ndarray) -> tuple:
         """Give the row labels of some observations."""

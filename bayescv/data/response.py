@@ -23,7 +23,7 @@ class Response:
         The rows in that table.
     labels : pandas.Index or None
         One label for each row of the table.
-    counts : ndarray of shape (n,) or None
+    trials : ndarray of shape (n,) or None
         The trials that each observation stands for.
     is_mass : ndarray of shape (n,) or None
         True where the likelihood is a probability, False where it is a density; None if unknown.
@@ -37,7 +37,7 @@ class Response:
     positions: np.ndarray
     n_rows: int
     labels: pd.Index | None = None
-    counts: np.ndarray | None = None
+    trials: np.ndarray | None = None
     is_mass: np.ndarray | None = None
     n_classes: int = 0
     class_targets: np.ndarray | None = None

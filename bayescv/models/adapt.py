@@ -6,11 +6,11 @@ from typing import Any
 import xarray as xr
 
 from bayescv.errors import InputError
+from bayescv.models.bayesian.transformed import Transformed
 from bayescv.models.estimators.adapter import EstimatorModel
 from bayescv.models.options import LOG, Bayes, Context, Transform
 from bayescv.models.protocol import BayesianModel, Model
-from bayescv.models.stored import StoredDraws
-from bayescv.models.transformed import Transformed
+from bayescv.models.stored.adapter import StoredDraws
 
 
 def adapt(model: Any, context: Context) -> Model:

@@ -5,43 +5,15 @@ A `Learner` is fitted on some rows and predicts others.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from bayescv.data.dataset import Dataset, Fold
-from bayescv.data.response import Response
-from bayescv.findings import Finding
-from bayescv.running.runner import Setup
+from bayescv.models.bayesian.model import BayesianModel, Chains
 from bayescv.stats.heldout import Columns
-
-# Takes observations and the names wanted, and gives those that the model has:
-#   log_lik      (rows, draws)
-#   mean         (rows, outputs, draws), or class probabilities
-#   simulated    present if mean holds replicates, for want of a formula
-#   cdf          (rows, thinned draws), together with cdf_below
-#   replicates   (rows, outputs, draws)
-#   sigma        (rows, outputs, draws), if the likelihood is normal
-Evaluator = Callable[[np.ndarray, frozenset[str]], Columns]
-
-
-@dataclass(frozen=True)
-class Fit:
-    """Posterior draws, which only the model that made them can read, and their diagnosis."""
-
-    draws: Any
-    n_draws: int
-    seed: int
-    problem: str | None = None
-    retried: bool = False
-    stats: Columns = field(default_factory=dict)
-
-    @property
-    def fingerprint(self) -> str:
-        """Beside its model in a cache key, a fit is settled by its seed."""
-        return str(self.seed)
 
 
 @dataclass
@@ -53,7 +25,7 @@ class Scored:
     n_retried: int = 0
     choice: str | None = None
 
-    def note(self, fit: Fit) -> Fit:
+    def note(self, fit: Chains) -> Chains:
         """Record a fit's diagnosis."""
         self.problems += [fit.problem] if fit.problem else []
         self.n_retried += fit.retried
@@ -65,55 +37,12 @@ class Scored:
         self.n_retried += other.n_retried
 
 
-class BayesianModel(ABC):
-    """A model whose one primitive is a fit with a weight on each observation."""
-
-    response: Response
-    # Observations with one code have the same likelihood and prediction in every draw.
-    patterns: np.ndarray
-    sampler: Mapping[str, Any] | None = None
-    can_refit = True
-    can_temper = True
-    releases_gil = True
-    has_power_tails = False
-    findings: Sequence[Finding] = ()
-
-    @abstractmethod
-    def fit(self, weights: np.ndarray, seed: int) -> Fit:
-        """Sample the posterior in which each log-likelihood term is multiplied by its weight."""
-
-    @abstractmethod
-    def evaluator(self, fit: Fit) -> Evaluator:
-        """Prepare to evaluate blocks of observations, from any thread."""
-
-    @abstractmethod
-    def export(self, fit: Fit) -> Any:
-        """Give a fit as an ArviZ DataTree."""
-
-    @property
-    def compilation(self) -> Setup | None:
-        """The compilation that the first fit would wait for, if there is one."""
-        return None
-
-    def stored_fit(self, weights: np.ndarray) -> Fit | None:
-        """Give the draws that came with the model, if they answer to these weights."""
-        return None
-
-    def count_parameters(self, fit: Fit) -> int | None:
-        """Give the number of free parameters, if it is known."""
-        return fit.draws.shape[-1] if isinstance(fit.draws, np.ndarray) else None
-
-    def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
-        """Mark the observations of units that alone inform some parameter."""
-        return np.zeros(len(units), dtype=bool)
-
-
 @dataclass(frozen=True)
 class Sampled:
     """A learner's answer in the form of draws, for the scheme to score and repair."""
 
     model: BayesianModel
-    fit: Fit
+    fit: Chains
     weights: np.ndarray
     rows: np.ndarray
     news: Scored

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayescv.data.dataset import Dataset, Fold
 from bayescv.errors import while_fitting
-from bayescv.models.protocol import BayesianModel, Fit, Model, Scored
+from bayescv.models.protocol import BayesianModel, Chains, Model, Scored
 from bayescv.results.outcome import Design
 from bayescv.running.runner import Job, Runner
 from bayescv.running.seeds import derive_seed
@@ -19,9 +19,9 @@ from bayescv.schemes.metrics import Metrics
 Answer = list[tuple[Fold, Scored]] | str
 
 
-def fit_weighted(model: BayesianModel, weights: np.ndarray, seed: int) -> Fit:
+def fit_weighted(model: BayesianModel, weights: np.ndarray, seed: int) -> Chains:
     """Fit with a seed that depends on the weights alone, so that no two fits share one."""
-    return model.fit(weights, derive_seed(seed, weights))
+    return model.sample(model.weights_of(weights), derive_seed(seed, weights), weights)
 
 
 def bayesian_job(task: Any, label: str, model: BayesianModel, where: str, *args: Any) -> Job:
@@ -29,7 +29,9 @@ def bayesian_job(task: Any, label: str, model: BayesianModel, where: str, *args:
     return Job(task, {label: model}, where, args, 1, model.releases_gil, model.compilation)
 
 
-def _fit_task(models: dict[str, Any], where: str, weights: np.ndarray, seed: int) -> dict[str, Fit]:
+def _fit_task(
+    models: dict[str, Any], where: str, weights: np.ndarray, seed: int
+) -> dict[str, Chains]:
     ((label, model),) = models.items()
     with while_fitting(label, where):
         return {label: fit_weighted(model, weights, seed)}
@@ -44,7 +46,7 @@ class Study:
     seed: int
     metrics: Metrics
     wanted: frozenset[str]
-    _full_fits: dict[str, Fit] = field(default_factory=dict)
+    _full_fits: dict[str, Chains] = field(default_factory=dict)
     _as_bayesian: dict[str, BayesianModel | None] = field(default_factory=dict)
 
     def quietly(self) -> "Study":
@@ -63,9 +65,9 @@ class Study:
 
     def fits(
         self, models: Mapping[str, BayesianModel], weights: np.ndarray, where: str
-    ) -> dict[str, Fit]:
+    ) -> dict[str, Chains]:
         """Fit models side by side, using stored draws where there are some."""
-        fits = {label: fit for label, m in models.items() if (fit := m.stored_fit(weights))}
+        fits = {label: fit for label, m in models.items() if (fit := m.stored_chains(weights))}
         jobs = [
             bayesian_job(_fit_task, label, model, where, weights, self.seed)
             for label, model in models.items()
@@ -75,10 +77,10 @@ class Study:
             fits |= result
         return fits
 
-    def full_fits(self, models: Mapping[str, BayesianModel]) -> dict[str, Fit]:
+    def full_fits(self, models: Mapping[str, BayesianModel]) -> dict[str, Chains]:
         """Give the fits to all rows in use, which every scheme shares."""
         new = {label: model for label, model in models.items() if label not in self._full_fits}
-        self._full_fits |= self.fits(new, self.data.counts, "the full fit")
+        self._full_fits |= self.fits(new, self.data.trials, "the full fit")
         return {label: self._full_fits[label] for label in models}
 
     def count_parameters(self, label: str) -> int | None:

@@ -22,7 +22,7 @@ def collect(
     """Average each observation's losses over repeats, which are no new data."""
     sizes = [len(fold.test) for fold, _ in parts]
     rows = np.concatenate([fold.test for fold, _ in parts])
-    counts = np.concatenate([fold.test_counts(data.counts) for fold, _ in parts])
+    counts = np.concatenate([fold.test_counts(data.trials) for fold, _ in parts])
     scores = concatenate(scored.columns for _, scored in parts)
     scores["source"] = np.nan_to_num(scores.get("source", np.full(len(rows), FOLD)), nan=FOLD)
     for name in ("elpd", "prediction"):
@@ -46,15 +46,15 @@ def collect(
     if (influence := scores.pop("influence", None)) is not None:
         scores["elpd_mcse"] = standard_error(influence)
         if design.joint and not design.overlap and data.groups is not None:
-            scores["elpd_mcse"] *= np.bincount(data.groups, data.counts)[data.groups[rows]]
+            scores["elpd_mcse"] *= np.bincount(data.groups, data.trials)[data.groups[rows]]
         total = np.einsum("i,ib->b", shares * design.counts[rows], np.nan_to_num(influence))
         elpd_mcse = float(standard_error(total))
-    columns = _by_observation(scores, rows, shares, len(data.counts))
+    columns = _by_observation(scores, rows, shares, len(data.trials))
     if design.kind == "folds" and parts[0][0].taken is not None:
         # Trials of one row fall in different folds, and so differ a little in their scores.
         numbers = np.repeat(np.arange(len(parts)), sizes)
         for name in scores.keys() & {"elpd", *losses}:
-            scatter = columns[f"scatter:{name}"] = np.zeros((len(data.counts), len(parts)))
+            scatter = columns[f"scatter:{name}"] = np.zeros((len(data.trials), len(parts)))
             with np.errstate(invalid="ignore"):
                 departures = scores[name] - columns[name][rows]
             scatter[rows, numbers] = np.sqrt(counts) * departures / design.n_repeats

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayescv.data.dataset import Dataset, Fold
 from bayescv.errors import while_fitting
-from bayescv.models.protocol import BayesianModel, Fit, Learner, Model, Sampled, Scored
+from bayescv.models.protocol import BayesianModel, Chains, Learner, Model, Sampled, Scored
 from bayescv.running.runner import Job
 from bayescv.schemes.base import Answer, Study, bayesian_job, fit_weighted
 from bayescv.schemes.refitting import Repairs, score_held_out
@@ -29,7 +29,7 @@ def bayesian_task(
     repairs: Repairs,
     seed: int,
     including: np.ndarray | None = None,
-    fit: Fit | None = None,
+    fit: Chains | None = None,
 ) -> dict[str, Scored]:
     """Fit one Bayesian model without a fold's test rows, unless `fit` is that, and score them."""
     ((label, model),) = models.items()
@@ -55,7 +55,7 @@ def learner_task(
     for label, answer in answers.items():
         if isinstance(answer, Sampled):
             with while_fitting(label, where):
-                held_out = fold.test_counts(data.counts)
+                held_out = fold.test_counts(data.trials)
                 answers[label] = score_held_out(answer, held_out, wanted, repairs, seed)
     return answers
 
@@ -96,7 +96,7 @@ def fit_folds(
         ]
         if isinstance(first, BayesianModel):
             jobs += [
-                bayesian_job(bayesian_task, label, first, at, data.counts, *args)
+                bayesian_job(bayesian_task, label, first, at, data.trials, *args)
                 for at, args in settings
             ]
         else:

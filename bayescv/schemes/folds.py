@@ -108,19 +108,19 @@ class FoldPlan(Plan):
         clusters: np.ndarray | None,
     ) -> None:
         self.data, self.folds, self.repairs = data, folds, repairs
-        tested, in_repeat = np.zeros_like(data.counts), np.zeros_like(data.counts)
+        tested, in_repeat = np.zeros_like(data.trials), np.zeros_like(data.trials)
         lacking: list[Fold] = []
         repeats, sizes, repeat = [], [], 0
         for fold in folds:
-            counts, weights = fold.test_counts(data.counts), fold.weights(data.counts)
-            if (in_repeat[fold.test] + counts > data.counts[fold.test]).any():
+            counts, weights = fold.test_counts(data.trials), fold.weights(data.trials)
+            if (in_repeat[fold.test] + counts > data.trials[fold.test]).any():
                 in_repeat[:], repeat = 0, repeat + 1
             in_repeat[fold.test] += counts
             tested[fold.test] += counts
             repeats.append(repeat)
             sizes.append(int(weights.sum()))
             if data.codes is not None and not lacking:
-                trained, in_use = (np.bincount(data.codes, w) > 0 for w in (weights, data.counts))
+                trained, in_use = (np.bincount(data.codes, w) > 0 for w in (weights, data.trials))
                 if (in_use & ~trained).any():
                     lacking.append(fold)
         self.hardest = [folds[int(np.argmin(sizes))], *lacking]
@@ -128,7 +128,7 @@ class FoldPlan(Plan):
             kind=kind,
             description=description,
             task=task,
-            counts=np.minimum(tested, data.counts),
+            counts=np.minimum(tested, data.trials),
             train_sizes=(min(sizes), max(sizes)),
             n_folds=len(folds),
             clusters=clusters,
@@ -151,11 +151,11 @@ class FoldPlan(Plan):
 
 def layout_of(data: Dataset, folds: Sequence[Fold]) -> np.ndarray:
     """Sketch the first folds, at evenly spaced rows: 0 unused, 1 training, 2 test."""
-    n = len(data.counts)
+    n = len(data.trials)
     shown = np.linspace(0, n - 1, min(n, LAYOUT_ROWS)).round().astype(int)
     layout = np.empty((min(len(folds), LAYOUT_FOLDS), len(shown)), dtype="int8")
     for sketch, fold in zip(layout, folds, strict=False):
-        roles = (fold.weights(data.counts) > 0).astype("int8")
+        roles = (fold.weights(data.trials) > 0).astype("int8")
         roles[fold.test] = 2
         sketch[:] = roles[shown]
     return layout

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayescv.data.dataset import Fold
 from bayescv.errors import while_fitting
-from bayescv.models.protocol import BayesianModel, Fit, Scored
+from bayescv.models.protocol import BayesianModel, Chains, Scored
 from bayescv.results.outcome import PSIS, REFIT
 from bayescv.schemes.base import Study, bayesian_job
 from bayescv.schemes.fitting import bayesian_task
@@ -29,12 +29,12 @@ class ImportanceLOO:
     """A unit is a group or, without groups, a set of identical rows, which share one estimate."""
 
     def __init__(
-        self, label: str, model: BayesianModel, fit: Fit, study: Study, joint: bool
+        self, label: str, model: BayesianModel, fit: Chains, study: Study, joint: bool
     ) -> None:
         self.label, self.model, self.fit, self.study = label, model, fit, study
         self.wanted = study.wanted | ({"joint"} if joint else set())
         data = study.data
-        self.rows, self.counts = data.rows, data.counts[data.rows]
+        self.rows, self.trials = data.rows, data.trials[data.rows]
         self.grouped = data.groups is not None
         codes = model.patterns if data.groups is None else data.groups
         self.first, self.unit_of = distinct_rows(codes[self.rows])
@@ -54,7 +54,7 @@ class ImportanceLOO:
     def _by_group(self) -> Columns:
         parts = []
         for members in map(self._members, range(len(self.first))):
-            rows, counts = self.rows[members], self.counts[members]
+            rows, counts = self.rows[members], self.trials[members]
             log_lik = self.scorer.log_lik(rows, counts)
             log_weights, k = psis.smooth(-log_lik[None])
             columns = self.scorer.reweighted(rows, log_weights)
@@ -66,7 +66,7 @@ class ImportanceLOO:
 
     def _totals(self, values: np.ndarray) -> np.ndarray:
         """Sum pointwise values over each unit's trials."""
-        weighted = (values.T * self.counts).T
+        weighted = (values.T * self.trials).T
         return np.add.reduceat(weighted[self.order], self.bounds[:-1], axis=0)
 
     def _of_units(self, values: np.ndarray) -> np.ndarray:
@@ -149,10 +149,10 @@ class ImportanceLOO:
         for members in map(self._members, units):
             rows = self.rows[members]
             fold = Fold(rows) if self.grouped else Fold(rows[:1], taken=np.ones(1))
-            held_out = fold.test_counts(study.data.counts)
+            held_out = fold.test_counts(study.data.trials)
             is_one_density = "joint" in self.wanted or held_out.sum() == 1
             including = self.scorer.log_lik(fold.test, held_out) if is_one_density else None
-            args = (study.data.counts, fold, self.wanted, Repairs(), study.seed, including)
+            args = (study.data.trials, fold, self.wanted, Repairs(), study.seed, including)
             where = f"the refit without {study.data.name_unit(rows)}"
             jobs.append(bayesian_job(bayesian_task, self.label, self.model, where, *args))
         results = study.runner.run(jobs, f"Refitting {self.label!r}", CHEAPER, slow=True)

@@ -101,8 +101,8 @@ class _LFOPlan(Plan):
         ]
         self.hardest = self.folds[:1]
         scored = data.rows[bounds[origins[0]] : bounds[origins[-1] + 1]]
-        counts = np.zeros_like(data.counts)
-        counts[scored] = data.counts[scored]
+        counts = np.zeros_like(data.trials)
+        counts[scored] = data.trials[scored]
         step = "row" if data.groups is None else "group"
         self.design = Design(
             kind="lfo",
@@ -132,7 +132,7 @@ class _LFOPlan(Plan):
         return answers
 
     def _forward(self, label: str, model: BayesianModel, study: Study) -> Answer:
-        counts, quiet = self.data.counts, study.quietly()
+        counts, quiet = self.data.trials, study.quietly()
         wanted = study.wanted | ({"joint"} if self.design.joint else set())
         parts: list[tuple[Fold, Scored]] = []
         scorer, log_ratios = None, np.zeros(0)
@@ -161,7 +161,7 @@ class _LFOPlan(Plan):
         return parts
 
     def _by_importance(self, scorer: Scorer, log_ratios: np.ndarray, fold: Fold) -> Columns:
-        counts = self.data.counts[fold.test]
+        counts = self.data.trials[fold.test]
         log_weights, k = psis.smooth(log_ratios[None])
         columns = scorer.reweighted(fold.test, log_weights)
         shared = {"pareto_k": k}

@@ -59,7 +59,7 @@ class _LOOPlan(Plan):
     def __init__(self, scheme: LOO, data: Dataset) -> None:
         self.scheme, self.data = scheme, data
         self.repairs = Repairs(scheme.refit, scheme.k_threshold, scheme.max_refits)
-        total = int(data.counts.sum())
+        total = int(data.trials.sum())
         if data.groups is None:
             sizes, rows = np.ones(1), data.rows[:1]
             if data.codes is not None:
@@ -68,7 +68,7 @@ class _LOOPlan(Plan):
             self.hardest = [Fold(rows)]
         else:
             members = data.members()
-            sizes = np.array([data.counts[rows].sum() for rows in members])
+            sizes = np.array([data.trials[rows].sum() for rows in members])
             self.hardest = [Fold(members[int(sizes.argmax())])]
             if data.codes is not None:
                 for code in np.unique(data.codes[data.rows]):
@@ -79,7 +79,7 @@ class _LOOPlan(Plan):
             kind="loo",
             description=f"leave-one-{data.unit}-out cross-validation",
             task=task_of(data, scheme.joint),
-            counts=data.counts,
+            counts=data.trials,
             train_sizes=(total - int(sizes.max()), total - int(sizes.min())),
             n_folds=data.n_units,
             clusters=data.groups,

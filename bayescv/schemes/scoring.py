@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from bayescv.models.protocol import BayesianModel, Fit
+from bayescv.models.protocol import BayesianModel, Chains
 from bayescv.running.cores import map_blocks
 from bayescv.stats import psis
+from bayescv.stats.draws import Need
 from bayescv.stats.heldout import Columns, summarise
 from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.waic import waic
@@ -34,7 +35,7 @@ def concatenate(parts: Iterable[Columns]) -> Columns:
 class Scorer:
     """Evaluates each distinct row once, and never holds more than a block of draws by rows."""
 
-    def __init__(self, model: BayesianModel, fit: Fit, wanted: frozenset[str]) -> None:
+    def __init__(self, model: BayesianModel, fit: Chains, wanted: frozenset[str]) -> None:
         self.model, self.fit = model, fit
         self._evaluate = model.evaluator(fit)
         self._wanted = ONLY_LOG_LIK | {"mean"} | (wanted & {"cdf"})
@@ -64,7 +65,14 @@ class Scorer:
         return columns
 
     def _draws(self, rows: np.ndarray, wanted: frozenset[str]) -> Columns:
-        draws = self._evaluate(rows, wanted)
+        names = {"mean": Need.MEAN, "cdf": Need.PIT, "replicates": Need.REPLICATES}
+        needs = Need.DENSITY
+        for name in wanted & names.keys():
+            needs |= names[name]
+        found = self._evaluate(rows, needs)
+        draws = {k: v for k, v in vars(found).items() if isinstance(v, np.ndarray)}
+        if found.simulated:
+            draws["simulated"] = np.ones((len(rows), 1, 1))
         response = self.model.response
         if not (draws["log_lik"].max() < np.inf):
             broken = rows[~(draws["log_lik"].max(axis=1) < np.inf)]

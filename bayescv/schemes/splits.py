@@ -62,7 +62,7 @@ def _trial_folds(k: int, data: Dataset, rng: np.random.Generator) -> list[Fold]:
     taken, dealt = np.zeros((k, len(data.rows))), 0
     for outcome in (0, 1):
         inside = data.y[data.rows] == outcome
-        left = data.counts[data.rows][inside].astype(np.int64)
+        left = data.trials[data.rows][inside].astype(np.int64)
         total = int(left.sum())
         for fold in range(k):
             size = (dealt + total + k - 1 - fold) // k - (dealt + k - 1 - fold) // k
@@ -142,7 +142,7 @@ def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str)
             locate(read_positions(side, n_rows, f"The {name} set of split {number}"))
             for name, side in zip(("training", "test"), pair, strict=True)
         )
-        untrained = data.counts > 0
+        untrained = data.trials > 0
         if not (untrained[train].all() and untrained[test].all()):
             raise InputError(f"Split {number} uses rows of the final test set. Leave them out.")
         untrained[train] = False

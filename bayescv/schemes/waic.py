@@ -30,12 +30,12 @@ class WAIC(Scheme):
 
 class _WAICPlan(Plan):
     def __init__(self, data: Dataset) -> None:
-        size = int(data.counts.sum())
+        size = int(data.trials.sum())
         self.design = outcome.Design(
             kind="waic",
             description="the widely applicable information criterion (WAIC)",
             task=task_of(data),
-            counts=data.counts,
+            counts=data.trials,
             train_sizes=(size, size),
             n_folds=0,
         )

@@ -63,7 +63,7 @@ def _fit_learners(learners: Mapping[str, Learner], study: Study) -> dict[str, An
 def _full_fit(label: str, given: Any, model: Model, fitted: dict[str, Any], study: Study) -> Any:
     with using_cores(study.runner.n_jobs):
         if isinstance(model, BayesianModel):
-            return model.export(study.full_fits({label: model})[label])
+            return model.to_tree(study.full_fits({label: model})[label])
         fitted = fitted if label in fitted else _fit_learners({label: model}, study)
         return as_given(given, fitted[label])
 
@@ -86,7 +86,7 @@ def fit_everything(
                 prediction = scorer.reweighted(data.rows, None).get("prediction")
         if prediction is not None:
             squares = squared_error(data, data.rows, prediction)
-            errors[label] = float(np.average(squares, weights=data.counts[data.rows]))
+            errors[label] = float(np.average(squares, weights=data.trials[data.rows]))
 
     # The user may change their arrays before asking for a fit.
     later = replace(study, data=replace(data, X=snapshot(data.X)))

@@ -96,7 +96,7 @@ class Selector(Learner):
             winner = selector.candidates[name]
             if isinstance(winner, BayesianModel):
                 fit = study.full_fits({name: winner})[name]
-                return {label: Sampled(winner, fit, study.data.counts, fold.test, news)}
+                return {label: Sampled(winner, fit, study.data.trials, fold.test, news)}
             answer = winner.predict_together({name: winner}, where, data, fold, wanted)[name]
         scored = answer.news if isinstance(answer, Sampled) else answer
         scored.absorb(news)
@@ -111,7 +111,7 @@ class Selector(Learner):
         if isinstance(winner, Learner):
             fitted = winner.fit_all(data)
         else:
-            fitted = winner.export(study.full_fits({name: winner})[name])
+            fitted = winner.to_tree(study.full_fits({name: winner})[name])
         return news.choice, fitted, ranking.scores
 
 

@@ -11,9 +11,10 @@ from scipy import special, stats
 
 import bayescv as bcv
 from bayescv.models.adapt import adapt
+from bayescv.models.bayesian.model import Chains
 from bayescv.models.options import Context
-from bayescv.models.protocol import Fit
 from bayescv.models.pymc.interpreter import Program
+from bayescv.stats.draws import Need
 from tests.support import QUICK, codes, point
 
 N = 16
@@ -159,7 +160,7 @@ def test_a_held_out_row_is_gone_and_each_row_is_scored_as_pymc_scores_it(name):
     density = Program([ours.density.theta, *ours.density.arrays], [ours.density.logp])
     data = ours._fit_data(np.isin(np.arange(N), kept) * 1.0)
     draws = ours.start + np.random.default_rng(1).uniform(-0.5, 0.5, (3, len(ours.start)))
-    log_lik = ours.evaluator(Fit(draws[None], 3, 0))(np.arange(N), frozenset())["log_lik"]
+    log_lik = ours.evaluator(Chains(draws[None], 3, 0))(np.arange(N), Need.DENSITY).log_lik
     logp, terms = without.compile_logp(), full.compile_logp(full["y"], sum=False)
     for number, theta in enumerate(draws):
         assert density(theta, *data)[0] == pytest.approx(logp(as_point(without, theta)), rel=1e-9)
@@ -195,8 +196,8 @@ def tobit_mean(mu):
 def test_predictive_means_equal_their_closed_forms(name, expected):
     model = build(CASES[name])
     theta = [{"a": 0.3, "b": 0.4}.get(rv.name, 0.0) for rv in model.free_RVs]
-    fit = Fit(np.tile(theta, (1, 2000, 1)), 2000, 0)
-    means = adapted(model).evaluator(fit)(np.arange(N), frozenset({"mean"}))["mean"][:, 0]
+    chains = Chains(np.tile(theta, (1, 2000, 1)), 2000, 0)
+    means = adapted(model).evaluator(chains)(np.arange(N), Need.MEAN).mean[:, 0]
     error = np.abs(means.mean(axis=1) - expected(0.3 + 0.4 * X))
     assert (error <= 4 * means.std(axis=1) / np.sqrt(2000) + 1e-9).all()
 
@@ -204,12 +205,12 @@ def test_predictive_means_equal_their_closed_forms(name, expected):
 @pytest.mark.parametrize("name", ["censored", "hurdle", "hurdle gamma", "zero-inflated", "mixture"])
 def test_distribution_functions_equal_the_share_of_replicates(name):
     ours = adapted(build(CASES[name]))
-    fit = Fit(np.tile(ours.start + 0.2, (1, 1000, 1)), 1000, 0)
-    draws = ours.evaluator(fit)(np.arange(N), frozenset({"cdf", "replicates"}))
-    errors = draws["replicates"][:, 0] - ours.response.values[:, None]
+    chains = Chains(np.tile(ours.start + 0.2, (1, 1000, 1)), 1000, 0)
+    draws = ours.evaluator(chains)(np.arange(N), Need.PIT | Need.REPLICATES)
+    errors = draws.replicates[:, 0] - ours.response.values[:, None]
     for key, below in (("cdf", errors <= 0), ("cdf_below", errors < 0)):
         np.testing.assert_allclose(
-            draws[key][:, 0], below.mean(axis=1), atol=4 * 0.5 / np.sqrt(1000)
+            getattr(draws, key)[:, 0], below.mean(axis=1), atol=4 * 0.5 / np.sqrt(1000)
         )
 
 

@@ -95,7 +95,7 @@ def test_folds_of_trials_penalise_a_rate_for_each_row_as_folds_of_rows_do():
     data = shared_data(adapt_all(built, Context(unit="trial")), None, None, None)
     gaps = []
     for fold in k_folds(10, data, 0):
-        losses, gains = fold.weights(data.counts).reshape(60, 2).T
+        losses, gains = fold.weights(data.trials).reshape(60, 2).T
         own = (gains + 1) / (gains + losses + 2)
         same = (gains.sum() + 1) / (gains.sum() + losses.sum() + 2)
         ratios = np.column_stack([(1 - own) / (1 - same), own / same]).ravel()

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 from bayescv.data.dataset import Dataset, Fold
 from bayescv.data.inputs import snapshot, take_rows
 from bayescv.errors import while_fitting
+from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.estimators import shortcuts
 from bayescv.models.estimators.forecasts import checked, forecast, has_density
 from bayescv.models.estimators.glm import BayesianGLM
@@ -27,7 +28,6 @@ from bayescv.models.estimators.pipelines import (
 )
 from bayescv.models.options import Context
 from bayescv.models.protocol import BayesianModel, Learner, Sampled, Scored
-from bayescv.models.sampling import sampler_settings
 from bayescv.running.fingerprint import fingerprint
 from bayescv.stats.heldout import Columns
 

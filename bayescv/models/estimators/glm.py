@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayescv.data.dataset import Dataset
 from bayescv.errors import ConvergenceWarning, InputError
+from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.protocol import BayesianModel, Sampled, Scored
-from bayescv.models.sampling import sampler_settings
 
 FAMILIES = ("normal", "student_t", "bernoulli", "poisson", "negative_binomial")
 
@@ -79,7 +79,9 @@ class BayesianGLM(BaseEstimator):
         """
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         self._model = self._build(X, y, np.arange(len(y)))
-        self._fit = self._model.fit(np.ones(len(y)), int(self.random_state or 0))
+        self._fit = self._model.sample(
+            np.ones(len(y)), int(self.random_state or 0), np.ones(len(y))
+        )
         if self._fit.problem:
             message = f"{self!r} sampled poorly: {self._fit.problem}. Take more draws."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -139,7 +141,7 @@ class BayesianGLM(BaseEstimator):
     @property
     def idata_(self) -> Any:
         """The posterior draws."""
-        return self._model.export(self._fit)
+        return self._model.to_tree(self._fit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

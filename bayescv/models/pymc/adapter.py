@@ -12,10 +12,16 @@ from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import explicit_graph_inputs
 
 from bayescv.errors import InputError
-from bayescv.findings import Finding, lagged_response, listing
-from bayescv.models.layout import choose_names, combine, lay_out
+from bayescv.findings import Finding, listing
+from bayescv.models.bayesian.layout import choose_names, combine, lay_out
+from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
+from bayescv.models.bayesian.sampling import (
+    check_draw_count,
+    diagnosed_fit,
+    jittered,
+    sampler_settings,
+)
 from bayescv.models.options import Bayes, Context
-from bayescv.models.protocol import BayesianModel, Evaluator, Fit
 from bayescv.models.pymc import posterior
 from bayescv.models.pymc.batching import stabilised
 from bayescv.models.pymc.compound import CompoundSampler
@@ -25,12 +31,11 @@ from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.pymc.part import Part
 from bayescv.models.pymc.refusals import check_potential, check_structure
-from bayescv.models.sampling import check_draw_count, diagnosed_fit, jittered, sampler_settings
-from bayescv.models.trees import count_divergences
+from bayescv.models.stored.trees import count_divergences
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
 from bayescv.stats.convergence import sampling_problem
-from bayescv.stats.heldout import Columns
+from bayescv.stats.draws import Draws, Need
 from bayescv.stats.patterns import response_lag, row_patterns
 
 N_STARTS = 50
@@ -73,7 +78,8 @@ class PyMCModel(BayesianModel):
         rest = dict(zip(others, freezer.freeze([logps[v] for v in others]), strict=True))
         self.variables = posterior.Variables(model, freezer)
         self.terms = {rv.name: one.observed for rv, one in zip(scored, likelihoods, strict=True)}
-        self.findings = [*self._potential_findings(model, rest, options), *self._lag_findings()]
+        self.findings = self._potential_findings(model, rest, options)
+        self.lag = self._response_lag()
 
         arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]
         likelihood = pt.add(0.0, *(part.weighted_log_lik for part in self.parts))
@@ -118,16 +124,15 @@ class PyMCModel(BayesianModel):
         )
         return [Finding("potential_as_prior", None, message)]
 
-    def _lag_findings(self) -> list[Finding]:
+    def _response_lag(self) -> int | None:
         part = self.parts[0]
         columns = [data[:200].reshape(len(data[:200]), -1) for data in part.data]
-        lag = response_lag(np.hstack(columns), part.y[:, 0]) if columns else None
-        return [] if lag is None else [lagged_response(lag)]
+        return response_lag(np.hstack(columns), part.y[:, 0]) if columns else None
 
     @property
     def _all_rows(self) -> np.ndarray:
-        counts = self.response.counts
-        return np.ones(len(self.response.values)) if counts is None else counts.astype(float)
+        trials = self.response.trials
+        return np.ones(len(self.response.values)) if trials is None else trials.astype(float)
 
     def _fit_data(self, weights: np.ndarray) -> list[np.ndarray]:
         return [array for part in self.parts for array in part.fit_data(weights)]
@@ -157,7 +162,7 @@ class PyMCModel(BayesianModel):
         """Express stored draws in the variables of the PyMC graph."""
         return draws
 
-    def _adopt(self, theta: np.ndarray, continuous: np.ndarray, same_density: bool) -> Fit:
+    def _adopt(self, theta: np.ndarray, continuous: np.ndarray, same_density: bool) -> Chains:
         n_draws = theta.shape[0] * theta.shape[1]
         check_draw_count(n_draws)
         (logp,) = stabilised([self.density.logp])
@@ -172,7 +177,7 @@ class PyMCModel(BayesianModel):
             continuous,
             same_density,
         )
-        return Fit(theta, n_draws, 0, sampling_problem(theta, count_divergences(self.idata)))
+        return Chains(theta, n_draws, 0, sampling_problem(theta, count_divergences(self.idata)))
 
     @property
     def compilation(self) -> Setup | None:
@@ -181,23 +186,23 @@ class PyMCModel(BayesianModel):
             return None
         return Setup(self.density.digest, self.density.compile)
 
-    def stored_fit(self, weights: np.ndarray) -> Fit | None:
+    def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Give the user's draws, which answer to all the rows."""
-        return self.stored if np.array_equal(weights, self._all_rows) else None
+        return self.stored if np.array_equal(training, self._all_rows) else None
 
-    def fit(self, weights: np.ndarray, seed: int) -> Fit:
+    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
         """Sample with each distinct kept row's log-likelihood multiplied by its weight."""
         assert self.sampler is not None
         sample = partial(self.engine.sample, self._fit_data(weights), self.start)
         return diagnosed_fit(sample, self.sampler, seed)
 
-    def evaluator(self, fit: Fit) -> Evaluator:
+    def evaluator(self, chains: Chains) -> Evaluator:
         """Evaluate blocks of rows at the fit's draws."""
-        evaluators = [part.evaluator(fit, len(self.patterns)) for part in self.parts]
+        evaluators = [part.evaluator(chains, len(self.patterns)) for part in self.parts]
         selections = [part.selection for part in self.parts]
 
-        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
-            return combine(selections, rows, lambda number, own: evaluators[number](own, wanted))
+        def evaluate(rows: np.ndarray, needs: Need) -> Draws:
+            return combine(selections, rows, lambda number, own: evaluators[number](own, needs))
 
         return evaluate
 
@@ -208,22 +213,22 @@ class PyMCModel(BayesianModel):
             marked[part.selection.span] |= part.has_own_parameter(units[part.selection.span])
         return marked
 
-    def export(self, fit: Fit) -> xr.DataTree:
+    def to_tree(self, chains: Chains) -> xr.DataTree:
         """Give the user's own draws back, or label the new ones."""
-        if fit is self.stored:
+        if chains is self.stored:
             return self.idata
         log_lik = {}
         for part, (name, observed) in zip(self.parts, self.terms.items(), strict=True):
             whole = part.size == np.prod(observed.terms_shape) and observed.trials is None
-            if whole and part.size * fit.n_draws <= posterior.MAX_EXPORTED:
-                evaluate = part.evaluator(fit, part.size)
-                terms = evaluate(np.arange(part.size), frozenset())["log_lik"]
+            if whole and part.size * chains.n_draws <= posterior.MAX_EXPORTED:
+                evaluate = part.evaluator(chains, part.size)
+                terms = evaluate(np.arange(part.size), Need.DENSITY).log_lik
                 shape = observed.terms_shape if self.variables.observed[name].ndim else ()
-                log_lik[name] = terms.T.reshape(*fit.draws.shape[:2], *shape)
+                log_lik[name] = terms.T.reshape(*chains.draws.shape[:2], *shape)
         return self.variables.tree(
             {
-                "posterior": self.variables.draws(fit, self.not_exported),
-                "sample_stats": fit.stats,
+                "posterior": self.variables.draws(chains, self.not_exported),
+                "sample_stats": chains.stats,
                 "log_likelihood": log_lik,
                 "observed_data": self.variables.observed,
             }

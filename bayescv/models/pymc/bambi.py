@@ -11,11 +11,11 @@ import xarray as xr
 
 from bayescv.data.inputs import read_labels
 from bayescv.errors import InputError
+from bayescv.models.bayesian.model import Chains
 from bayescv.models.options import Bayes, Context
-from bayescv.models.protocol import Fit
 from bayescv.models.pymc.adapter import PyMCModel
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS
-from bayescv.models.trees import DRAW_DIMS
+from bayescv.models.stored.trees import DRAW_DIMS
 
 
 class BambiModel(PyMCModel):
@@ -68,10 +68,10 @@ class BambiModel(PyMCModel):
             draws = draws.assign({intercept: draws[intercept] + sign * shift})
         return draws
 
-    def export(self, fit: Fit) -> xr.DataTree:
+    def to_tree(self, chains: Chains) -> xr.DataTree:
         """Give draws as ``model.fit()`` would."""
-        tree = super().export(fit)
-        if fit is not self.stored:
+        tree = super().to_tree(chains)
+        if chains is not self.stored:
             draws = self._shift_intercepts(tree["posterior"].to_dataset(), -1)
             offsets = [name for name in draws.data_vars if str(name).endswith("_offset")]
             tree["posterior"] = draws.drop_vars(offsets)

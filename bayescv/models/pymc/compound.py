@@ -12,10 +12,9 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pytensor.graph.replace import clone_replace
 
+from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.freezing import as_tensors
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
-from bayescv.models.sampling import jittered
-from bayescv.stats.heldout import Columns
 
 
 class CompoundSampler:
@@ -79,7 +78,7 @@ class CompoundSampler:
 
     def sample(
         self, data: Sequence[np.ndarray], start: np.ndarray, settings: Mapping[str, Any], seed: int
-    ) -> tuple[np.ndarray, Columns]:
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Give draws of shape (chains, draws, parameters), and which of them diverged."""
         size = (settings["chains"], settings["draws"])
         draws, diverging = np.empty((*size, len(start))), np.zeros(size, dtype=bool)

@@ -1,6 +1,7 @@
 """The model behind `BayesianGLM`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,12 +12,13 @@ import xarray as xr
 from scipy import special, stats
 
 from bayescv.data.response import Response
-from bayescv.models.layout import pit_draws
-from bayescv.models.protocol import BayesianModel, Evaluator, Fit
+from bayescv.models.bayesian.layout import pit_draws
+from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
+from bayescv.models.bayesian.sampling import diagnosed_fit
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.nuts import Density
-from bayescv.models.sampling import diagnosed_fit
-from bayescv.models.trees import DRAW_DIMS
+from bayescv.models.stored.trees import DRAW_DIMS
+from bayescv.stats.draws import Draws, Need
 from bayescv.stats.heldout import Columns
 from bayescv.stats.patterns import collapse, row_patterns, sole_users_of_columns
 
@@ -98,7 +100,7 @@ class GLM(BayesianModel):
         X, y = np.vstack([self.X, X]), np.concatenate([self.y, y])
         return GLM(self.family, X, y, self.training, self.prior_scale, self.sampler)
 
-    def fit(self, weights: np.ndarray, seed: int) -> Fit:
+    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
         """Sample on the standardised scale."""
         assert self.sampler is not None
         rows, totals = collapse(self.patterns, weights)
@@ -112,14 +114,16 @@ class GLM(BayesianModel):
         sample = partial(density.sample, [design, y, offset, totals, scales], start)
         return diagnosed_fit(sample, self.sampler, seed)
 
-    def coefficients(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    def coefficients(self, chains: Chains) -> tuple[np.ndarray, np.ndarray]:
         """Give draws of the intercept and the slopes in the units of the data."""
-        standard = fit.draws.reshape(fit.n_draws, -1)[:, len(EXTRAS[self.family]) :] * self.scale
+        standard = (
+            chains.draws.reshape(chains.n_draws, -1)[:, len(EXTRAS[self.family]) :] * self.scale
+        )
         slopes = standard[:, 1:] / self.x_scale
         return self.centre + standard[:, 0] - slopes @ self.x_mean, slopes
 
-    def _extras(self, fit: Fit) -> Columns:
-        values = np.exp(fit.draws.reshape(fit.n_draws, -1).T[: len(EXTRAS[self.family])])
+    def _extras(self, chains: Chains) -> Columns:
+        values = np.exp(chains.draws.reshape(chains.n_draws, -1).T[: len(EXTRAS[self.family])])
         if self.family == "negative_binomial":
             return {"alpha": values[0] ** -2}
         extras = {"sigma": values[0] * self.scale} if self.continuous else {}
@@ -138,9 +142,9 @@ class GLM(BayesianModel):
             return stats.poisson, (mean,), mean
         return stats.nbinom, (extras["alpha"], extras["alpha"] / (extras["alpha"] + mean)), mean
 
-    def moments(self, fit: Fit, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self, chains: Chains, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the predictive mean and standard deviation of new rows."""
-        (intercept, slopes), extras = self.coefficients(fit), self._extras(fit)
+        (intercept, slopes), extras = self.coefficients(chains), self._extras(chains)
         means, stds = np.empty(len(X)), np.empty(len(X))
         for start in range(0, len(X), MOMENT_BLOCK):
             block = slice(start, start + MOMENT_BLOCK)
@@ -154,26 +158,26 @@ class GLM(BayesianModel):
             means[block], stds[block] = mean.mean(axis=1), np.sqrt(mean.var(axis=1) + noise)
         return means, stds
 
-    def evaluator(self, fit: Fit) -> Evaluator:
+    def evaluator(self, chains: Chains) -> Evaluator:
         """Evaluate blocks of rows with SciPy."""
-        (intercept, slopes), extras = self.coefficients(fit), self._extras(fit)
-        thinned = pit_draws(len(self.y), fit.n_draws)
+        (intercept, slopes), extras = self.coefficients(chains), self._extras(chains)
+        thinned = pit_draws(len(self.y), chains.n_draws)
 
-        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
+        def evaluate(rows: np.ndarray, needs: Need) -> Draws:
             eta, y = self.X[rows] @ slopes.T + intercept, self.y[rows, None]
             distribution, parameters, mean = self._distribution(eta, extras)
-            draws = {"mean": mean[:, None]}
             if self.family == "bernoulli":
-                return draws | {"log_lik": special.log_expit((2 * y - 1) * eta)}
+                return Draws(special.log_expit((2 * y - 1) * eta), mean[:, None])
             log_density = distribution.logpdf if self.continuous else distribution.logpmf
-            draws["log_lik"] = log_density(y, *parameters)
-            if "cdf" in wanted:
-                draws["cdf"] = distribution.cdf(y, *(p[..., thinned] for p in parameters))
-                atom = 0.0 if self.continuous else np.exp(draws["log_lik"][:, thinned])
-                draws["cdf_below"] = draws["cdf"] - atom
-            if "replicates" in wanted:
-                rng = np.random.default_rng([fit.seed, rows[0]])
-                draws["replicates"] = distribution.rvs(*parameters, random_state=rng)[:, None]
+            draws = Draws(log_density(y, *parameters), mean[:, None])
+            if Need.PIT in needs:
+                cdf = distribution.cdf(y, *(p[..., thinned] for p in parameters))
+                atom = 0.0 if self.continuous else np.exp(draws.log_lik[:, thinned])
+                draws = replace(draws, cdf=cdf, cdf_below=cdf - atom)
+            if Need.REPLICATES in needs:
+                rng = np.random.default_rng([chains.seed, rows[0]])
+                replicates = distribution.rvs(*parameters, random_state=rng)
+                draws = replace(draws, replicates=replicates[:, None])
             return draws
 
         return evaluate
@@ -182,14 +186,14 @@ class GLM(BayesianModel):
         """Mark the rows of a unit that has an indicator column to itself."""
         return sole_users_of_columns(self.X, units)
 
-    def export(self, fit: Fit) -> xr.DataTree:
+    def to_tree(self, chains: Chains) -> xr.DataTree:
         """Give the draws in the units of the data."""
-        intercept, slopes = self.coefficients(fit)
-        size = fit.draws.shape[:2]
-        scalars = {"intercept": intercept} | self._extras(fit)
+        intercept, slopes = self.coefficients(chains)
+        size = chains.draws.shape[:2]
+        scalars = {"intercept": intercept} | self._extras(chains)
         posterior = xr.Dataset({n: (DRAW_DIMS, v.reshape(size)) for n, v in scalars.items()})
         posterior["coef"] = ((*DRAW_DIMS, "feature"), slopes.reshape(*size, -1))
-        recorded = xr.Dataset({name: (DRAW_DIMS, values) for name, values in fit.stats.items()})
+        recorded = xr.Dataset({name: (DRAW_DIMS, values) for name, values in chains.stats.items()})
         return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": recorded})
 
 

@@ -24,7 +24,7 @@ from pytensor.tensor.shape import SpecifyShape
 
 from bayescv.data.inputs import read_labels
 from bayescv.errors import InputError
-from bayescv.models.layout import Observed, check_pointwise
+from bayescv.models.bayesian.layout import Observed, check_pointwise
 from bayescv.models.pymc.freezing import Freezer, as_tensors, current_values, substitute
 from bayescv.models.pymc.moments import expectation, log_cdf
 

@@ -19,10 +19,10 @@ import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
+from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.batching import stabilised
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
-from bayescv.models.sampling import jittered
 from bayescv.running.cores import allowed_cores
 from bayescv.running.fingerprint import fingerprint
 from bayescv.stats.heldout import Columns

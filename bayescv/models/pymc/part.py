@@ -1,7 +1,7 @@
 """One scored variable, row by row: its share of the sampler's density, and its draws."""
 
 import threading
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +9,15 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import explicit_graph_inputs
 
-from bayescv.models.layout import Selection, from_replicates, pit_draws
-from bayescv.models.protocol import Fit
+from bayescv.models.bayesian.layout import Selection, from_replicates, pit_draws
+from bayescv.models.bayesian.model import Chains, Evaluator
 from bayescv.models.pymc.batching import OverRows
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.freezing import Freezer
 from bayescv.models.pymc.interpreter import Program
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.rows import select_rows
-from bayescv.models.tails import with_simulated_mean
-from bayescv.stats.heldout import Columns
+from bayescv.stats.draws import Draws, Need
 from bayescv.stats.patterns import collapse, row_patterns, sole_users, sole_users_of_columns
 
 # Replicates come for all rows at once, so as many as this are kept between blocks.
@@ -91,14 +90,14 @@ class Part:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_over_rows"}
 
-    def evaluator(self, fit: Fit, n_observations: int) -> Callable[..., Columns]:
+    def evaluator(self, chains: Chains, n_observations: int) -> Evaluator:
         """Give the function that evaluates this variable's rows at a fit's draws."""
-        draws = fit.draws.reshape(fit.n_draws, -1)
-        over_rows, thinned = self._over_rows, pit_draws(n_observations, fit.n_draws)
+        draws = chains.draws.reshape(chains.n_draws, -1)
+        over_rows, thinned = self._over_rows, pit_draws(n_observations, chains.n_draws)
         prepared = over_rows.prepare(draws)
-        simulate = _Replicates(self, draws, fit.seed)
+        simulate = _Replicates(self, draws, chains.seed)
 
-        def compute(names: tuple[str, ...], rows: np.ndarray, kept: slice) -> Columns:
+        def compute(names: tuple[str, ...], rows: np.ndarray, kept: slice) -> dict[str, np.ndarray]:
             results = over_rows.evaluate(
                 names, [values[kept] for values in prepared], [data[rows] for data in self.data]
             )
@@ -109,26 +108,31 @@ class Part:
                 computed[name] = np.ascontiguousarray(values, dtype=float)
             return computed
 
-        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
+        def evaluate(rows: np.ndarray, needs: Need) -> Draws:
             closed = self.graph.outputs
-            wanted -= {"cdf"} if not self.has_pit else set()
-            wanted -= {"mean"} if not self.has_mean else set()
-            names = ("log_lik", *(n for n in ("mean", "sigma") if n in wanted and n in closed))
-            found = compute(names, rows, slice(None))
+            if not self.has_pit:
+                needs &= ~Need.PIT
+            if not self.has_mean:
+                needs &= ~Need.MEAN
+            formulas = {"mean": Need.MEAN, "sigma": Need.SIGMA}
+            names = [name for name, need in formulas.items() if need in needs and name in closed]
+            found = compute(("log_lik", *names), rows, slice(None))
             terms = found["log_lik"]
-            found["log_lik"] = terms[:, 0] if terms.shape[1] == 1 else terms.sum(axis=1)
-            if "cdf" in wanted and "log_cdf" in closed:
-                found["cdf"] = np.exp(compute(("log_cdf",), rows, thinned)["log_cdf"][:, 0])
-                atom = np.exp(np.where(self.is_atom[rows], found["log_lik"][:, thinned], -np.inf))
-                found["cdf_below"] = found["cdf"] - atom
-            missing = (wanted & {"mean", "cdf", "replicates"}) - set(found)
-            if missing == {"cdf"} and self.size > simulate.window:
-                # PIT values alone are not worth simulating so much.
-                return found
-            if missing and self.simulator is not None:
-                simulated = from_replicates(simulate(rows), self.y[rows, 0], missing)
-                found |= with_simulated_mean(simulated)
-            return found
+            log_lik = terms[:, 0] if terms.shape[1] == 1 else terms.sum(axis=1)
+            result = Draws(log_lik, mean=found.get("mean"), sigma=found.get("sigma"))
+            missing = needs & (Need.MEAN | Need.PIT | Need.REPLICATES)
+            if result.mean is not None:
+                missing &= ~Need.MEAN
+            if Need.PIT in needs and "log_cdf" in closed:
+                cdf = np.exp(compute(("log_cdf",), rows, thinned)["log_cdf"][:, 0])
+                atom = np.exp(np.where(self.is_atom[rows], log_lik[:, thinned], -np.inf))
+                result = replace(result, cdf=cdf, cdf_below=cdf - atom)
+                missing &= ~Need.PIT
+            # PIT values alone are not worth simulating so much.
+            too_costly = missing == Need.PIT and self.size > simulate.window
+            if not missing or too_costly or self.simulator is None:
+                return result
+            return from_replicates(result, simulate(rows), self.y[rows, 0], missing)
 
         return evaluate
 

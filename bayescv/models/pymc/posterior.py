@@ -11,10 +11,10 @@ import xarray as xr
 from pytensor.graph.traversal import explicit_graph_inputs
 
 from bayescv.errors import InputError
-from bayescv.models.protocol import Fit
+from bayescv.models.bayesian.model import Chains
 from bayescv.models.pymc.batching import OverDraws
 from bayescv.models.pymc.freezing import Freezer, current_values, substitute
-from bayescv.models.trees import DRAW_DIMS
+from bayescv.models.stored.trees import DRAW_DIMS
 
 # Larger deterministics and log-likelihoods are left out of an exported fit.
 MAX_EXPORTED = 20_000_000
@@ -48,17 +48,17 @@ class Variables:
             rv.name: current_values([model.rvs_to_values[rv]])[0] for rv in model.observed_RVs
         }
 
-    def draws(self, fit: Fit, skip: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+    def draws(self, chains: Chains, skip: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
         """Give the free variables, and the deterministics of moderate size."""
         names = [
             name
             for name, shape in self.shapes.items()
             if name in self.free
-            or (name not in skip and np.prod(shape) * fit.n_draws <= MAX_EXPORTED)
+            or (name not in skip and np.prod(shape) * chains.n_draws <= MAX_EXPORTED)
         ]
         function = OverDraws([self.theta], [self.graphs[name] for name in names])
-        values = function(fit.draws.reshape(fit.n_draws, -1))
-        size = fit.draws.shape[:2]
+        values = function(chains.draws.reshape(chains.n_draws, -1))
+        size = chains.draws.shape[:2]
         return {n: v.reshape(*size, *self.shapes[n]) for n, v in zip(names, values, strict=True)}
 
     def tree(self, groups: Mapping[str, Mapping[str, np.ndarray]]) -> xr.DataTree:

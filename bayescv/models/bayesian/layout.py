@@ -8,8 +8,10 @@ import pandas as pd
 
 from bayescv.data.response import Response
 from bayescv.errors import InputError
+from bayescv.models.bayesian.tails import with_simulated_mean
 from bayescv.models.options import Bayes, Context
-from bayescv.stats.heldout import Columns, thinning
+from bayescv.stats.draws import Draws, Need
+from bayescv.stats.heldout import thinning
 
 # PIT values need far fewer draws than densities do, and distribution functions are slow.
 PIT_BUDGET = 8_000_000
@@ -146,7 +148,7 @@ def _lay_out_one(
         response,
         values=outcome.astype(float),
         positions=response.positions[row],
-        counts=counts[row, outcome],
+        trials=counts[row, outcome],
         is_mass=np.ones(len(row), dtype=bool),
         n_classes=2,
     )
@@ -164,7 +166,7 @@ def _labels(axes: Sequence[pd.Index | None], shape: tuple[int, ...]) -> pd.Index
 def _added(responses: Sequence[Response]) -> Response:
     first = responses[0]
     if any(
-        r.counts is not None or not np.array_equal(r.positions, first.positions) for r in responses
+        r.trials is not None or not np.array_equal(r.positions, first.positions) for r in responses
     ):
         raise InputError(
             "combine='add' needs variables with the same rows, scored by row; these have "
@@ -188,7 +190,7 @@ def _stacked(responses: Sequence[Response], names: Sequence[str]) -> Response:
         for name, r in zip(names, responses, strict=True)
         for label in (range(r.n_rows) if r.labels is None else r.labels)
     ]
-    counts = [np.ones(len(r.values)) if r.counts is None else r.counts for r in responses]
+    counts = [np.ones(len(r.values)) if r.trials is None else r.trials for r in responses]
     masses = [r.is_mass for r in responses if r.is_mass is not None]
     return Response(
         values=np.concatenate([r.values for r in responses]),
@@ -197,7 +199,7 @@ def _stacked(responses: Sequence[Response], names: Sequence[str]) -> Response:
         ),
         n_rows=int(offsets[-1]),
         labels=pd.Index(labels),
-        counts=np.concatenate(counts) if any(r.counts is not None for r in responses) else None,
+        trials=np.concatenate(counts) if any(r.trials is not None for r in responses) else None,
         is_mass=np.concatenate(masses) if len(masses) == len(responses) else None,
         n_classes=min(r.n_classes for r in responses),
     )
@@ -206,28 +208,29 @@ def _stacked(responses: Sequence[Response], names: Sequence[str]) -> Response:
 def combine(
     selections: Sequence[Selection],
     rows: np.ndarray,
-    evaluate: Callable[[int, np.ndarray], Columns],
-) -> Columns:
+    evaluate: Callable[[int, np.ndarray], Draws],
+) -> Draws:
     """Join what `evaluate(variable, its own rows)` gives for each variable."""
     if len(selections) == 1:
         return evaluate(0, rows)
     if selections[1].start == 0:
         parts = [evaluate(number, rows) for number in range(len(selections))]
-        shared = set.intersection(*map(set, parts)) - {"cdf", "cdf_below"}
-        return {
-            name: np.sum([part[name] for part in parts], axis=0)
-            if name == "log_lik"
-            else np.concatenate([part[name] for part in parts], axis=1)
-            for name in shared
-        }
-    joined: Columns = {}
-    for number, selection in enumerate(selections):
-        inside = (rows >= selection.span.start) & (rows < selection.span.stop)
-        if inside.any():
-            for name, values in evaluate(number, rows[inside] - selection.start).items():
-                empty = np.full((len(rows), *values.shape[1:]), np.nan)
-                joined.setdefault(name, empty)[inside] = values
-    return joined
+        joined = {"log_lik": np.sum([part.log_lik for part in parts], axis=0)}
+        for name in ("mean", "replicates", "sigma"):
+            outputs = [getattr(part, name) for part in parts]
+            if all(values is not None for values in outputs):
+                joined[name] = np.concatenate(outputs, axis=1)
+    else:
+        parts, joined = [], {}
+        for number, selection in enumerate(selections):
+            inside = (rows >= selection.span.start) & (rows < selection.span.stop)
+            if inside.any():
+                parts.append(evaluate(number, rows[inside] - selection.start))
+                for name, values in vars(parts[-1]).items():
+                    if isinstance(values, np.ndarray):
+                        empty = np.full((len(rows), *values.shape[1:]), np.nan)
+                        joined.setdefault(name, empty)[inside] = values
+    return Draws(**joined, simulated=any(part.simulated for part in parts))
 
 
 def pit_draws(n_observations: int, n_draws: int) -> slice:
@@ -235,14 +238,15 @@ def pit_draws(n_observations: int, n_draws: int) -> slice:
     return thinning(n_draws, min(n_draws, max(MIN_PIT_DRAWS, PIT_BUDGET // n_observations)))
 
 
-def from_replicates(replicates: np.ndarray, y: np.ndarray, wanted: frozenset[str]) -> Columns:
+def from_replicates(draws: Draws, replicates: np.ndarray, y: np.ndarray, needs: Need) -> Draws:
     """Stand in for means and distribution functions with replicates (rows, outputs, draws)."""
-    draws = {"replicates": replicates} if "replicates" in wanted else {}
-    if "mean" in wanted:
-        draws["simulated_mean"] = replicates
-    if "cdf" in wanted and replicates.shape[1] == 1:
+    if Need.REPLICATES in needs:
+        draws = replace(draws, replicates=replicates)
+    if Need.MEAN in needs:
+        draws = with_simulated_mean(draws, replicates)
+    if Need.PIT in needs and replicates.shape[1] == 1:
         # The response takes a rank among the replicates, which keeps its PIT off 0 and 1.
         errors, n = replicates[:, 0] - y.reshape(-1, 1), replicates.shape[-1]
-        draws["cdf"] = (np.heaviside(-errors, 1) * n + 1) / (n + 1)
-        draws["cdf_below"] = np.heaviside(-errors, 0) * n / (n + 1)
+        cdf = (np.heaviside(-errors, 1) * n + 1) / (n + 1)
+        draws = replace(draws, cdf=cdf, cdf_below=np.heaviside(-errors, 0) * n / (n + 1))
     return draws

@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayescv.data.inputs import read_labels
 from bayescv.errors import InputError
-from bayescv.models.layout import (
+from bayescv.models.bayesian.layout import (
     Observed,
     check_pointwise,
 )

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.differentiate import derivative
 
 from bayescv.errors import InputError
+from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator, PriorShift
+from bayescv.models.bayesian.tails import with_simulated_mean
 from bayescv.models.options import LOG, Transform
-from bayescv.models.protocol import BayesianModel, Evaluator, Fit
-from bayescv.models.tails import with_simulated_mean
 from bayescv.running.runner import Setup
-from bayescv.stats.heldout import Columns
+from bayescv.stats.draws import Draws, Need
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 
@@ -23,12 +23,13 @@ class Transformed(BayesianModel):
         response = model.response
         if not response.known:
             raise InputError("a transform needs the draws' observed_data group. Add it.")
-        if response.n_classes or response.counts is not None:
+        if response.n_classes or response.trials is not None:
             raise InputError("a transform does not apply to classes or trials. Leave it out.")
         self.model, self.transform = model, transform
         self.patterns, self.sampler, self.findings = model.patterns, model.sampler, model.findings
         self.can_refit, self.can_temper = model.can_refit, model.can_temper
-        self.releases_gil = model.releases_gil
+        self.releases_gil, self.fit_weights = model.releases_gil, model.fit_weights
+        self.no_mean, self.lag = model.no_mean, model.lag
 
         y, slope = _original_scale(response.values, transform)
         self.increasing = bool((slope > 0).all())
@@ -43,51 +44,56 @@ class Transformed(BayesianModel):
             )
         self.response = replace(response, values=y)
 
-    def fit(self, weights: np.ndarray, seed: int) -> Fit:
+    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
         """Fit the model on its own scale."""
-        return self.model.fit(weights, seed)
+        return self.model.sample(weights, seed, training)
 
     @property
     def compilation(self) -> Setup | None:
         """The model's compilation."""
         return self.model.compilation
 
-    def stored_fit(self, weights: np.ndarray) -> Fit | None:
+    def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Give the model's stored draws."""
-        return self.model.stored_fit(weights)
+        return self.model.stored_chains(training)
+
+    def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift | None:
+        """Ask the model."""
+        return self.model.prior_shift(chains, training)
+
+    def count_parameters(self, chains: Chains) -> int | None:
+        """Ask the model."""
+        return self.model.count_parameters(chains)
 
     def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
         """Ask the model."""
         return self.model.has_own_parameter(units)
 
-    def export(self, fit: Fit) -> Any:
+    def to_tree(self, chains: Chains) -> Any:
         """Give the fit, which stays on the model's scale."""
-        return self.model.export(fit)
+        return self.model.to_tree(chains)
 
-    def evaluator(self, fit: Fit) -> Evaluator:
+    def evaluator(self, chains: Chains) -> Evaluator:
         """Evaluate on the scale of y."""
-        inner = self.model.evaluator(fit)
+        inner = self.model.evaluator(chains)
 
-        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
-            draws = inner(rows, wanted | {"sigma"} if "mean" in wanted else wanted)
-            location, sigma = draws.pop("mean", None), draws.pop("sigma", None)
+        def evaluate(rows: np.ndarray, needs: Need) -> Draws:
+            draws = inner(rows, needs | Need.SIGMA if Need.MEAN in needs else needs)
+            location, sigma = draws.mean, draws.sigma
+            log_lik = draws.log_lik + self.log_jacobian[rows, None]
+            scaled = Draws(log_lik, cdf=draws.cdf, cdf_below=draws.cdf_below)
             with np.errstate(all="ignore"):
                 if location is not None and sigma is not None:
-                    draws["mean"] = self._normal_mean(location, sigma)
+                    scaled = replace(scaled, mean=self._normal_mean(location, sigma))
                 elif location is not None and not self._explodes():
-                    if not draws.pop("simulated", np.zeros(1)).any():
-                        location = inner(rows, frozenset({"replicates"})).get("replicates")
-                    if location is not None:
-                        draws |= with_simulated_mean(
-                            {"simulated_mean": self.transform.inverse(location)}
-                        )
-                if "replicates" in draws:
-                    draws["replicates"] = self.transform.inverse(draws["replicates"])
-            if "log_lik" in draws:
-                draws["log_lik"] = draws["log_lik"] + self.log_jacobian[rows, None]
-            if "cdf" in draws and not self.increasing:
-                draws["cdf"], draws["cdf_below"] = 1 - draws["cdf_below"], 1 - draws["cdf"]
-            return draws
+                    drawn = location if draws.simulated else inner(rows, Need.REPLICATES).replicates
+                    if drawn is not None:
+                        scaled = with_simulated_mean(scaled, self.transform.inverse(drawn))
+                if draws.replicates is not None:
+                    scaled = replace(scaled, replicates=self.transform.inverse(draws.replicates))
+            if draws.cdf is not None and draws.cdf_below is not None and not self.increasing:
+                scaled = replace(scaled, cdf=1 - draws.cdf_below, cdf_below=1 - draws.cdf)
+            return scaled
 
         return evaluate
 

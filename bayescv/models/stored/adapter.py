@@ -9,18 +9,17 @@ import xarray as xr
 
 from bayescv.errors import InputError
 from bayescv.findings import listing
-from bayescv.models.layout import (
+from bayescv.models.bayesian.layout import (
     Selection,
     choose_names,
     combine,
     from_replicates,
     lay_out,
 )
+from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
+from bayescv.models.bayesian.sampling import check_draw_count
 from bayescv.models.options import Bayes, Context
-from bayescv.models.protocol import BayesianModel, Evaluator, Fit
-from bayescv.models.sampling import check_draw_count
-from bayescv.models.tails import with_simulated_mean
-from bayescv.models.trees import (
+from bayescv.models.stored.trees import (
     DRAW_DIMS,
     companion,
     follows_redrawn_data,
@@ -29,7 +28,7 @@ from bayescv.models.trees import (
     stored_problem,
 )
 from bayescv.running.cores import map_blocks
-from bayescv.stats.heldout import Columns
+from bayescv.stats.draws import Draws, Need
 
 
 class StoredDraws(BayesianModel):
@@ -100,52 +99,54 @@ class StoredDraws(BayesianModel):
                     "or invalid parameters there."
                 )
 
-    def stored_fit(self, weights: np.ndarray) -> Fit | None:
+    def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Give the stored draws, which answer to a weight of 1 on every row."""
-        return self._as_fit(self.tree, 0) if (weights == 1).all() else None
+        return self._as_chains(self.tree, 0) if (training == 1).all() else None
 
-    def fit(self, weights: np.ndarray, seed: int) -> Fit:
+    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
         """Call the user's refit function."""
         assert self.refit is not None
         tree = self.refit(weights.copy(), seed)
         self._check_values(tree)
-        return self._as_fit(tree, seed)
+        return self._as_chains(tree, seed)
 
-    def _as_fit(self, tree: xr.DataTree, seed: int) -> Fit:
+    def _as_chains(self, tree: xr.DataTree, seed: int) -> Chains:
         sizes = tree["log_likelihood"].sizes
-        return Fit(tree, sizes["chain"] * sizes["draw"], seed, stored_problem(tree))
+        return Chains(tree, sizes["chain"] * sizes["draw"], seed, stored_problem(tree))
 
-    def evaluator(self, fit: Fit) -> Evaluator:
+    def evaluator(self, chains: Chains) -> Evaluator:
         """Read blocks of rows from the stored arrays."""
-        matrices = self._matrices(fit.draws)
+        matrices = self._matrices(chains.draws)
 
-        def evaluate(rows: np.ndarray, wanted: frozenset[str]) -> Columns:
-            def read(number: int, own_rows: np.ndarray) -> Columns:
+        def evaluate(rows: np.ndarray, needs: Need) -> Draws:
+            def read(number: int, own_rows: np.ndarray) -> Draws:
                 log_lik, replicates = matrices[number]
                 selection = self.selections[number]
                 terms = _block(log_lik, selection, own_rows)
-                draws = {"log_lik": terms[:, 0] if terms.shape[1] == 1 else terms.sum(axis=1)}
-                if replicates is not None and wanted - {"log_lik"}:
-                    y = self.response.values[own_rows + selection.start]
-                    block = _block(replicates, selection, own_rows)
-                    draws |= from_replicates(block, y if y.ndim == 1 else y[:, 0], wanted)
-                return draws
+                draws = Draws(terms[:, 0] if terms.shape[1] == 1 else terms.sum(axis=1))
+                if replicates is None or not needs & ~Need.DENSITY:
+                    return draws
+                y = self.response.values[own_rows + selection.start]
+                block = _block(replicates, selection, own_rows)
+                return from_replicates(draws, block, y if y.ndim == 1 else y[:, 0], needs)
 
-            return with_simulated_mean(combine(self.selections, rows, read))
+            return combine(self.selections, rows, read)
 
         return evaluate
 
-    def count_parameters(self, fit: Fit) -> int | None:
+    def count_parameters(self, chains: Chains) -> int | None:
         """Count the posterior's entries."""
-        if "posterior" not in fit.draws.children:
+        if "posterior" not in chains.draws.children:
             return None
-        sizes = [values.size // fit.n_draws for values in fit.draws["posterior"].data_vars.values()]
+        sizes = [
+            values.size // chains.n_draws for values in chains.draws["posterior"].data_vars.values()
+        ]
         # A variable with an entry for each row may be a parameter or only a fitted mean.
         return None if self.response.n_rows in sizes else sum(sizes)
 
-    def export(self, fit: Fit) -> Any:
+    def to_tree(self, chains: Chains) -> Any:
         """Give the DataTree back."""
-        return fit.draws
+        return chains.draws
 
 
 def _block(matrix: np.ndarray, selection: Selection, rows: np.ndarray) -> np.ndarray:

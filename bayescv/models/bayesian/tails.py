@@ -1,8 +1,10 @@
 """Notice when replicates come from a distribution that has no mean."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from bayescv.stats.heldout import Columns
+from bayescv.stats.draws import Draws
 from bayescv.stats.psis import smooth
 
 # The mean is infinite from k = 1, and its simulation is useless a little before.
@@ -10,12 +12,11 @@ NO_MEAN_K = 0.85
 MIN_ROWS, MAX_ROWS = 3, 16
 
 
-def with_simulated_mean(draws: Columns) -> Columns:
-    """Let ``simulated_mean`` serve as ``mean``, unless the tails are too heavy to have one."""
-    replicates = draws.pop("simulated_mean", None)
-    if replicates is None or _has_no_mean(replicates[:MAX_ROWS, 0]):
-        return draws
-    return draws | {"mean": replicates, "simulated": np.ones((len(replicates), 1, 1))}
+def with_simulated_mean(draws: Draws, replicates: np.ndarray) -> Draws:
+    """Let replicates serve as the mean, unless their tails are too heavy to have one."""
+    if _has_no_mean(replicates[:MAX_ROWS, 0]):
+        return replace(draws, mean=None)
+    return replace(draws, mean=replicates, simulated=True)
 
 
 def _has_no_mean(sample: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Sampler settings, and the rule that every fit is diagnosed and retried once."""
+"""Sampler settings, and the rule that every chains is diagnosed and retried once."""
 
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from bayescv.errors import InputError
-from bayescv.models.protocol import Fit
+from bayescv.models.bayesian.model import Chains
 from bayescv.stats.convergence import sampling_problem
-from bayescv.stats.heldout import Columns
 from bayescv.stats.montecarlo import N_BATCHES
 
 DEFAULTS = {"draws": 1000, "tune": 500, "chains": 4, "target_accept": 0.8, "max_treedepth": 10}
 
 # Takes settings and a seed; gives draws (chains, draws, parameters) and statistics of each draw.
-Sampler = Callable[[Mapping[str, Any], int], tuple[np.ndarray, Columns]]
+Sampler = Callable[[Mapping[str, Any], int], tuple[np.ndarray, dict[str, np.ndarray]]]
 
 
 def sampler_settings(*layers: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -44,7 +43,7 @@ def check_draw_count(n_draws: int) -> None:
         raise InputError(f"{n_draws} draws are too few. Take at least {N_BATCHES}; 4,000 is usual.")
 
 
-def diagnosed_fit(sample: Sampler, settings: Mapping[str, Any], seed: int) -> Fit:
+def diagnosed_fit(sample: Sampler, settings: Mapping[str, Any], seed: int) -> Chains:
     """Sample, and if the draws are poor, sample once more with care."""
     draws, stats = sample(settings, seed)
     problem = sampling_problem(draws, int(stats["diverging"].sum()))
@@ -60,7 +59,7 @@ def diagnosed_fit(sample: Sampler, settings: Mapping[str, Any], seed: int) -> Fi
         # Thinning keeps the number of draws the same in every fit.
         draws, stats = draws[:, ::2].copy(), {name: s[:, ::2] for name, s in stats.items()}
         problem = sampling_problem(draws, n_divergent)
-    return Fit(draws, draws.shape[0] * draws.shape[1], seed, problem, retried, stats)
+    return Chains(draws, draws.shape[0] * draws.shape[1], seed, problem, retried, stats)
 
 
 def jittered(start: np.ndarray, seed: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What all models with posterior draws share, whichever sampler made the draws."""

@@ -1,0 +1,1 @@
+"""Draws that the user brings as an ArviZ DataTree."""
