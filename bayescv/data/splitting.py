@@ -2,12 +2,40 @@
 
 from collections.abc import Iterable
 from copy import copy, deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 
 from bayescv.errors import InputError
+
+
+@dataclass(frozen=True)
+class TargetFolds:
+    """The folds that an integer stands for in a TargetEncoder, with a seed for their shuffle."""
+
+    n_splits: int
+    target_type: str
+    seed: int
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """Give training and test rows, stratified if y holds classes."""
+        of_classes = self.target_type != "continuous"
+        folds = check_cv(
+            self.n_splits, y, classifier=of_classes, shuffle=True, random_state=self.seed
+        )
+        return folds.split(X, y)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Give the number of folds."""
+        return self.n_splits
 
 
 def seeded_splitter(splitter: Any, seed: int) -> Any:

@@ -10,6 +10,7 @@ from scipy import special
 
 from bayescv.stats.heldout import Columns
 from bayescv.stats.scores import StudentT
+from bayescv.stats.svd import graded_svd, rounding_level
 
 # Where 1 - leverage is smaller, dividing by it loses too many digits.
 MIN_SLACK = 1e-6
@@ -20,11 +21,15 @@ class RidgeFit:
 
     def __init__(self, X: np.ndarray, y: np.ndarray, alpha: float, intercept: bool = True) -> None:
         self.alpha, self.intercept, self.n = alpha, intercept, len(y)
-        self.x_mean = X.mean(axis=0) if intercept else np.zeros(X.shape[1])
+        # Measured from a row, a constant column centres to exactly 0 and an offset costs no digits.
+        self._origin = X[0].copy() if intercept else np.zeros(X.shape[1])
+        centred = X - self._origin
+        self._shift = centred.mean(axis=0) if intercept else np.zeros(X.shape[1])
+        centred -= self._shift
+        self.x_mean = self._origin + self._shift
         self.y_mean = y.mean() if intercept else 0.0
-        left, singular, right = np.linalg.svd(X - self.x_mean, full_matrices=False)
-        kept = singular > singular[0] * max(X.shape) * np.finfo(float).eps
-        self.left, self.singular, self.right = left[:, kept], singular[kept], right[kept]
+        self._norms = np.sqrt(np.einsum("ij,ij->j", centred, centred))
+        self.left, self.singular, self.right = graded_svd(centred, self._norms)
         self.y = y
         self.projected = self.left.T @ (y - self.y_mean)
         self.shrinkage = self.singular**2 / (self.singular**2 + alpha)
@@ -32,6 +37,10 @@ class RidgeFit:
         self.residuals = y - self.y_mean - self.left @ (self.shrinkage * self.projected)
         self.penalised_squares = self.residuals @ self.residuals + alpha * self.coef @ self.coef
         self.df = self.n - intercept - (0 if alpha > 0 else len(self.singular))
+
+    def centred(self, X: np.ndarray) -> np.ndarray:
+        """Take the training rows' means from new rows."""
+        return X - self._origin - self._shift
 
     def coef_at(self, alpha: float) -> np.ndarray:
         """Give the slopes for any penalty."""
@@ -44,17 +53,22 @@ class RidgeFit:
 
     def _factor(self, X: np.ndarray) -> np.ndarray:
         """Give F such that sigma^2 F F' is the posterior covariance of the means at X."""
-        centred = X - self.x_mean
+        centred = self.centred(X)
         inside = centred @ self.right.T
         parts = [inside / np.sqrt(self.singular**2 + self.alpha)]
         parts.append(np.full((len(X), 1), np.sqrt(self.intercept / self.n)))
         if self.alpha > 0 and len(self.singular) < X.shape[1]:
-            parts.append((centred - inside @ self.right) / np.sqrt(self.alpha))
+            outside = centred - inside @ self.right
+            # Rounding in a large column is no direction that the training rows left open.
+            sizes = (self._norms + np.abs(centred)) @ np.abs(self.right.T) @ np.abs(self.right)
+            outside[np.abs(outside) < rounding_level(self.right.shape) * sizes] = 0
+            outside -= outside @ self.right.T @ self.right
+            parts.append(outside / np.sqrt(self.alpha))
         return np.hstack(parts)
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         """Predict new rows."""
-        return self.y_mean + (X - self.x_mean) @ self.coef
+        return self.y_mean + self.centred(X) @ self.coef
 
     def predictive(self, X: np.ndarray) -> StudentT:
         """Give each new row's posterior predictive distribution."""

@@ -15,6 +15,12 @@ from bayescv.stats.linear import RidgeFit
 
 # A component this much weaker than the first is rounding noise, which solvers treat differently.
 MIN_STRENGTH = 1e-5
+# The same, for a component beside the columns' distance from 0.
+MIN_SPREAD = 1e-8
+# Unscaled, PLSRegression compares y, and the ratio of X to y, with machine epsilon.
+MIN_PLS_UNIT = 1e-10
+# Predictions this close, in standard deviations of y, count as equal.
+AGREEMENT = 1e-7
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def find_path(steps: Sequence[Any]) -> Path | None:
     if type(last) is PLSRegression and _is_count(last.n_components):
         return Path(_pls, 1, last.scale, last.n_components)
     if is_exact_ridge(last):
-        return Path(_ridge, 1, last.fit_intercept, last.alpha)
+        return Path(_ridge, 1, (last.fit_intercept, last.solver), last.alpha)
     if len(steps) > 1 and is_least_squares(last) and last.fit_intercept:
         pca = steps[-2]
         if type(pca) is PCA and _is_count(pca.n_components):
@@ -56,6 +62,23 @@ def is_least_squares(step: Any) -> bool:
     return type(step) is LinearRegression and not step.positive and step.tol <= 1e-6
 
 
+def suits_any_solver(fit: RidgeFit, alpha: float) -> bool:
+    """Tell whether a fit is so well conditioned that rounding cannot set solvers apart."""
+    spans_all = len(fit.singular) >= min(fit.right.shape[1], fit.n - fit.intercept)
+    weakest = np.sqrt(alpha + fit.singular.min(initial=np.inf) ** 2 if spans_all else alpha)
+    return _stands_out(weakest, fit.singular.max(initial=0), fit.x_mean, fit.n)
+
+
+def agree(ours: np.ndarray, theirs: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether two routes predict the same, up to rounding."""
+    return np.allclose(ours, theirs, rtol=1e-13, atol=AGREEMENT * y.std())
+
+
+def _stands_out(weakest: float, strongest: float, x_mean: np.ndarray, n_rows: int) -> bool:
+    offset = np.sqrt(n_rows) * np.linalg.norm(x_mean)
+    return bool(weakest > max(MIN_STRENGTH * strongest, MIN_SPREAD * offset))
+
+
 def _is_count(value: Any) -> bool:
     return isinstance(value, Integral) and int(value) > 0
 
@@ -65,30 +88,58 @@ def _pls(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, counts: list, scale: 
 
     if max(counts) > min(len(X) - 1, X.shape[1]):
         return None
-    with warnings.catch_warnings(action="ignore"):
-        fit = PLS(scale_X=scale, scale_Y=False, ddof=1).fit(X, y, max(counts))
-    strength = np.linalg.norm(fit.T, axis=0)
-    if not strength.min() > MIN_STRENGTH * strength.max():
+    # ikpls takes whatever is under machine epsilon for 0, so it gets data in units near 1.
+    x_mean, y_mean, y_unit = X.mean(axis=0), y.mean(), y.std()
+    X = X - x_mean
+    spread = X.std(axis=0, ddof=1)
+    units = spread if scale else np.full_like(spread, spread.max())
+    units[units == 0] = 1
+    if y_unit == 0 or (not scale and min(y_unit, units[0] / y_unit) < MIN_PLS_UNIT):
         return None
-    return fit.predict(X_test)[np.subtract(counts, 1), :, 0]
+    with warnings.catch_warnings(action="ignore"):
+        fit = PLS(center_X=False, center_Y=False, scale_X=False, scale_Y=False)
+        fit.fit(X / units, (y - y_mean) / y_unit, max(counts))
+    strength = np.linalg.norm(fit.T, axis=0)
+    if not _stands_out(strength.min(), strength.max(), x_mean / units, len(X)):
+        return None
+    return y_mean + y_unit * fit.predict((X_test - x_mean) / units)[np.subtract(counts, 1), :, 0]
 
 
 def _pcr(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, counts: list, solver: str) -> Any:
     n, p = X.shape
-    # Past these sizes, PCA's "auto" turns to a randomised approximation.
-    exact_by_default = max(n, p) <= 500 or (p <= 1000 and n >= 10 * p)
-    if solver not in ("full", "covariance_eigh") and not (solver == "auto" and exact_by_default):
+    # These are the rules of PCA's "auto", which otherwise turns to a randomised approximation.
+    if solver == "auto" and p <= 1000 and n >= 10 * p:
+        solver = "covariance_eigh"
+    elif solver == "auto" and max(n, p) <= 500:
+        solver = "full"
+    if solver not in ("full", "covariance_eigh"):
         return None
     fit = RidgeFit(X, y, 0.0)
-    most = max(counts)
+    most, last = max(counts), np.subtract(counts, 1)
     if most > len(fit.singular) or fit.singular[most - 1] < MIN_STRENGTH * fit.singular[0]:
         return None
-    scores = (X_test - fit.x_mean) @ fit.right[:most].T
+    # Where a count falls between tied components, rounding decides which of them PCA keeps.
+    power = 1 if solver == "full" else 2
+    gaps = -np.diff(fit.singular**power, append=0)[last]
+    uncentred = np.hypot(fit.singular[0], np.sqrt(n) * np.linalg.norm(fit.x_mean))
+    if gaps.min() < MIN_STRENGTH**2 * uncentred**power:
+        return None
+    scores = fit.centred(X_test) @ fit.right[:most].T
     path = fit.y_mean + np.cumsum(scores * (fit.projected / fit.singular)[:most], axis=1)
-    return path.T[np.subtract(counts, 1)]
+    return path.T[last]
 
 
-def _ridge(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, alphas: list, intercept: bool) -> Any:
+def _ridge(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, alphas: list, setting: Any) -> Any:
+    intercept, solver = setting
     fit = RidgeFit(X, y, alphas[0], intercept)
-    centred = X_test - fit.x_mean
-    return [fit.y_mean + centred @ fit.coef_at(alpha) for alpha in alphas]
+    centred = fit.centred(X_test)
+    path = {alpha: fit.y_mean + centred @ fit.coef_at(alpha) for alpha in alphas}
+    # Ridge rounds less as its penalty grows, so from its first agreement on it follows the path.
+    for alpha in sorted(path):
+        if suits_any_solver(fit, alpha):
+            break
+        own = Ridge(alpha, fit_intercept=intercept, solver=solver).fit(X, y).predict(X_test)
+        if agree(path[alpha], own, y):
+            break
+        path[alpha] = own
+    return [path[alpha] for alpha in alphas]

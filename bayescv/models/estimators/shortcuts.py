@@ -3,25 +3,30 @@
 from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
-from sklearn.preprocessing import Normalizer, PolynomialFeatures, StandardScaler
+from sklearn.base import clone
+from sklearn.preprocessing import StandardScaler
 
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import take_rows
 from bayescv.models.estimators.forecasts import density_columns
 from bayescv.models.estimators.linear import BayesianLinear
-from bayescv.models.estimators.paths import MIN_STRENGTH, is_exact_ridge, is_least_squares
-from bayescv.models.estimators.pipelines import as_matrix, blind_features, children
+from bayescv.models.estimators.paths import (
+    MIN_STRENGTH,
+    agree,
+    is_exact_ridge,
+    is_least_squares,
+    suits_any_solver,
+)
+from bayescv.models.estimators.pipelines import (
+    as_matrix,
+    blind_features,
+    features_are_fixed,
+    suits_waic,
+)
 from bayescv.stats.heldout import Columns
 from bayescv.stats.linear import MIN_SLACK, RidgeFit
 
-
-def _is_stateless(step: Any) -> bool:
-    """Tell whether holding a row out leaves every row's features as they are."""
-    if type(step) is ColumnTransformer:
-        fixed_columns = not any(callable(columns) for _, _, columns in step.transformers)
-        return fixed_columns and all(map(_is_stateless, children(step)))
-    return type(step) in (PolynomialFeatures, Normalizer)
+N_CHECKED_ROWS = 6
 
 
 def leave_one_out(
@@ -35,40 +40,60 @@ def leave_one_out(
     # Least squares with an intercept predicts the same however its columns are scaled.
     ends_scaled = bool(transformers) and type(transformers[-1]) is StandardScaler
     harmless = least_squares and last.fit_intercept and ends_scaled
-    if not all(map(_is_stateless, transformers[:-1] if harmless else transformers)):
+    if not features_are_fixed(transformers[:-1] if harmless else transformers, data):
         return None
-    fit = _fit(steps, data)
-    if fit is None or (least_squares and not _well_conditioned(fit)):
+    X = _features(transformers, data)
+    if X is None:
         return None
+    y = data.target[data.rows, 0]
 
-    predictive, accurate = fit.leave_one_out()
-    if type(last) is not BayesianLinear:
-        return {"prediction": predictive.loc[:, None]}, 1 - fit.leverage > MIN_SLACK
-    columns = density_columns(predictive, fit.y, wanted)
-    return columns | {"p_eff": fit.in_sample_log_density() - columns["elpd"]}, accurate
-
-
-def waic(steps: list[Any], data: Dataset) -> Columns | None:
-    """Give the WAIC of a `BayesianLinear` after steps that never see y."""
-    fit = _fit(steps, data) if type(steps[-1]) is BayesianLinear else None
-    return None if fit is None else fit.waic() | {"is_mass": np.zeros(fit.n)}
-
-
-def _fit(steps: list[Any], data: Dataset) -> RidgeFit | None:
-    *transformers, last = steps
-    X = take_rows(data.X, data.rows)
-    X = blind_features(transformers, X, data.y[data.rows], X)
-    if X is None or data.target.shape[1] > 1:
-        return None
     if type(last) is BayesianLinear:
-        return BayesianLinear(**last.get_params()).fit(X, data.target[data.rows, 0])._solution
+        fit = clone(last).fit(X, y)._solution
+        predictive, accurate = fit.leave_one_out()
+        columns = density_columns(predictive, y, wanted)
+        return columns | {"p_eff": fit.in_sample_log_density() - columns["elpd"]}, accurate
+
     X = as_matrix(X)
     if X is None:
         return None
-    return RidgeFit(X, data.target[data.rows, 0], getattr(last, "alpha", 0.0), last.fit_intercept)
+    fit = RidgeFit(X, y, getattr(last, "alpha", 0.0), last.fit_intercept)
+    if least_squares and not _has_clear_rank(fit):
+        return None
+    prediction, accurate = fit.leave_one_out()[0].loc, 1 - fit.leverage > MIN_SLACK
+    if not suits_any_solver(fit, fit.alpha):
+        by_leverage = np.argsort(-fit.leverage)
+        rows = by_leverage[accurate[by_leverage]][:N_CHECKED_ROWS]
+        if not all(agree(prediction[row], _refitted(last, X, y, row), y) for row in rows):
+            return None
+    return {"prediction": prediction[:, None]}, accurate
 
 
-def _well_conditioned(fit: RidgeFit) -> bool:
+def waic(steps: list[Any], data: Dataset) -> Columns | None:
+    """Give the WAIC of a `BayesianLinear` after steps that learn little from the rows."""
+    *transformers, last = steps
+    if type(last) is not BayesianLinear or not suits_waic(transformers):
+        return None
+    X = _features(transformers, data)
+    if X is None:
+        return None
+    fit = clone(last).fit(X, data.target[data.rows, 0])._solution
+    return fit.waic() | {"is_mass": np.zeros(fit.n)}
+
+
+def _features(transformers: list[Any], data: Dataset) -> Any:
+    if data.target.shape[1] > 1:
+        return None
+    X = take_rows(data.X, data.rows)
+    return blind_features(transformers, X, data.y[data.rows], X)
+
+
+def _refitted(estimator: Any, X: np.ndarray, y: np.ndarray, row: int) -> np.ndarray:
+    """Predict one row the long way."""
+    others = np.arange(len(y)) != row
+    return clone(estimator).fit(X[others], y[others]).predict(X[[row]])
+
+
+def _has_clear_rank(fit: RidgeFit) -> bool:
     """Tell whether every solver would agree on the rank, with any one row gone."""
     slack = 1 - fit.leverage
     weakest = fit.singular[-1:] * np.sqrt(slack[slack > MIN_SLACK].min(initial=1.0))
