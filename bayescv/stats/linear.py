@@ -23,13 +23,13 @@ class RidgeFit:
         self.alpha, self.intercept, self.n = alpha, intercept, len(y)
         # Measured from a row, a constant column centres to exactly 0 and an offset costs no digits.
         self._origin = X[0].copy() if intercept else np.zeros(X.shape[1])
-        centred = X - self._origin
+        centred = np.subtract(X, self._origin, order="F")
         self._shift = centred.mean(axis=0) if intercept else np.zeros(X.shape[1])
         centred -= self._shift
         self.x_mean = self._origin + self._shift
         self.y_mean = y.mean() if intercept else 0.0
-        self._norms = np.sqrt(np.einsum("ij,ij->j", centred, centred))
-        self.left, self.singular, self.right = graded_svd(centred, self._norms)
+        self.norms = np.sqrt(np.einsum("ij,ij->j", centred, centred))
+        self.left, self.singular, self.right = graded_svd(centred, self.norms)
         self.y = y
         self.projected = self.left.T @ (y - self.y_mean)
         self.shrinkage = self.singular**2 / (self.singular**2 + alpha)
@@ -60,7 +60,7 @@ class RidgeFit:
         if self.alpha > 0 and len(self.singular) < X.shape[1]:
             outside = centred - inside @ self.right
             # Rounding in a large column is no direction that the training rows left open.
-            sizes = (self._norms + np.abs(centred)) @ np.abs(self.right.T) @ np.abs(self.right)
+            sizes = (self.norms + np.abs(centred)) @ np.abs(self.right.T) @ np.abs(self.right)
             outside[np.abs(outside) < rounding_level(self.right.shape) * sizes] = 0
             outside -= outside @ self.right.T @ self.right
             parts.append(outside / np.sqrt(self.alpha))

@@ -19,8 +19,6 @@ MIN_STRENGTH = 1e-5
 MIN_SPREAD = 1e-8
 # Unscaled, PLSRegression compares y, and the ratio of X to y, with machine epsilon.
 MIN_PLS_UNIT = 1e-10
-# Predictions this close, in standard deviations of y, count as equal.
-AGREEMENT = 1e-7
 
 
 @dataclass(frozen=True)
@@ -62,16 +60,22 @@ def is_least_squares(step: Any) -> bool:
     return type(step) is LinearRegression and not step.positive and step.tol <= 1e-6
 
 
-def suits_any_solver(fit: RidgeFit, alpha: float) -> bool:
-    """Tell whether a fit is so well conditioned that rounding cannot set solvers apart."""
-    spans_all = len(fit.singular) >= min(fit.right.shape[1], fit.n - fit.intercept)
-    weakest = np.sqrt(alpha + fit.singular.min(initial=np.inf) ** 2 if spans_all else alpha)
-    return _stands_out(weakest, fit.singular.max(initial=0), fit.x_mean, fit.n)
-
-
-def agree(ours: np.ndarray, theirs: np.ndarray, y: np.ndarray) -> bool:
-    """Tell whether two routes predict the same, up to rounding."""
-    return np.allclose(ours, theirs, rtol=1e-13, atol=AGREEMENT * y.std())
+def rounds_little(fit: RidgeFit, estimator: Any) -> bool:
+    """Tell whether a Ridge or LinearRegression is so well conditioned that it must equal `fit`."""
+    n_features, strongest = len(fit.norms), fit.singular.max(initial=0)
+    weakest = fit.singular.min(initial=np.inf)
+    if type(estimator) is LinearRegression:
+        return _stands_out(weakest, strongest, fit.x_mean, fit.n)
+    alpha = estimator.alpha
+    if estimator.solver == "svd" or n_features >= fit.n:
+        spans_all = len(fit.singular) >= min(n_features, fit.n - fit.intercept)
+        penalised = np.sqrt(weakest**2 + alpha if spans_all else alpha)
+        return _stands_out(penalised, strongest, fit.x_mean, fit.n)
+    # A Cholesky solver is blind to the columns' units, so each column is judged by its own size.
+    shares = fit.right.T**2
+    variances = shares @ (1 / (fit.singular**2 + alpha)) + np.abs(1 - shares.sum(axis=1)) / alpha
+    limits = np.maximum(MIN_STRENGTH * fit.norms, MIN_SPREAD * np.sqrt(fit.n) * np.abs(fit.x_mean))
+    return bool((limits**2 * variances < 1).all())
 
 
 def _stands_out(weakest: float, strongest: float, x_mean: np.ndarray, n_rows: int) -> bool:
@@ -133,13 +137,10 @@ def _ridge(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, alphas: list, setti
     intercept, solver = setting
     fit = RidgeFit(X, y, alphas[0], intercept)
     centred = fit.centred(X_test)
-    path = {alpha: fit.y_mean + centred @ fit.coef_at(alpha) for alpha in alphas}
-    # Ridge rounds less as its penalty grows, so from its first agreement on it follows the path.
-    for alpha in sorted(path):
-        if suits_any_solver(fit, alpha):
-            break
-        own = Ridge(alpha, fit_intercept=intercept, solver=solver).fit(X, y).predict(X_test)
-        if agree(path[alpha], own, y):
-            break
-        path[alpha] = own
-    return [path[alpha] for alpha in alphas]
+    ridges = (Ridge(alpha, fit_intercept=intercept, solver=solver) for alpha in alphas)
+    return [
+        fit.y_mean + centred @ fit.coef_at(ridge.alpha)
+        if rounds_little(fit, ridge)
+        else ridge.fit(X, y).predict(X_test)
+        for ridge in ridges
+    ]

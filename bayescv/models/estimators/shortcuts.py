@@ -12,10 +12,9 @@ from bayescv.models.estimators.forecasts import density_columns
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.paths import (
     MIN_STRENGTH,
-    agree,
     is_exact_ridge,
     is_least_squares,
-    suits_any_solver,
+    rounds_little,
 )
 from bayescv.models.estimators.pipelines import (
     as_matrix,
@@ -27,6 +26,8 @@ from bayescv.stats.heldout import Columns
 from bayescv.stats.linear import MIN_SLACK, RidgeFit
 
 N_CHECKED_ROWS = 6
+# Predictions this close, in standard deviations of y, count as equal.
+AGREEMENT = 1e-7
 
 
 def leave_one_out(
@@ -57,13 +58,14 @@ def leave_one_out(
     if X is None:
         return None
     fit = RidgeFit(X, y, getattr(last, "alpha", 0.0), last.fit_intercept)
-    if least_squares and not _has_clear_rank(fit):
+    if least_squares and not _has_clear_rank(fit, last.tol):
         return None
     prediction, accurate = fit.leave_one_out()[0].loc, 1 - fit.leverage > MIN_SLACK
-    if not suits_any_solver(fit, fit.alpha):
+    if not rounds_little(fit, last):
+        # The two routes would part first at the rows of highest leverage.
         by_leverage = np.argsort(-fit.leverage)
         rows = by_leverage[accurate[by_leverage]][:N_CHECKED_ROWS]
-        if not all(agree(prediction[row], _refitted(last, X, y, row), y) for row in rows):
+        if not _refits_agree(last, X, y, rows, prediction):
             return None
     return {"prediction": prediction[:, None]}, accurate
 
@@ -87,14 +89,26 @@ def _features(transformers: list[Any], data: Dataset) -> Any:
     return blind_features(transformers, X, data.y[data.rows], X)
 
 
-def _refitted(estimator: Any, X: np.ndarray, y: np.ndarray, row: int) -> np.ndarray:
-    """Predict one row the long way."""
-    others = np.arange(len(y)) != row
-    return clone(estimator).fit(X[others], y[others]).predict(X[[row]])
+def _refits_agree(
+    estimator: Any, X: np.ndarray, y: np.ndarray, rows: np.ndarray, prediction: np.ndarray
+) -> bool:
+    """Tell whether the long way gives these predictions for a few rows."""
+    trials = [(clone(estimator), row) for row in rows]
+    if is_exact_ridge(estimator):
+        # Ridge turns to this solver on whichever training sets its Cholesky solver fails for.
+        trials += [(clone(estimator).set_params(solver="svd"), row) for row in rows[:1]]
+    for refit, row in trials:
+        others = np.arange(len(y)) != row
+        own = refit.fit(X[others], y[others]).predict(X[[row]])
+        if not np.allclose(own, prediction[row], rtol=1e-13, atol=AGREEMENT * y.std()):
+            return False
+    return True
 
 
-def _has_clear_rank(fit: RidgeFit) -> bool:
+def _has_clear_rank(fit: RidgeFit, tolerance: float) -> bool:
     """Tell whether every solver would agree on the rank, with any one row gone."""
+    if tolerance < MIN_STRENGTH**2 and len(fit.singular) < len(fit.norms):
+        return False
     slack = 1 - fit.leverage
     weakest = fit.singular[-1:] * np.sqrt(slack[slack > MIN_SLACK].min(initial=1.0))
     return bool((weakest > MIN_STRENGTH * fit.singular[:1]).all())
