@@ -12,26 +12,33 @@ from bayescv.models.bayesian.layout import (
     Observed,
     check_pointwise,
 )
-from bayescv.stats.convergence import sampling_problem
+from bayescv.stats.convergence import problem_among
 
 DRAW_DIMS = ("chain", "draw")
-MAX_DIAGNOSED = 1000
 MAX_COMPARED = 200
+
+
+def posterior_arrays(tree: xr.DataTree) -> dict[str, np.ndarray]:
+    """Give the posterior's numeric variables, with the chains and draws first."""
+    variables = tree["posterior"].data_vars.values() if "posterior" in tree.children else ()
+    return {
+        str(values.name): values.transpose(*DRAW_DIMS, ...).values
+        for values in variables
+        if values.dtype.kind in "fiu" and set(DRAW_DIMS) <= set(values.dims)
+    }
 
 
 def stored_problem(tree: xr.DataTree) -> str | None:
     """Diagnose stored draws, as far as their groups allow."""
-    if "posterior" not in tree.children:
-        return None
-    columns = [
-        values.transpose(*DRAW_DIMS, ...).values.reshape(*(values.sizes[d] for d in DRAW_DIMS), -1)
-        for values in tree["posterior"].data_vars.values()
-        if values.dtype.kind in "fiu" and set(DRAW_DIMS) <= set(values.dims)
+    variables = [
+        values.reshape(*values.shape[:2], -1) for values in posterior_arrays(tree).values()
     ]
-    if not columns:
+    if not variables:
         return None
-    spaced = [values[..., :: values.shape[-1] // MAX_DIAGNOSED + 1] for values in columns]
-    return sampling_problem(np.concatenate(spaced, axis=-1, dtype=float), count_divergences(tree))
+    n_divergent = count_divergences(tree)
+    # Discrete variables may rightly all stay put.
+    continuous = any(values.dtype.kind == "f" for values in variables)
+    return problem_among(variables, n_divergent, must_move=continuous)
 
 
 def count_divergences(tree: xr.DataTree) -> int:
