@@ -5,7 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-LAGS = (*range(1, 13), 24, 52)
+from bayescv.stats import lags
+
+N_HEAD_ROWS = 200
 
 
 def row_patterns(arrays: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
@@ -50,17 +52,25 @@ def sole_users_of_columns(design: np.ndarray, units: np.ndarray) -> np.ndarray:
 
 
 def response_lag(columns: np.ndarray, y: np.ndarray) -> int | None:
-    """Find a lag at which some column is y, up to a shift and a scale."""
-    columns, y = columns[:200].astype(float), y[:200]
-    if np.count_nonzero(np.diff(y)) < 8:
-        return None
+    """Give the nearest earlier y that some column is made from, if there is one.
 
-    lags = [0, *(lag for lag in LAGS if len(y) - lag >= max(10, len(y) // 2))]
-    earlier = np.stack([y[lags[-1] - lag : len(y) - lag] for lag in lags])
-    later = columns[lags[-1] :]
-    with np.errstate(all="ignore"):
-        earlier, later = earlier - earlier.mean(axis=1)[:, None], later - later.mean(axis=0)
-        spreads = np.outer(np.square(earlier).sum(axis=1), np.square(later).sum(axis=0))
-        matches = np.square(earlier @ later) > (1 - 1e-9) * spreads
-    lagged = (matches & ~matches[0]).any(axis=1)
-    return lags[lagged.argmax()] if lagged.any() else None
+    It finds copies and monotone functions of a lag or of its growth, sums of lags of y or log y
+    (differences, rolling means), and running means. A column's first rows may hold anything.
+    """
+    columns, y = columns[:N_HEAD_ROWS].astype(float), y[:N_HEAD_ROWS].astype(float)
+    if len(y) <= lags.MANY_VALUES or np.count_nonzero(np.diff(y)) < lags.MIN_CHANGES:
+        return None
+    columns[~np.isfinite(columns)] = np.nan
+    columns = columns[:, (np.abs(np.diff(columns, axis=0)) > 0).sum(axis=0) >= lags.MIN_CHANGES]
+    if not columns.size:
+        return None
+    pasts = [lags.Past(y), lags.Past(np.log(y))] if y.min() > 0 else [lags.Past(y)]
+    # Whatever follows a line or a wave with no noise is a function of its lags.
+    if any(past.is_deterministic for past in pasts):
+        return None
+    found = [lag for past in pasts for lag in past.summed_lags(columns)]
+    for search in (lags.copied_lags, lags.monotone_lags, lags.averaged_lags):
+        found += search(columns, y)
+    if y.all():
+        found += lags.monotone_lags(columns[1:], y[1:] / y[:-1])
+    return int(min(found)) if found else None
