@@ -1,5 +1,7 @@
 """Plain arrays from NumPy, pandas and polars input."""
 
+from collections.abc import Sized
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -53,7 +55,34 @@ def read_features(X: Any) -> Any:
         return X
     if sparse.issparse(X):
         return X.tocsr()
-    return X if isinstance(X, pd.Series) else np.asarray(X)
+    if isinstance(X, list | tuple):
+        return _array_of_rows(X)
+    if isinstance(X, pd.Series):
+        return X
+    # Asked for an array by NumPy, polars pads all texts to the longest.
+    return X.to_numpy() if hasattr(X, "to_numpy") else np.asarray(X)
+
+
+def _array_of_rows(rows: list | tuple) -> np.ndarray:
+    """Stack rows of numbers. Others stay objects: NumPy pads texts and refuses ragged rows."""
+    one_each = np.fromiter(rows, dtype=object, count=len(rows))
+    if all(isinstance(row, np.ndarray) for row in rows):
+        return np.asarray(rows) if len({row.shape for row in rows}) == 1 else one_each
+    try:
+        cells = np.array(rows, dtype=object)
+    except ValueError:
+        return one_each
+    kinds = set(map(type, cells.flat))
+    if all(issubclass(kind, Number | np.bool_ | np.datetime64) for kind in kinds):
+        return np.asarray(rows)
+    return one_each if kinds & {list, tuple, np.ndarray} else cells
+
+
+def count_rows(values: Any) -> int | None:
+    """Count the rows of X, y or groups without converting them; None if there are none to count."""
+    if hasattr(values, "shape"):
+        return values.shape[0] if values.shape else None
+    return len(values) if isinstance(values, Sized) else None
 
 
 def snapshot(X: Any) -> Any:

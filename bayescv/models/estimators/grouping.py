@@ -10,10 +10,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+from sklearn.multioutput import ClassifierChain, RegressorChain
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import label_binarize
 
-from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold
+from bayescv.data.splitting import TargetFolds, call_splitter, check_groups_whole, k_fold
 from bayescv.errors import InputError
 from bayescv.models.estimators.pipelines import children, descendants, fit_transform, steps_of
 
@@ -26,6 +28,8 @@ ROW_PRESERVING = (
     VotingClassifier,
     VotingRegressor,
 )
+# To these, cv=None means no cross-validation; to all others in scikit-learn, their default one.
+CHAINS = (ClassifierChain, RegressorChain)
 
 
 def fit_predictor(predictor: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
@@ -63,18 +67,29 @@ def respect_groups(estimator: Any, y: np.ndarray, groups: np.ndarray | None) -> 
                 "search, use Select(family(...)), which passes groups on."
             )
     if _cross_validates(estimator):
-        if isinstance(estimator, RidgeCV) and estimator.cv is None and estimator.scoring is None:
-            # Its default leave-one-out minimises squared error; with folds it would switch to R².
-            estimator.set_params(scoring="neg_mean_squared_error")
+        if isinstance(estimator, RidgeCV | RidgeClassifierCV) and estimator.cv is None:
+            # Leave-one-out minimises squared error; folds would switch to R² or accuracy.
+            squares = _label_squares if is_classifier(estimator) else "neg_mean_squared_error"
+            estimator.set_params(scoring=estimator.scoring or squares, store_cv_results=False)
         estimator.set_params(cv=_pairs(estimator, y, groups))
 
 
+def _label_squares(classifier: Any, X: Any, y: np.ndarray) -> float:
+    """Score a ridge classifier by its squared distance from labels coded as -1 and 1."""
+    coded = label_binarize(y, classes=classifier.classes_, neg_label=-1)
+    return -np.mean((classifier.decision_function(X).reshape(coded.shape) - coded) ** 2)
+
+
 def _cross_validates(estimator: Any) -> bool:
+    if isinstance(estimator, CHAINS) and estimator.cv is None:
+        return False
     return not isinstance(estimator.get_params(deep=False).get("cv", "none"), str)
 
 
 def _pairs(estimator: Any, y: np.ndarray, groups: np.ndarray) -> list:
     cv, who = estimator.cv, f"the cv of its {type(estimator).__name__}"
+    if isinstance(cv, TargetFolds):
+        cv = cv.n_splits
     n_groups = len(np.unique(groups))
     if cv is None or isinstance(cv, Integral):
         k = min(5, n_groups) if cv is None else int(cv)

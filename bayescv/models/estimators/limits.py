@@ -25,9 +25,10 @@ MAX_CHECKED_CANDIDATES = 200
 def check_training_set(estimator: Any, data: Dataset, train: np.ndarray) -> None:
     """Raise `InputError` if the estimator cannot be trained on these observations."""
     steps = steps_of(estimator)
-    if not hasattr(type(steps[-1]), "predict"):
+    # Some estimators show the method only once fitted, and a frozen one only on the instance.
+    if not (hasattr(type(steps[-1]), "predict") or hasattr(steps[-1], "predict")):
         raise InputError("it has no predict method. End the pipeline with a predictor.")
-    if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
+    if get_tags(estimator).input_tags.pairwise:
         raise InputError("precomputed kernels are not supported. Pass the kernel as a function.")
     if isinstance(steps[-1], BayesianGLM):
         steps[-1]._check_response(data.y)
