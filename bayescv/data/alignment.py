@@ -1,6 +1,6 @@
 """Check that X, y, the groups and every model's own data describe the same rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import check_same_order, read_column, read_features, read_labels
+from bayescv.data.pairing import Rows, check_pairing
 from bayescv.data.response import Response
 from bayescv.errors import InputError
 
@@ -15,6 +16,16 @@ REMEDY = (
     "All models must score the same response in the same row order. If a model describes log y, "
     "pass it as Bayes(model, transform='log')."
 )
+
+
+@dataclass(frozen=True)
+class OpenResponse(Response):
+    """A response that leaves it to the other models whether classes or numbers are scored.
+
+    It would have `possible_classes` classes. `align` gives it back as it is if none can say.
+    """
+
+    possible_classes: int = 0
 
 
 def align(
@@ -48,14 +59,14 @@ def align(
     indexes = {name: index for name, index in indexes.items() if isinstance(index, pd.Index)}
     check_same_order(indexes)
     labelled = {name: read_labels(index) for name, index in indexes.items()}
-    labelled |= {f"model {label!r}": response.labels for label, response in responses.items()}
 
+    responses = _settled(responses, classifiers)
     source, values, layout = _reference(y, responses, bool(classifiers))
     matched = {
         label: _match(label, response, source, values, layout)
         for label, response in responses.items()
     }
-    check_same_order(labelled)
+    _check_labels(labelled, responses, values, bool(classifiers))
     if X is not None and X.shape[0] != layout.n_rows:
         raise InputError(
             f"X has {X.shape[0]} rows but {source} has {layout.n_rows}. Pass the same rows in both."
@@ -63,7 +74,8 @@ def align(
     if len(values) < 2:
         raise InputError(f"Cross-validation needs at least 2 rows; {source} has {len(values)}.")
 
-    candidates = (index for index in labelled.values() if index is not None)
+    named = [*labelled.values(), *(response.labels for response in responses.values())]
+    candidates = (index for index in named if index is not None)
     labels = next((i for i in candidates if len(i) == layout.n_rows), pd.RangeIndex(layout.n_rows))
     data = Dataset(
         X=X,
@@ -76,8 +88,11 @@ def align(
         by_trial=layout.trials is not None,
     )
     predicts_classes = classifiers | {
-        label: response.n_classes > 0 for label, response in responses.items()
+        label: response.n_classes > 0
+        for label, response in responses.items()
+        if not isinstance(response, OpenResponse)
     }
+    predicts_classes = predicts_classes or dict.fromkeys(responses, False)
     data = _with_target(_with_groups(data, groups), predicts_classes, matched)
     if data.classes is not None and data.class_targets is not None:
         for label, names in matched.items():
@@ -85,6 +100,41 @@ def align(
                 targets = data.class_targets[pd.Index(data.classes).get_indexer(names)]
                 responses = responses | {label: replace(responses[label], class_targets=targets)}
     return data, responses
+
+
+def first_class(response: Response) -> int:
+    """Give the code of a response's first class: 0, or 1 where the codes reach the class count."""
+    return int(response.values.max() == response.n_classes)
+
+
+def _settled(responses: dict[str, Response], classifiers: dict[str, bool]) -> dict[str, Response]:
+    """Let open responses follow the other models: to classes if all of those predict classes."""
+    votes = [r.n_classes > 0 for r in responses.values() if not isinstance(r, OpenResponse)]
+    votes += classifiers.values()
+    settled = dict(responses)
+    for label, response in responses.items():
+        if votes and isinstance(response, OpenResponse) and response.possible_classes:
+            plain = {field.name: getattr(response, field.name) for field in fields(Response)}
+            plain["n_classes"] = response.possible_classes if all(votes) else 0
+            settled[label] = Response(**plain)
+    return settled
+
+
+def _check_labels(
+    labelled: dict[str, pd.Index | None],
+    responses: dict[str, Response],
+    y: np.ndarray,
+    has_estimators: bool,
+) -> None:
+    """Refuse models whose row labels contradict each other, or those of the input."""
+    models = [
+        Rows(f"model {label!r}", r.n_rows, r.labels, r.values if r.known else None)
+        for label, r in responses.items()
+    ]
+    name = next((name for name, labels in labelled.items() if labels is not None), "y")
+    given = Rows(name, len(y), labelled.get(name), y) if labelled or has_estimators else None
+    check_same_order(labelled | {rows.name: rows.labels for rows in models if rows.is_labelled})
+    check_pairing(models, given)
 
 
 def _reference(
@@ -112,7 +162,8 @@ def _match(
     """Refuse a response that differs from the reference; else name the model's classes."""
     own = response.values
     if len(own) != len(values) or (response.known and own.shape != values.shape):
-        hint = " For a two-dimensional response, see Bayes(by=...)." * (own.ndim + values.ndim > 2)
+        is_matrix = own.ndim > 1 or values.ndim > 1
+        hint = " For a two-dimensional response, see Bayes(by=...)." if is_matrix else ""
         raise InputError(
             f"Model {label!r} has a response of shape {own.shape} but {source} has "
             f"{values.shape}. {REMEDY}{hint}"
@@ -128,17 +179,18 @@ def _match(
         )
     numeric = values.dtype.kind in "biuf"
     differs = ~_same(own, values.astype(float)) if numeric else np.ones(len(own), dtype=bool)
+    codes = (first_class(response) + np.arange(response.n_classes)).tolist()
     if not differs.any():
-        return list(range(response.n_classes))
+        return codes
 
     if response.n_classes and not (numeric and np.isin(values, own).all()):
         pairs = pd.DataFrame({"code": own.astype(int), "name": values}).drop_duplicates()
         if pairs["code"].is_unique and pairs["name"].is_unique:
             names = dict(zip(pairs["code"], pairs["name"], strict=True))
             if not numeric or len(names) == response.n_classes:
-                return [names.get(code, f"unseen {code}") for code in range(response.n_classes)]
+                return [names.get(code, f"unseen {code}") for code in codes]
     row = int(np.argmax(differs))
-    reordered = numeric and _same(np.sort(own, axis=0), np.sort(values, axis=0) * 1.0).all()
+    reordered = numeric and _same(np.sort(own, axis=0), np.sort(values, axis=0).astype(float)).all()
     raise InputError(
         f"The response of model {label!r} differs from that of {source} "
         f"{'in order' if reordered else 'in value'}: at position {layout.positions[row]} they are "

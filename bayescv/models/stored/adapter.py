@@ -1,12 +1,15 @@
 """Stored draws from any sampler, with or without a function that refits them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayescv.data.alignment import OpenResponse, first_class
+from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.findings import listing
 from bayescv.models.bayesian.layout import (
@@ -19,16 +22,26 @@ from bayescv.models.bayesian.layout import (
 from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
 from bayescv.models.bayesian.sampling import check_draw_count
 from bayescv.models.options import Bayes, Context
+from bayescv.models.stored.classes import Kind, read_kind
 from bayescv.models.stored.trees import (
     DRAW_DIMS,
     companion,
     follows_redrawn_data,
     ordered_like,
+    posterior_arrays,
     read_observed,
     stored_problem,
 )
 from bayescv.running.cores import map_blocks
 from bayescv.stats.draws import Draws, Need
+
+# The log-likelihood and any replicates of each variable.
+Matrices = list[tuple[np.ndarray, np.ndarray | None]]
+
+CLASSES_OR_COUNTS = (
+    "Its draws do not show whether y holds classes or counts, which are scored differently. "
+    "Pass Bayes(model, idata), or keep the class probabilities in the posterior."
+)
 
 
 class StoredDraws(BayesianModel):
@@ -55,9 +68,31 @@ class StoredDraws(BayesianModel):
         self.shapes = [variable.values.shape for variable in variables]
         self.response, self.selections = lay_out(variables, options, context)
         self.patterns = np.arange(len(self.response.values))
-        self._check_values(self.tree)
+        matrices = self._matrices(self.tree)
+        self._check_values(matrices)
+        self.response = self._with_kind(matrices)
 
-    def _matrices(self, tree: xr.DataTree) -> list[tuple[np.ndarray, np.ndarray | None]]:
+    @property
+    def no_mean(self) -> str | None:  # type: ignore[override]
+        """Why there is no MSE, if no other model has said what the response holds either."""
+        is_open = isinstance(self.response, OpenResponse) and self.response.possible_classes
+        return CLASSES_OR_COUNTS if is_open else None
+
+    def _with_kind(self, matrices: Matrices) -> Response:
+        """Give the response, with its classes if the draws show that it has them."""
+        response, y = self.response, self.response.values
+        if not response.known or any(replicates is None for _, replicates in matrices):
+            return OpenResponse(**vars(response))
+        if y.ndim > 1 or (y % 1 != 0).any():
+            return response
+        log_lik = _side_by_side([terms for terms, _ in matrices])
+        replicates = _side_by_side([values for _, values in matrices if values is not None])
+        kind, n_classes = read_kind(y, log_lik, replicates, posterior_arrays(self.tree))
+        if kind is Kind.UNKNOWN:
+            return OpenResponse(**vars(response), possible_classes=n_classes)
+        return replace(response, n_classes=n_classes)
+
+    def _matrices(self, tree: xr.DataTree) -> Matrices:
         """Give each variable's log-likelihood and replicates, with the draws first."""
         matrices = []
         for name, shape in zip(self.names, self.shapes, strict=True):
@@ -84,8 +119,8 @@ class StoredDraws(BayesianModel):
             )
         return matrices
 
-    def _check_values(self, tree: xr.DataTree) -> None:
-        for (log_lik, _), selection in zip(self._matrices(tree), self.selections, strict=True):
+    def _check_values(self, matrices: Matrices) -> None:
+        for (log_lik, _), selection in zip(matrices, self.selections, strict=True):
             check_draw_count(len(log_lik))
             maxima = map_blocks(partial(np.max, axis=0), np.array_split(log_lik, 8))
             highest = reduce(np.maximum, maxima)[selection.index].reshape(
@@ -107,7 +142,7 @@ class StoredDraws(BayesianModel):
         """Call the user's refit function."""
         assert self.refit is not None
         tree = self.refit(weights.copy(), seed)
-        self._check_values(tree)
+        self._check_values(self._matrices(tree))
         return self._as_chains(tree, seed)
 
     def _as_chains(self, tree: xr.DataTree, seed: int) -> Chains:
@@ -117,8 +152,12 @@ class StoredDraws(BayesianModel):
     def evaluator(self, chains: Chains) -> Evaluator:
         """Read blocks of rows from the stored arrays."""
         matrices = self._matrices(chains.draws)
+        classes = first_class(self.response) + np.arange(self.response.n_classes)[:, None]
 
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
+            if self.no_mean:
+                needs &= ~Need.MEAN
+
             def read(number: int, own_rows: np.ndarray) -> Draws:
                 log_lik, replicates = matrices[number]
                 selection = self.selections[number]
@@ -128,6 +167,8 @@ class StoredDraws(BayesianModel):
                     return draws
                 y = self.response.values[own_rows + selection.start]
                 block = _block(replicates, selection, own_rows)
+                if self.response.n_classes:
+                    return replace(draws, mean=(block == classes).astype(float), simulated=True)
                 return from_replicates(draws, block, y if y.ndim == 1 else y[:, 0], needs)
 
             return combine(self.selections, rows, read)
@@ -147,6 +188,12 @@ class StoredDraws(BayesianModel):
     def to_tree(self, chains: Chains) -> Any:
         """Give the DataTree back."""
         return chains.draws
+
+
+def _side_by_side(matrices: list[np.ndarray]) -> np.ndarray:
+    """Join the rows of (draws, ...) arrays. One array alone is not copied."""
+    flat = [matrix.reshape(len(matrix), -1) for matrix in matrices]
+    return flat[0] if len(flat) == 1 else np.hstack(flat)
 
 
 def _block(matrix: np.ndarray, selection: Selection, rows: np.ndarray) -> np.ndarray:
