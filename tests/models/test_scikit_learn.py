@@ -89,6 +89,7 @@ def build(kind):
 
 SPECIAL = {
     "GenericUnivariateSelect": {"mode": "k_best", "param": 2},
+    "Isomap": {"radius": None},
     "IsotonicRegression": {"out_of_bounds": "clip"},
     "MissingIndicator": {"features": "all"},
     "OneHotEncoder": {"handle_unknown": "ignore"},
