@@ -1,13 +1,18 @@
 """How many cores the current piece of work may use."""
 
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from bayescv.running.settings import as_caller
+from bayescv.running.stopping import raise_if_stopped
 
 _allowed: ContextVar[int] = ContextVar("cores", default=1)
 
@@ -17,9 +22,51 @@ def allowed_cores() -> int:
     return _allowed.get()
 
 
-@cache
-def _native_pools() -> ThreadpoolController:
+@lru_cache(maxsize=1)
+def _native_pools(n_modules: int) -> ThreadpoolController:
+    """Look for BLAS and OpenMP libraries, again after any import that may have brought one."""
     return ThreadpoolController()
+
+
+class _SharedLimit:
+    """Holds the pools that all threads share to one thread, until the last caller has left.
+
+    threadpoolctl lets only the thread that set a limit lift it, so a thread of its own does both.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_callers = 0
+
+    @contextmanager
+    def held(self, pools: ThreadpoolController) -> Iterator[None]:
+        with self._lock:
+            if self._n_callers == 0:
+                is_set, self._released = threading.Event(), threading.Event()
+                arguments = pools, is_set, self._released
+                self._keeper = threading.Thread(target=self._keep, args=arguments, daemon=True)
+                self._keeper.start()
+                is_set.wait()
+            self._n_callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._n_callers -= 1
+                if self._n_callers == 0:
+                    self._released.set()
+                    self._keeper.join()
+
+    @staticmethod
+    def _keep(
+        pools: ThreadpoolController, is_set: threading.Event, released: threading.Event
+    ) -> None:
+        with pools.limit(limits=1):
+            is_set.set()
+            released.wait()
+
+
+_shared_limit = _SharedLimit()
 
 
 @contextmanager
@@ -28,17 +75,14 @@ def using_cores(count: int) -> Iterator[None]:
 
     Their rounding depends on their thread count, so results would otherwise vary with n_jobs.
     """
+    pools = _native_pools(len(sys.modules))
     token = _allowed.set(count)
     try:
-        with _native_pools().limit(limits=1):
+        # OpenMP, and some builds of BLAS, have a limit for each thread.
+        with _shared_limit.held(pools), pools.limit(limits=1):
             yield
     finally:
         _allowed.reset(token)
-
-
-def confine_worker() -> None:
-    """Keep a worker's BLAS and OpenMP to one thread, for good: other jobs share the process."""
-    _native_pools().limit(limits=1)
 
 
 def map_blocks[T, R](function: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
@@ -47,10 +91,17 @@ def map_blocks[T, R](function: Callable[[T], R], blocks: Sequence[T]) -> Iterato
     # the next, until it has seen one large array freed. That doubles the time of a first call.
     np.empty(30 * 2**20, dtype="uint8")
     if allowed_cores() == 1 or len(blocks) < 4:
-        yield from map(function, blocks)
+        for block in blocks:
+            raise_if_stopped()
+            yield function(block)
         return
+
+    def on_one_core(block: T) -> R:
+        with using_cores(1):
+            return function(block)
+
     pool = ThreadPoolExecutor(allowed_cores())
     try:
-        yield from pool.map(function, blocks)
+        yield from pool.map(as_caller(on_one_core), blocks)
     finally:
         pool.shutdown(cancel_futures=True)
