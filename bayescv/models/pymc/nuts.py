@@ -6,8 +6,9 @@ fixes the number of parameters. Handing nutpie the density alone is four to five
 
 import warnings
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numba
@@ -23,13 +24,18 @@ from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.batching import stabilised
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+from bayescv.models.pymc.linking import SelfContained
 from bayescv.running.cores import allowed_cores
 from bayescv.running.fingerprint import fingerprint
+from bayescv.running.stopping import raise_if_stopped
 from bayescv.stats.heldout import Columns
 
 MAX_KEPT = 64
+STARTS_TO_TRY = 500
+SECONDS_BETWEEN_LOOKS = 0.1
 _compiled: OrderedDict[str, Any] = OrderedDict()
 
+_FLAGS = ("floatX", "numba__fastmath")
 _DOUBLES = numba.types.CPointer(numba.types.double)
 _TABLE = numba.types.CPointer(numba.types.int64)
 
@@ -54,7 +60,9 @@ class Density:
 
     def __init__(self, theta: Any, arrays: Sequence[Any], logp: Any) -> None:
         self.theta, self.arrays, self.logp = theta, list(arrays), logp
-        self.digest = graph_digest([theta, *arrays], [logp])
+        # They change the compiled code, and a worker has its own.
+        self.flags = {name: getattr(pytensor.config, name) for name in _FLAGS}
+        self.digest = fingerprint([graph_digest([theta, *arrays], [logp]), self.flags])
 
     @property
     def is_compiled(self) -> bool:
@@ -69,7 +77,9 @@ class Density:
         """Give the compiled density, compiling it only if this process has not yet."""
         with PYTENSOR_LOCK:
             if self.digest not in _compiled:
-                _compiled[self.digest] = compile_density(self)
+                raise_if_stopped()
+                with pytensor.config.change_flags(**self.flags):
+                    _compiled[self.digest] = compile_density(self)
                 if len(_compiled) > MAX_KEPT:
                     _compiled.popitem(last=False)
             _compiled.move_to_end(self.digest)
@@ -88,7 +98,7 @@ class Density:
         model = CompiledPyMCModel(
             compiled_logp_func=callback,
             compiled_expand_func=copy_position,
-            initial_point_func=partial(jittered, start),
+            initial_point_func=_Starts(callback, table, start, seed),
             user_data=table,
             shared_data=dict(enumerate(data)),
             shared_var_keys={},
@@ -101,6 +111,7 @@ class Density:
             _shapes={"theta": (size,)},
             _coords={},
         )
+        raise_if_stopped()
         # A blocking call would swallow Ctrl-C and return the draws made so far.
         running = nutpie.sample(
             model,
@@ -115,13 +126,72 @@ class Density:
             return_raw_trace=True,
             blocking=False,
         )
-        positions, stats = running.wait().get_arrow_trace()
+        positions, stats = _wait_for(running).get_arrow_trace()
         kept = slice(settings["tune"], None)
         flat = [pyarrow.record_batch(chain).column(0).flatten().to_numpy() for chain in positions]
         return np.stack([chain.reshape(-1, size)[kept] for chain in flat]), {
             name: np.stack([chain.column(column).to_numpy()[kept] for chain in stats])
             for name, column in (("diverging", "diverging"), ("lp", "logp"), ("energy", "energy"))
         }
+
+
+def _wait_for(running: Any) -> Any:
+    """Give a sampler's trace. However this ends, no chain is left to read freed data."""
+    try:
+        while True:
+            with suppress(TimeoutError):
+                return running.wait(timeout=SECONDS_BETWEEN_LOOKS)
+            raise_if_stopped()
+    except BaseException:
+        running.cancel()
+        raise
+
+
+class _Starts:
+    """Gives each chain a point that nutpie accepts.
+
+    If one chain finds none, nutpie raises without waiting for the others, which then crash Python.
+    """
+
+    def __init__(self, callback: Any, table: np.ndarray, start: np.ndarray, seed: int) -> None:
+        self.callback, self.table, self.start = callback, table, start
+        self.spare = self._search(seed)
+        if self.spare is None:
+            raise RuntimeError(self._obstacle(seed))
+
+    def __call__(self, seed: int) -> np.ndarray | None:
+        point = self._search(seed)
+        return self.spare if point is None else point
+
+    def _candidates(self, seed: int) -> Iterator[np.ndarray]:
+        return (jittered(self.start, seed + attempt) for attempt in range(STARTS_TO_TRY))
+
+    def _gradient(self, point: np.ndarray) -> np.ndarray | None:
+        """Give the gradient, or None where it or the density is not finite."""
+        gradient, logp = np.empty(len(point)), np.empty(1)
+        pointers = map(np.ctypeslib.as_ctypes, (point, gradient, logp, self.table))
+        return None if self.callback.ctypes(len(point), *pointers) else gradient
+
+    def _search(self, seed: int) -> np.ndarray | None:
+        for point in self._candidates(seed):
+            gradient = self._gradient(point)
+            # The first mass matrix divides by the gradient.
+            if gradient is not None and gradient.all():
+                return point
+        return None
+
+    def _obstacle(self, seed: int) -> str:
+        if all(self._gradient(point) is None for point in self._candidates(seed)):
+            return (
+                "No chain can start: the log density or its gradient is NaN or infinite at all "
+                f"{STARTS_TO_TRY} points tried. Set initval= on the parameters, and look for a "
+                "square root, power or logarithm of 0, also in the unused branch of a switch."
+            )
+        return (
+            "No chain can start: the log density does not change with some parameter. It has a "
+            "flat prior and no training row informs it, as when all rows of a level are held "
+            "out, so it has no posterior. Give it a proper prior, such as a wide pm.Normal."
+        )
 
 
 def compile_density(density: Density) -> Any:
@@ -149,10 +219,11 @@ def compile_density(density: Density) -> Any:
         source = _CALLBACK.format(arrays=", ".join(arrays))
         # Under the key that PyTensor gave the density, the callback joins it in PyTensor's cache.
         key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
-        key = key and fingerprint([key, source])
+        key = key and fingerprint([key, source, SelfContained.__name__])
         callback = compile_numba_function_src(source, "callback", scope, cache_key=key)
         signature = numba.types.int64(numba.types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, _TABLE)
-        return numba.cfunc(signature, cache=bool(key and pytensor.config.numba__cache))(callback)
+        is_cached = bool(key and pytensor.config.numba__cache)
+        return numba.cfunc(signature, cache=is_cached, pipeline_class=SelfContained)(callback)
 
 
 @cache
