@@ -3,6 +3,7 @@
 A pickle will not do: it names a function without its code, and its bytes vary between runs.
 """
 
+import copyreg
 import dataclasses
 import functools
 import hashlib
@@ -18,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_random_state
 
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN = (bool, int, float, complex, str, bytes, np.dtype)
@@ -100,8 +102,16 @@ class Digester:
         if kind.__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
             # Its pickle holds a random number.
             return kind, value.__wrapped__
+        if value is check_random_state(None):
+            # Every SciPy distribution holds NumPy's global generator, whose state is by chance.
+            return ()
+        if isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+            # np.frompyfunc hides its function, and gives every lambda the same name.
+            return (_unmatchable(),)
         try:
-            reduced = value.__reduce_ex__(4)
+            # Ufuncs and regular expressions are in the table.
+            reducer = copyreg.dispatch_table.get(kind)
+            reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:
             return (self.unreadable(value),)
         if isinstance(reduced, str):
@@ -134,15 +144,15 @@ def _definition(value: Any) -> Any:
     """Identify library code by name and version, and the user's code by its content."""
     module = value.__module__ or "__main__"
     name = (module, value.__qualname__)
+    members = {key: member for key, member in vars(value).items() if key not in _BOOKKEEPING}
     if isinstance(value, type):
         if is_library(module) and "<" not in value.__qualname__:
             return name, _module_state(module)
-        members = {key: member for key, member in vars(value).items() if key not in _BOOKKEEPING}
         return name, value.__bases__, members
     if is_library(module) and is_library(written_in(value)) and home_of(value):
         return name, _module_state(module)
     closure = [_content(cell) for cell in value.__closure__ or ()]
-    own = name, value.__code__, value.__defaults__, value.__kwdefaults__, closure, vars(value)
+    own = name, value.__code__, value.__defaults__, value.__kwdefaults__, closure, members
     if is_library(written_in(value)):
         return own, _module_state(written_in(value))
     names = sorted(names_in(value.__code__))

@@ -6,8 +6,9 @@ import time
 import traceback
 import uuid
 import warnings
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -56,24 +57,30 @@ class _Reply:
 
 
 class _Workers:
-    """The user's files that this machine's workers have imported, and since when."""
+    """The user's files that workers have imported, each with a time before they did."""
 
     def __init__(self) -> None:
-        self.files: set[str] = set()
-        self._since = time.time()
+        self._imported: dict[str, float] = {}
+        self._n_renewals = 0
+
+    def note(self, files: frozenset[str], started: float) -> None:
+        """Note what a worker had imported at the end of a job."""
+        self._imported = dict.fromkeys(files, started) | self._imported
 
     def origin(self) -> str:
         """Digest what new workers would start from. It changes once the present ones are old."""
-        if any(map(self._has_changed, self.files.copy())):
-            self.files, self._since = set(), time.time()
-        return fingerprint([self._since, sys.path, os.getcwd(), dict(os.environ)])
+        if any(_last_changed(path) > since for path, since in self._imported.items()):
+            self._imported = {}
+            self._n_renewals += 1
+        return fingerprint([self._n_renewals, sys.path, os.getcwd(), dict(os.environ)])
 
-    def _has_changed(self, path: str) -> bool:
-        try:
-            status = os.stat(path)
-        except OSError:
-            return False
-        return max(status.st_mtime, status.st_ctime) > self._since
+
+def _last_changed(path: str) -> float:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0.0
+    return max(status.st_mtime, status.st_ctime)
 
 
 _workers = _Workers()
@@ -116,16 +123,16 @@ def in_processes(jobs: Mapping[int, Job], pool: Parallel) -> Generator[tuple[int
             else:
                 yield delayed(_work)(parcel)
 
-    _originals[batch] = jobs
+    _originals[batch], started = jobs, time.time()
     try:
-        with closing(_replies(pool, calls())) as replies:
+        with _replies(pool, calls()) as replies:
             for reply in replies:
                 bundle = bundles[reply.index]
-                _workers.files |= reply.files
+                _workers.note(reply.files, started)
                 if reply.obstacle is not None:
                     obstacles[bundle] = reply.obstacle
                     continue
-                outcome = loads(reply.payload, code[bundle].copied)
+                outcome = loads(reply.payload, code[bundle].sent)
                 if reply.traceback is not None:
                     raise outcome from WorkerError(reply.traceback)
                 del left[reply.index]
@@ -143,10 +150,17 @@ def in_processes(jobs: Mapping[int, Job], pool: Parallel) -> Generator[tuple[int
         yield index, job.run()
 
 
-def _replies(pool: Parallel, calls: Iterator[Any]) -> Generator[_Reply]:
-    """Give the replies, whether the backend gives a list or one at a time."""
-    # Closing this ends the workers' jobs.
-    yield from pool(calls)
+@contextmanager
+def _replies(pool: Parallel, calls: Iterator[Any]) -> Iterator[Iterable[_Reply]]:
+    """Give the replies, and on leaving end the jobs that have not replied."""
+    replies = pool(calls)
+    try:
+        yield replies
+    finally:
+        if pool.return_generator:
+            # Closing it would do so too, but with a warning on top of the real error.
+            with suppress(CancelledError):
+                replies.throw(CancelledError())
 
 
 def _pack(batch: str, index: int, job: Job, code: UserCode, settings: Settings) -> _Parcel:
@@ -159,7 +173,7 @@ def _pack(batch: str, index: int, job: Job, code: UserCode, settings: Settings) 
             return id(value)
         return None
 
-    payload = dumps((replace(job, setup=None), code.copied), set_aside)
+    payload = dumps((replace(job, setup=None), code.sent), set_aside)
     return _Parcel(batch, index, payload, arrays, tuple(code.imported.items()), settings)
 
 
@@ -174,7 +188,7 @@ def _work(parcel: _Parcel) -> _Reply:
     index = parcel.index
     if parcel.batch in _originals:
         job = _originals[parcel.batch][index]
-        copied = UserCode.joined(code_of_models([job]).values()).copied
+        sent = UserCode.joined(code_of_models([job]).values()).sent
     elif name := _difference(parcel.batch, parcel.imported):
         obstacle = (
             f"a worker would not import {name} as it is here. Reload a module after editing it, "
@@ -183,7 +197,7 @@ def _work(parcel: _Parcel) -> _Reply:
         return _Reply(index, obstacle=obstacle)
     else:
         try:
-            job, copied = loads(parcel.payload, parcel.arrays)
+            job, sent = loads(parcel.payload, parcel.arrays)
         except Exception as error:
             return _Reply(index, obstacle=f"a worker cannot load it ({error})")
     outcome: Any
@@ -194,6 +208,6 @@ def _work(parcel: _Parcel) -> _Reply:
         outcome, trace = error, f"\n{traceback.format_exc()}"
         error.__cause__ = error.__context__ = None
     try:
-        return _Reply(index, dumps(outcome, naming(copied)), trace)
+        return _Reply(index, dumps(outcome, naming(sent)), trace)
     except Exception as error:
         return _Reply(index, obstacle=f"its result cannot be pickled ({error})")

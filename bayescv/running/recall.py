@@ -17,6 +17,7 @@ from bayescv.running.settings import Settings
 
 # Sums made in another order, by a forest's threads or along a ridge path, differ by less.
 ROUNDING = 1e-11
+_CLOCKS = ("fit_time", "score_time", "refit_time_", "created_at", "sampling_time")
 
 # A job's index, and the label of one of its models.
 Place = tuple[int, str]
@@ -101,6 +102,8 @@ class _Outline(Digester):
         self.outline = self.hexdigest(value)
 
     def parts(self, value: Any) -> Any:
+        if isinstance(value, np.ma.MaskedArray):
+            return value.compressed(), np.ma.getmaskarray(value)
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
             self.floats.append(np.asarray(value))
             return (value.shape,)
@@ -108,9 +111,6 @@ class _Outline(Digester):
             # A search records how long its fits took, and draws when they were made.
             return [item for item in value.items() if not str(item[0]).endswith(_CLOCKS)]
         return super().parts(value)
-
-
-_CLOCKS = ("fit_time", "score_time", "refit_time_", "created_at", "sampling_time")
 
 
 def agree(first: Any, second: Any) -> bool:

@@ -31,6 +31,8 @@ class UserCode:
     ----------
     copied : dict
         The classes and functions that a pickle would hold whole, by their identity.
+    sent : dict
+        Those of them that the values' own pickle holds. A worker finds the rest in its imports.
     imported : dict
         The digest of all that a worker would import, by its address.
     is_present : bool
@@ -38,20 +40,22 @@ class UserCode:
     """
 
     copied: dict[int, Any]
+    sent: dict[int, Any]
     imported: dict[Address, str]
     is_present: bool
 
     @classmethod
     def of(cls, value: Any) -> Self:
         """Follow a value to its code, and that code to all that it names."""
-        tracer = _Tracer()
-        tracer.hexdigest(code_in(value))
+        tracer, found = _Tracer(), _code_in(value)
+        tracer.hexdigest(found)
         imported: dict[Address, str] = {}
         while waiting := tracer.addresses - imported.keys():
             for address in waiting:
                 imported[address] = tracer.digest_at(address)
         is_present = bool(imported) or any(map(_is_users, tracer.copied.values()))
-        return cls(tracer.copied, imported, is_present)
+        sent = {id(one): one for one in found if id(one) in tracer.copied}
+        return cls(tracer.copied, sent, imported, is_present)
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
@@ -59,12 +63,13 @@ class UserCode:
         parts = list(parts)
         return cls(
             {key: value for part in parts for key, value in part.copied.items()},
+            {key: value for part in parts for key, value in part.sent.items()},
             {key: value for part in parts for key, value in part.imported.items()},
             any(part.is_present for part in parts),
         )
 
 
-def code_in(value: Any) -> tuple:
+def _code_in(value: Any) -> tuple:
     """List the classes, functions and modules that a value's pickle holds or names."""
     finder = _Finder()
     # What cannot be pickled goes to no worker.
@@ -121,6 +126,10 @@ class _Finder(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, types.ModuleType) or _is_definition(value):
             self.found.append(value)
+        kind = type(value)
+        if kind.__module__.startswith("bayescv.") and kind.__reduce__ is not object.__reduce__:
+            # An adapter that pickles itself to bytes would hide the code in its graphs.
+            return object, (), vars(value)
         return super().reducer_override(value)
 
 

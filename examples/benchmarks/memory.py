@@ -23,7 +23,14 @@ def ours(n_rows):
 
 
 if __name__ == "__main__":
+    runs, matrices = [], []
     for n_rows in (20_000, 200_000):
-        run = measure(ours, n_rows)
-        matrix = n_rows * 4000 * 8 / 2**30
+        run, matrix = measure(ours, n_rows), n_rows * 4000 * 8 / 2**30
         print(f"{n_rows:,} rows: {run.seconds:.1f} s, {run.gibibytes:.2f} GiB, matrix {matrix:.2f}")
+        runs.append(run)
+        matrices.append(matrix)
+    # The libraries take the same in both runs. Even a matrix of booleans would be an eighth.
+    share = (runs[1].gibibytes - runs[0].gibibytes) / (matrices[1] - matrices[0])
+    print(f"Peak memory grows by {share:.1%} of what the matrix does")
+    assert share < 0.1
+    assert runs[1].gibibytes < matrices[1] / 4

@@ -1,36 +1,31 @@
+import errno
 import json
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import sklearn
 from pytensor.compile.ops import wrap_py
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bayescv as bcv
 from bayescv.models.pymc.digests import graph_digest
-from bayescv.running import cache, runner
+from bayescv.running import cache
 from bayescv.running.fingerprint import fingerprint
 from tests.support import QUICK, ROOT, conjugate_model, with_outlier
 
 X, Y = with_outlier()
-
-
-@pytest.fixture
-def computed(monkeypatch):
-    """The labels of the models in each job that really ran."""
-    labels, work = [], runner._work
-    monkeypatch.setattr(
-        runner, "_work", lambda i, job, *rest: labels.extend(job.models) or work(i, job, *rest)
-    )
-    return labels
 
 
 def test_only_new_models_are_computed(tmp_path, computed):
@@ -41,11 +36,53 @@ def test_only_new_models_are_computed(tmp_path, computed):
     first = run([9, 3])
     computed.clear()
     again = run([9, 3])
-    assert not computed
+    # One fold and the full fit of each estimator test the cache. The graph's digest is trusted.
+    assert sorted(computed) == ["r[alpha=3]"] * 2 + ["r[alpha=9]"] * 2
     pd.testing.assert_frame_equal(again.table, first.table, check_exact=True)
     assert again.findings == first.findings
+    computed.clear()
     run([9, 3, 1], new=bcv.BayesianLinear())
-    assert set(computed) == {"r[alpha=1]", "new"}
+    assert computed.count("r[alpha=1]") > computed.count("r[alpha=9]") == 2
+    assert "new" in computed
+    assert "pymc" not in computed
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [RandomForestRegressor(4, n_jobs=2), GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2)],
+)
+def test_rounding_and_timings_do_not_count_as_a_change(estimator, tmp_path):
+    def stored():
+        bcv.compare({"m": estimator}, X, Y, cv=2, cache=tmp_path).fits["m"]
+        return {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    assert stored() == stored()
+
+
+def test_a_cache_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch):
+    def disk_is_full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", disk_is_full)
+    with pytest.warns(bcv.BayesCVWarning) as caught:
+        table = bcv.compare({"m": Ridge()}, X, Y, cv=4, cache=tmp_path).table
+    assert sum("No space left" in str(warning.message) for warning in caught) == 1
+    pd.testing.assert_frame_equal(table, bcv.compare({"m": Ridge()}, X, Y, cv=4).table)
+    with pytest.raises(bcv.InputError, match="cache must be a folder"):
+        bcv.compare({"m": Ridge()}, X, Y, cache=__file__)
+
+
+def test_scikit_learns_settings_are_part_of_the_key(tmp_path):
+    def n_entries(**config):
+        with sklearn.config_context(**config):
+            bcv.compare({"m": Ridge()}, X, Y, cv=2, cache=tmp_path)
+        return len(list(tmp_path.iterdir()))
+
+    assert [n_entries(), n_entries(display="text"), n_entries(transform_output="pandas")] == [
+        2,
+        2,
+        4,
+    ]
 
 
 def regression(scale=3.0, X=X, y=Y):
@@ -56,6 +93,19 @@ def regression(scale=3.0, X=X, y=Y):
 
 def powered(power):
     return make_pipeline(FunctionTransformer(lambda X: X**power), Ridge())
+
+
+def call():
+    models = {"m": regression(), "e": powered(1)}
+    cv = bcv.Folds([(range(15), range(15, 20))], refit=False)
+    return {"models": models, "X": X, "y": Y, "cv": cv, "sampler": QUICK}
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filled")
+    bcv.compare(**call(), cache=folder)
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -73,13 +123,8 @@ def powered(power):
         {"metrics": "crps"},
     ],
 )
-def test_no_change_gets_a_stale_value(changes, tmp_path):
-    models = {"m": regression(), "e": powered(1)}
-    call = {"models": models, "X": X, "y": Y, "cv": [(range(15), range(15, 20))], "sampler": QUICK}
-    bcv.compare(**call, cache=tmp_path)
-    cached, fresh = (
-        bcv.compare(**call | changes, cache=folder).table for folder in (tmp_path, None)
-    )
+def test_no_change_gets_a_stale_value(changes, filled):
+    cached, fresh = (bcv.compare(**call() | changes, cache=at).table for at in (filled, None))
     pd.testing.assert_frame_equal(cached, fresh, check_exact=True)
 
 
@@ -94,7 +139,8 @@ def test_damaged_entries_and_other_versions_are_recomputed(tmp_path, computed, m
     content[-30] ^= 1
     flipped.write_bytes(content)
     pd.testing.assert_frame_equal(run(), first)
-    assert len(computed) == 2
+    # One more tests the entries that are whole.
+    assert len(computed) == 3
     monkeypatch.setattr(cache, "installed_versions", lambda: {"numpy": "99"})
     run()
     assert len(computed) == 4
@@ -134,14 +180,14 @@ def test_fingerprints_see_code_globals_and_table_content():
 SCRIPT = """
 import json, sys
 import bayescv as bcv
-from bayescv.running import runner
+from bayescv.running.jobs import Job
 from tests.support import conjugate_model, with_outlier
 
 class Own(bcv.BayesianLinear):
     pass
 
-jobs, work = [], runner._work
-runner._work = lambda *args: jobs.append(1) or work(*args)
+jobs, run = [], Job.run
+Job.run = lambda job: jobs.append(1) or run(job)
 X, y = with_outlier()
 models = {"own": Own(), "pymc": conjugate_model(X, y)}
 result = bcv.compare(models, X, y, cv=bcv.Folds(3, repeats=10), cache=sys.argv[1])
@@ -155,20 +201,22 @@ def start(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_resumes_and_two_runs_share_a_folder(stop, tmp_path):
+def test_a_stopped_run_resumes_and_two_runs_share_a_folder(tmp_path):
     together = [start(tmp_path / "shared") for _ in range(2)]
     (_, expected), (_, twin) = (json.loads(process.communicate()[0]) for process in together)
     assert twin == expected
 
+    # One run is interrupted, the next is killed, and the third ends the work.
     folder = tmp_path / "stopped"
-    process = start(folder)
-    while len(list(folder.glob("*.fit"))) < 35 and process.poll() is None:
-        time.sleep(0.02)
-    process.send_signal(stop)
-    assert process.wait() != 0
+    for stop, n_entries in [(signal.SIGINT, 33), (signal.SIGKILL, 42)]:
+        process = start(folder)
+        while len(list(folder.glob("*.fit"))) < n_entries and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert process.wait() == -stop
     n_stored = len(list(folder.glob("*.fit")))
-    assert json.loads(start(folder).communicate()[0]) == [60 - n_stored, expected]
+    # One of the estimator's folds is computed again, to test the cache.
+    assert json.loads(start(folder).communicate()[0]) == [60 - n_stored + 1, expected]
 
 
 def test_a_python_function_inside_a_graph_is_part_of_its_digest():
@@ -181,16 +229,3 @@ def test_a_python_function_inside_a_graph_is_part_of_its_digest():
         return graph_digest([x], [scaled(x)])
 
     assert digest(2) == digest(2) != digest(3)
-
-
-def test_many_models_are_compiled_side_by_side(monkeypatch, compilations):
-    monkeypatch.setattr(runner, "WORTH_PROCESSES", 0)
-    sent, parallel = [], runner.Parallel
-    monkeypatch.setattr(
-        runner, "Parallel", lambda *a, **k: sent.append(k["backend"]) or parallel(*a, **k)
-    )
-    models = bcv.family(regression, {"scale": [1.0, 2.0, 3.0]})
-    tables = [bcv.compare(models, cv=bcv.WAIC(), sampler=QUICK, n_jobs=n).table for n in (2, 1)]
-    pd.testing.assert_frame_equal(*tables, check_exact=True)
-    assert sent == ["loky", "threading"]
-    assert len(compilations) == 3

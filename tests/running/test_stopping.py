@@ -1,0 +1,65 @@
+import os
+import signal
+import threading
+
+import numpy as np
+import nutpie
+import pymc as pm
+import pytest
+
+import bayescv as bcv
+from tests.support import conjugate_model, with_outlier
+
+
+@pytest.fixture
+def samplers(monkeypatch):
+    """Each run of nutpie that was started."""
+    started, sample = [], nutpie.sample
+
+    def recording(*args, **options):
+        started.append(sample(*args, **options))
+        return started[-1]
+
+    monkeypatch.setattr(nutpie, "sample", recording)
+    return started
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_all_sampling(n_jobs, samplers, monkeypatch):
+    once, sample, finished = threading.Lock(), nutpie.sample, []
+
+    def interrupted(*args, **options):
+        running = sample(*args, **options)
+        extract = running._extract
+        running._extract = lambda trace: finished.append(running) or extract(trace)
+        if once.acquire(blocking=False):
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        return running
+
+    monkeypatch.setattr(nutpie, "sample", interrupted)
+    # A shell starts a background job with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threads = set(threading.enumerate())
+    endless = {"tune": 200_000, "chains": 8}
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            bcv.compare(
+                {"m": conjugate_model(*with_outlier())}, sampler=endless, cv=4, n_jobs=n_jobs
+            )
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    for thread in set(threading.enumerate()) - threads:
+        if not thread.daemon:
+            thread.join()
+    assert 1 <= len(samplers) <= n_jobs
+    assert not finished
+    assert all(running.is_finished for running in samplers)
+
+
+def test_a_parameter_without_a_posterior_is_explained_and_no_chain_starts(samplers):
+    groups = np.repeat(np.arange(4), 5)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("level", shape=4)[groups], 1, observed=with_outlier()[1])
+    with pytest.raises(bcv.FitError, match=r"'m' failed in fold.*flat prior.*proper prior"):
+        bcv.compare({"m": model}, groups=groups, cv=2, n_jobs=2)
+    assert not samplers
