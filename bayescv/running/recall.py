@@ -6,6 +6,7 @@ entries of each are tested apart.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,9 @@ class _Outline(Digester):
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
             self.floats.append(np.asarray(value))
             return (value.shape,)
+        if is_dataclass(type(value)):
+            # Not its ``fingerprint``, which says how it was made and not what came out.
+            return type(value), [getattr(value, field.name, None) for field in fields(value)]
         if type(value) is dict:
             # A search records how long its fits took, and draws when they were made.
             return [item for item in value.items() if not str(item[0]).endswith(_CLOCKS)]

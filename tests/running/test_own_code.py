@@ -148,7 +148,8 @@ def test_entries_from_before_and_after_an_edit_are_not_mixed(tmp_path, monkeypat
     assert_power(3, after(hidden_power), cache=tmp_path)
 
 
-def test_an_edited_refit_function_is_not_answered_from_the_cache(tmp_path, monkeypatch):
+@pytest.mark.parametrize("cv", [bcv.Folds(3, refit=False), bcv.LFO(17)])
+def test_an_edited_refit_function_is_not_answered_from_the_cache(cv, tmp_path, monkeypatch):
     design, y = with_outlier()
 
     def refit(weights, seed):
@@ -157,9 +158,7 @@ def test_an_edited_refit_function_is_not_answered_from_the_cache(tmp_path, monke
     def run(power, cache):
         monkeypatch.setenv("POWER", power)
         model = bcv.Bayes(conjugate_draws(design, y, n_draws=400), refit=refit)
-        return bcv.compare(
-            {"m": model}, cv=bcv.Folds(3, refit=False), cache=cache
-        ).table.elpd.item()
+        return bcv.compare({"m": model}, cv=cv, cache=cache).table.elpd.item()
 
     assert run("1", tmp_path) != run("3", tmp_path) == run("3", None)
 
