@@ -158,7 +158,8 @@ def test_a_held_out_row_is_gone_and_each_row_is_scored_as_pymc_scores_it(name):
     full, kept = build(CASES[name]), np.delete(np.arange(N), 5)
     without, ours = build(CASES[name], kept), adapted(full)
     density = Program([ours.density.theta, *ours.density.arrays], [ours.density.logp])
-    data = ours._fit_data(np.isin(np.arange(N), kept) * 1.0)
+    training = np.isin(np.arange(N), kept) * 1.0
+    data = ours._fit_data(training, training)
     draws = ours.start + np.random.default_rng(1).uniform(-0.5, 0.5, (3, len(ours.start)))
     log_lik = ours.evaluator(Chains(draws[None], 3, 0))(np.arange(N), Need.DENSITY).log_lik
     logp, terms = without.compile_logp(), full.compile_logp(full["y"], sum=False)

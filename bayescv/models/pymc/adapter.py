@@ -14,7 +14,7 @@ from pytensor.graph.traversal import explicit_graph_inputs
 from bayescv.errors import InputError
 from bayescv.findings import Finding, listing
 from bayescv.models.bayesian.layout import choose_names, combine, lay_out
-from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
+from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator, PriorShift
 from bayescv.models.bayesian.sampling import (
     check_draw_count,
     diagnosed_fit,
@@ -22,7 +22,7 @@ from bayescv.models.bayesian.sampling import (
     sampler_settings,
 )
 from bayescv.models.options import Bayes, Context
-from bayescv.models.pymc import posterior
+from bayescv.models.pymc import belonging, posterior, refusals
 from bayescv.models.pymc.batching import stabilised
 from bayescv.models.pymc.compound import CompoundSampler
 from bayescv.models.pymc.freezing import Freezer, initial_values
@@ -30,7 +30,7 @@ from bayescv.models.pymc.interpreter import PYTENSOR_LOCK, Program
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.pymc.part import Part
-from bayescv.models.pymc.refusals import check_potential, check_structure
+from bayescv.models.pymc.scaled_priors import ScaledPriors
 from bayescv.models.stored.trees import count_divergences
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
@@ -39,6 +39,7 @@ from bayescv.stats.draws import Draws, Need
 from bayescv.stats.patterns import response_lag, row_patterns
 
 N_STARTS = 50
+N_CHECKED_DRAWS = 5
 
 
 class PyMCModel(BayesianModel):
@@ -53,7 +54,8 @@ class PyMCModel(BayesianModel):
 
     def _read(self, model: Any, options: Bayes, context: Context) -> None:
         scored = _scored_variables(model, options, context)
-        check_structure(model, scored)
+        refusals.check_structure(model, scored)
+        refusals.check_step_methods(model)
         others = [v for v in (*model.basic_RVs, *model.potentials) if v not in scored]
         logps = dict(
             zip([*scored, *others], model.logp([*scored, *others], sum=False), strict=True)
@@ -61,6 +63,7 @@ class PyMCModel(BayesianModel):
         start = initial_values(model)
         idle = _idle_imputations(model, logps)
         others = [variable for variable in others if variable not in idle]
+        refusals.check_continuous([rv for rv in model.free_RVs if rv not in idle])
         fixed = {value: start.pop(value) for value in map(model.rvs_to_values.get, idle)}
         if not start:
             raise InputError("it has no free parameters to fit. Give at least one a prior.")
@@ -74,39 +77,58 @@ class PyMCModel(BayesianModel):
             Part(likelihood, selection, freezer, self.response.n_classes > 0)
             for likelihood, selection in zip(likelihoods, selections, strict=True)
         ]
-        self.patterns = self._patterns()
         rest = dict(zip(others, freezer.freeze([logps[v] for v in others]), strict=True))
         self.variables = posterior.Variables(model, freezer)
+        self.priors = self._scaled_priors()
+        self.patterns = self._patterns()
         self.terms = {rv.name: one.observed for rv, one in zip(scored, likelihoods, strict=True)}
         self.findings = self._potential_findings(model, rest, options)
         self.lag = self._response_lag()
 
         arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]
+        arrays += self.priors.arrays
         likelihood = pt.add(0.0, *(part.weighted_log_lik for part in self.parts))
-        logp = pt.add(likelihood, 0.0, *(terms.sum() for terms in rest.values()))
-        self.density = Density(freezer.theta, arrays, logp)
+        replaced = [rest.pop(model[name]).sum() for name in self.priors.names]
+        kept = [terms.sum() for terms in rest.values()]
+        self.log_prior = pt.add(0.0, *self.priors.log_densities, *kept)
+        self.density = Density(freezer.theta, arrays, likelihood + self.log_prior)
+        refusals.check_gradient(self.density.logp, freezer.theta)
         continuous = np.concatenate([np.full(v.size, v.dtype.kind == "f") for v in start.values()])
         self.engine: Density | CompoundSampler = self.density
         if not continuous.all():
             shapes = {variable.name: value.shape for variable, value in start.items()}
             names = list(self.terms)
-            self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, likelihood)
+            # PyMC's step methods add the priors as they were built.
+            potential = likelihood + sum(self.priors.log_densities) - sum(replaced)
+            self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, potential)
             self.releases_gil = False
         self._check_start(continuous)
 
         self.idata, self.stored, inherited = options.idata, None, {}
         if options.idata is not None:
-            draws = self._in_graph_terms(posterior.read_posterior(options.idata))
+            draws = posterior.read_posterior(options.idata)
+            belonging.refuse_approximation(options.idata)
+            draws = self._in_graph_terms(draws)
             theta = posterior.to_theta(model, freezer, self.variables, draws)
             self.stored = self._adopt(theta, continuous, same_density=not idle)
             inherited = posterior.inherited_settings(options.idata)
         self.sampler = sampler_settings(inherited, context.sampler, options.sampler)
 
+    def _scaled_priors(self) -> ScaledPriors:
+        """Give the priors that follow the training rows."""
+        return ScaledPriors(self.variables.theta, {}, np.empty((0, 0)))
+
     def _patterns(self) -> np.ndarray:
         codes = np.full((len(self.response.values), len(self.parts)), -1)
         for number, part in enumerate(self.parts):
             codes[part.selection.span, number] = part.patterns
-        return row_patterns([codes], len(codes))
+        arrays = [codes]
+        if self.fit_weights is not None:
+            arrays.append(self.fit_weights)
+        if (rows := self.priors.rows) is not None:
+            # A row's last trial takes the row out of the priors' scales as well.
+            arrays.append(np.bincount(rows, self._all_rows)[rows] == 1)
+        return row_patterns(arrays, len(codes))
 
     def _potential_findings(
         self, model: Any, rest: dict[Any, Any], options: Bayes
@@ -116,7 +138,7 @@ class PyMCModel(BayesianModel):
         sizes = {n for name in self.variables.free for n in self.variables.shapes[name]}
         responses = [observed.values for observed in self.terms.values()]
         for potential in model.potentials:
-            check_potential(model, potential, rest[potential], responses, sizes)
+            refusals.check_potential(model, potential, rest[potential], responses, sizes)
         message = (
             f"Its potentials ({listing([p.name for p in model.potentials])}) show no data, so they "
             "are kept in every fit as priors. If one stands for observations, write it as an "
@@ -134,8 +156,9 @@ class PyMCModel(BayesianModel):
         trials = self.response.trials
         return np.ones(len(self.response.values)) if trials is None else trials.astype(float)
 
-    def _fit_data(self, weights: np.ndarray) -> list[np.ndarray]:
-        return [array for part in self.parts for array in part.fit_data(weights)]
+    def _fit_data(self, weights: np.ndarray, training: np.ndarray) -> list[np.ndarray]:
+        data = [array for part in self.parts for array in part.fit_data(weights)]
+        return [*data, *self.priors.fit_data(training)]
 
     def _check_start(self, continuous: np.ndarray) -> None:
         """Refuse rows whose log-likelihood is undefined wherever a chain could start."""
@@ -168,14 +191,10 @@ class PyMCModel(BayesianModel):
         (logp,) = stabilised([self.density.logp])
         inputs = [self.density.theta, *self.density.arrays]
         program = Program(inputs, [logp, pt.grad(logp, inputs[0], disconnected_inputs="ignore")])
-        data = self._fit_data(self._all_rows)
-        posterior.check_belonging(
-            self.idata,
-            theta,
-            self.variables.observed,
-            lambda at: program(at, *data),
-            continuous,
-            same_density,
+        data = self._fit_data(self.weights_of(self._all_rows), self._all_rows)
+        belonging.check_data(self.idata, self.variables.observed)
+        belonging.check_posterior(
+            self.idata, theta, lambda at: program(at, *data), continuous, same_density
         )
         return Chains(theta, n_draws, 0, sampling_problem(theta, count_divergences(self.idata)))
 
@@ -193,8 +212,39 @@ class PyMCModel(BayesianModel):
     def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
         """Sample with each distinct kept row's log-likelihood multiplied by its weight."""
         assert self.sampler is not None
-        sample = partial(self.engine.sample, self._fit_data(weights), self.start)
-        return diagnosed_fit(sample, self.sampler, seed)
+        sample = partial(self.engine.sample, self._fit_data(weights, training), self.start)
+        chains = diagnosed_fit(sample, self.sampler, seed)
+        self._check_scoring(chains, weights, training)
+        return chains
+
+    def _check_scoring(self, chains: Chains, weights: np.ndarray, training: np.ndarray) -> None:
+        """Fail unless the terms that are scored add up to the density that was sampled."""
+        picked = np.linspace(0, chains.n_draws - 1, N_CHECKED_DRAWS).astype(int)
+        draws = chains.draws.reshape(chains.n_draws, -1)[picked]
+        # NaN where there are only discrete variables, whose step methods record no density.
+        sampled = chains.stats["lp"].ravel()[picked]
+        scales = self.priors.fit_data(training)
+        prior = [self._prior_program(theta, *scales)[0] for theta in draws]
+        terms = np.vstack([prior, *(part.weighted_terms(draws, weights) for part in self.parts)])
+        scored = terms.sum(axis=0)
+        rounding = 0.01 + 1e-6 * np.abs(terms).sum(axis=0, where=np.isfinite(terms))
+        wrong = ~(np.abs(scored - sampled) <= rounding) & ~np.isnan(sampled)
+        if wrong.any():
+            raise ValueError(
+                f"a draw has the log density {sampled[wrong][0]:.6g} in the sampler but "
+                f"{scored[wrong][0]:.6g} in scoring, so its scores would be another model's. Some "
+                "operation gives other values in NumPy than when compiled. Look at custom "
+                "operations, and cast booleans with .astype(int) before adding them."
+            )
+
+    @cached_property
+    def _prior_program(self) -> Program:
+        with PYTENSOR_LOCK:
+            return Program([self.density.theta, *self.priors.arrays], stabilised([self.log_prior]))
+
+    def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift | None:
+        """Say how the priors that are scaled on the data would change with the training set."""
+        return self.priors.shift(chains.draws.reshape(chains.n_draws, -1), training)
 
     def evaluator(self, chains: Chains) -> Evaluator:
         """Evaluate blocks of rows at the fit's draws."""
@@ -239,12 +289,14 @@ class PyMCModel(BayesianModel):
         """Everything that the model's fits and scores depend on."""
         parts = [part.describe() for part in self.parts]
         inputs = (self.start, self.sampler, self.response, self.stored and self.stored.draws)
-        return fingerprint([self.density.digest, parts, inputs])
+        scales = (self.priors.columns, self.priors.fit_data(self._all_rows), self.fit_weights)
+        return fingerprint([self.density.digest, parts, inputs, scales])
 
     @cached_property
     def _pickled(self) -> bytes:
         with PYTENSOR_LOCK:
-            return cloudpickle.dumps(vars(self) | {"idata": None, "stored": None})
+            state = {name: value for name, value in vars(self).items() if name != "_prior_program"}
+            return cloudpickle.dumps(state | {"idata": None, "stored": None})
 
     def __reduce__(self) -> tuple:
         # Graphs travel only through cloudpickle, and a worker should rebuild them only once.

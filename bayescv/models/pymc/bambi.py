@@ -14,7 +14,10 @@ from bayescv.errors import InputError
 from bayescv.models.bayesian.model import Chains
 from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.adapter import PyMCModel
+from bayescv.models.pymc.bambi_priors import automatic_priors, name_of, scale_name
+from bayescv.models.pymc.batching import opened
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS
+from bayescv.models.pymc.scaled_priors import ScaledPriors
 from bayescv.models.stored.trees import DRAW_DIMS
 
 
@@ -29,11 +32,24 @@ class BambiModel(PyMCModel):
                 spec.build()
         except (TypeError, ValueError) as error:
             raise InputError(f"Bambi cannot build it: {error}") from error
+        term = spec.response_term
+        if term.is_censored and term.data.shape[1] > 2:
+            raise InputError(
+                "Bambi ignores the statuses in censored(lower, upper, status), and fits the lower "
+                "bounds as exact values. Use censored(y, status), or for intervals a PyMC "
+                "CustomDist with Bayes(model, censored=...)."
+            )
+        if term.is_weighted:
+            self.fit_weights = _take_out_weights(spec)
         self.centring = _centring(spec)
-        self.not_exported = tuple(spec.backend.distributional_components)
+        self.not_exported = tuple(map(name_of, spec.conditional_parameters.values()))
+        self.effects = _noncentred_effects(spec)
         logged = re.fullmatch(r"(np\.|numpy\.)?log\([^,]+\)", spec.response_term.name)
         self.formula_transform = "log" if logged else None
+        self._spec = spec
         super().__init__(replace(options, model=spec.backend.model), context)
+        # It holds the caller's namespace, which must not travel to workers.
+        del self._spec
 
         index = spec.data.index
         if len(index) != self.response.n_rows and spec.dropna:
@@ -43,14 +59,16 @@ class BambiModel(PyMCModel):
         if len(index) == self.response.n_rows:
             self.response = replace(self.response, labels=read_labels(index))
 
+    def _scaled_priors(self) -> ScaledPriors:
+        rows = None if self.response.trials is None else self.parts[0].selection.index[0]
+        return automatic_priors(self._spec, self.variables, rows)
+
     def _in_graph_terms(self, draws: xr.Dataset) -> xr.Dataset:
         try:
             draws = self._shift_intercepts(draws, +1)
-            for name in self.variables.free:
-                effect = name.removesuffix("_offset")
-                if name not in draws and name != effect:
-                    offset = draws[effect] / draws[f"{effect}_sigma"]
-                    draws[name] = offset.transpose(*draws[effect].dims)
+            for name, (effect, sigma) in self.effects.items():
+                if name not in draws:
+                    draws[name] = (draws[effect] / draws[sigma]).transpose(*draws[effect].dims)
         except (KeyError, ValueError) as error:
             raise InputError(
                 f"its idata does not have this model's terms. {NOT_ITS_DRAWS}"
@@ -73,16 +91,15 @@ class BambiModel(PyMCModel):
         tree = super().to_tree(chains)
         if chains is not self.stored:
             draws = self._shift_intercepts(tree["posterior"].to_dataset(), -1)
-            offsets = [name for name in draws.data_vars if str(name).endswith("_offset")]
-            tree["posterior"] = draws.drop_vars(offsets)
+            tree["posterior"] = draws.drop_vars(self.effects)
         return tree
 
 
 def _centring(spec: Any) -> dict[str, dict[str, np.ndarray]]:
     """Give, for each intercept, the column means of the terms that were centred."""
     return {
-        _name(component.intercept_term): {
-            _name(term): np.atleast_1d(np.mean(term.data, axis=0))
+        name_of(component.intercept_term): {
+            name_of(term): np.atleast_1d(np.mean(term.data, axis=0))
             for term in component.common_terms.values()
         }
         for component in spec.conditional_parameters.values()
@@ -90,5 +107,22 @@ def _centring(spec: Any) -> dict[str, dict[str, np.ndarray]]:
     }
 
 
-def _name(term: Any) -> str:
-    return term.alias or term.name
+def _noncentred_effects(spec: Any) -> dict[str, tuple[str, str]]:
+    """Give, for each standardised group effect, the names of the effect and of its scale."""
+    return {
+        f"{name_of(term)}_offset": (name_of(term), scale_name(term))
+        for component in spec.conditional_parameters.values()
+        for term in component.group_specific_terms.values()
+        if f"{name_of(term)}_offset" in spec.backend.model.named_vars
+    }
+
+
+def _take_out_weights(spec: Any) -> np.ndarray:
+    """Give the weights of ``weighted(y, w)``, and leave its plain distribution in the model."""
+    model = spec.backend.model
+    (weighted,) = model.observed_RVs
+    model.observed_RVs.clear()
+    del model.named_vars[weighted.name]
+    y, weights = spec.response_term.data.T
+    model.register_rv(opened(weighted), weighted.name, observed=y)
+    return weights.astype(float)

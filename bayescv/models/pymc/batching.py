@@ -22,6 +22,13 @@ def stabilised(outputs: Sequence[Any]) -> list[Any]:
     return rewrite_graph(clone_replace(list(outputs)), include=("canonicalize", "stabilize"))
 
 
+def opened(variable: Any) -> Any:
+    """Give the output of a composite operation as the graph inside it."""
+    op, inputs = variable.owner.op, variable.owner.inputs
+    pairs = dict(zip(op.inner_inputs, inputs, strict=True))
+    return _rebuilt_on([op.inner_outputs[variable.index]], pairs)[0]
+
+
 def _inlined(outputs: Sequence[Any]) -> list[Any]:
     """Open up composite operations, which would otherwise be run one draw at a time."""
     rebuilt: dict[Any, Any] = {}

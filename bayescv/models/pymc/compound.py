@@ -72,16 +72,19 @@ class CompoundSampler:
                     step_kwargs={"nuts": nuts} if pm.NUTS in chosen else {},
                     initial_point=self._point(start),
                 )
-            step = pm.CompoundStep(step if isinstance(step, list) else [step])
+            steps = step if isinstance(step, list) else [step]
+            # NUTS goes last, so that the density it records is that of the draw.
+            step = pm.CompoundStep(sorted(steps, key=lambda one: isinstance(one, pm.NUTS)))
             self._steps[key] = step, step.sampling_state
         return self._steps[key]
 
     def sample(
         self, data: Sequence[np.ndarray], start: np.ndarray, settings: Mapping[str, Any], seed: int
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Give draws of shape (chains, draws, parameters), and which of them diverged."""
+        """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
         size = (settings["chains"], settings["draws"])
         draws, diverging = np.empty((*size, len(start))), np.zeros(size, dtype=bool)
+        lp = np.full(size, np.nan)
         continuous = np.concatenate(
             [np.full(v.size, v.dtype.kind == "f") for v in self._point(start).values()]
         )
@@ -101,4 +104,5 @@ class CompoundSampler:
                     if draw >= 0:
                         draws[chain, draw] = np.concatenate([point[n].ravel() for n in self.shapes])
                         diverging[chain, draw] = any(s.get("diverging", False) for s in stats)
-        return draws, {"diverging": diverging}
+                        lp[chain, draw] = stats[-1].get("model_logp", np.nan)
+        return draws, {"diverging": diverging, "lp": lp}

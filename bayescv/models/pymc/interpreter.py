@@ -43,6 +43,8 @@ _VECTORISED: dict[str, Callable[..., Any]] = {
     "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     "Reciprocal": lambda x: 1 / x,
 }
+# These only pass values on, so they need no copy of their condition as numbers.
+_SELECTING = {"Switch", "Second"}
 
 
 @cache
@@ -60,22 +62,33 @@ def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left @ right
 
 
+def _widened(args: Sequence[Any], node: Any) -> list[Any]:
+    """Bring booleans and integers to the type of a node's result, as compiled code does.
+
+    NumPy would add booleans as "or", wrap small integers around, and compute their functions in
+    half precision.
+    """
+    dtype = np.dtype(node.outputs[0].type.dtype)
+    if dtype.kind == "b":
+        return list(args)
+    return [arg.astype(dtype, copy=False) if arg.dtype.kind in "biu" else arg for arg in args]
+
+
 def perform(node: Any, args: Sequence[Any]) -> list[Any]:
     """Compute one node's outputs."""
     op = node.op
     if isinstance(op, Elemwise) and len(node.outputs) == 1:
-        function = _VECTORISED.get(type(op.scalar_op).__name__)
+        name = type(op.scalar_op).__name__
+        function = _VECTORISED.get(name)
         spec = getattr(op.scalar_op, "nfunc_spec", None)
         if function is None and spec is not None and spec[1] == len(args):
             function = _numpy_function(spec[0])
+        if name not in _SELECTING:
+            args = _widened(args, node)
         if function is not None:
-            dtype = node.outputs[0].type.dtype
-            if dtype.startswith("float"):
-                # NumPy would compute in half precision from PyTensor's small integer constants.
-                args = [arg.astype(dtype) if arg.dtype.kind in "iu" else arg for arg in args]
-            return [np.asarray(function(*args), dtype=dtype)]
+            return [np.asarray(function(*args), dtype=node.outputs[0].type.dtype)]
     if isinstance(getattr(op, "core_op", op), Dot):
-        return [_matmul(*args).astype(node.outputs[0].type.dtype, copy=False)]
+        return [_matmul(*_widened(args, node)).astype(node.outputs[0].type.dtype, copy=False)]
     if isinstance(op, OpFromGraph):
         return _inner_program(op)(*args)
     if isinstance(op, RandomVariable):

@@ -71,6 +71,14 @@ class Part:
         rows, totals = collapse(self.fit_patterns, weights[self.selection.span])
         return [*(self.graph.leaves[leaf][rows] for leaf in self.fit_leaves), totals]
 
+    def weighted_terms(self, draws: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Score the rows of a fit at a few draws, each times its weight in that fit."""
+        rows, totals = collapse(self.fit_patterns, weights[self.selection.span])
+        if not len(rows):
+            return np.zeros((0, len(draws)))
+        evaluate = self.evaluator(Chains(draws[None], len(draws), 0), self.size)
+        return totals[:, None] * evaluate(rows, Need.DENSITY).log_lik
+
     def log_lik_at(self, theta: np.ndarray) -> np.ndarray:
         """Give each observation's log-likelihood at one point."""
         program = Program([self.theta, *self.leaves], [self.graph.outputs["log_lik"]])

@@ -1,7 +1,7 @@
 """Between flat parameter vectors and ArviZ DataTrees."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,11 @@ def read_posterior(idata: Any) -> xr.Dataset:
     return idata["posterior"].to_dataset().transpose(*DRAW_DIMS, ...)
 
 
+def sample_stats(idata: xr.DataTree) -> xr.Dataset:
+    """Give the sampler's record, which is empty if there is none."""
+    return idata["sample_stats"].to_dataset() if "sample_stats" in idata.children else xr.Dataset()
+
+
 def to_theta(
     model: Any, freezer: Freezer, variables: Variables, posterior: xr.Dataset
 ) -> np.ndarray:
@@ -127,63 +132,26 @@ def to_theta(
 
 def inherited_settings(idata: xr.DataTree) -> dict[str, Any]:
     """Read the sampler settings that stored draws record."""
-    stats = idata["sample_stats"].attrs if "sample_stats" in idata.children else {}
-    attrs = dict(idata["posterior"].attrs) | dict(stats)
+    stats = sample_stats(idata)
+    attrs = dict(idata["posterior"].attrs) | stats.attrs
     nutpie = json.loads(attrs.get("inference_library_settings", "{}")).get("settings", {})
     step_size = nutpie.get("adapt_options", {}).get("step_size_settings", {})
     found = {
         "chains": idata["posterior"].sizes["chain"],
-        "draws": idata["posterior"].sizes["draw"],
+        "draws": nutpie.get("num_draws") or _length_before_thinning(idata["posterior"]["draw"]),
         "tune": attrs.get("tuning_steps", nutpie.get("num_tune")),
         "target_accept": step_size.get("target_accept"),
         "max_treedepth": nutpie.get("maxdepth"),
     }
-    if (
-        not nutpie
-        and "sample_stats" in idata.children
-        and "acceptance_rate" in idata["sample_stats"]
-    ):
+    if not nutpie and "acceptance_rate" in stats:
         # Other samplers do not record their target, but their acceptance rate settles near it.
-        rate = float(idata["sample_stats"]["acceptance_rate"].mean())
+        rate = float(stats["acceptance_rate"].mean())
         found["target_accept"] = round(min(rate, 0.99), 2) if rate > 0.9 else None
     return {name: value for name, value in found.items() if value}
 
 
-def check_belonging(
-    idata: xr.DataTree,
-    theta: np.ndarray,
-    observed: Mapping[str, np.ndarray],
-    density: Callable[[np.ndarray], list[np.ndarray]],
-    continuous: np.ndarray,
-    same_density: bool,
-) -> None:
-    """Refuse draws of another model or other data. `density` gives logp and its gradient."""
-    stored = idata["observed_data"].data_vars if "observed_data" in idata.children else {}
-    for name in filter(stored.__contains__, observed):
-        own, theirs = np.ravel(observed[name]), np.ravel(stored[name])
-        if own.shape != theirs.shape or not np.allclose(own, theirs, rtol=1e-6):
-            raise InputError(f"its idata was fitted to other values of {name!r}. {NOT_ITS_DRAWS}")
-
-    flat = theta.reshape(-1, theta.shape[-1])
-    stats = idata["sample_stats"] if "sample_stats" in idata.children else xr.DataTree()
-    lp = next((name for name in ("lp", "logp") if name in stats.data_vars), None)
-    by_pymc = stats.attrs.get("inference_library") in ("pymc", "nutpie")
-    if lp and by_pymc and same_density and continuous.all() and stats[lp].size == len(flat):
-        # These samplers record the very density that is evaluated here.
-        picked = np.linspace(0, len(flat) - 1, 20).astype(int)
-        recorded = stats[lp].transpose(*DRAW_DIMS, ...).values.ravel()[picked]
-        gaps = recorded - np.array([density(point)[0] for point in flat[picked]])
-        belongs = bool(np.ptp(gaps) < 1e-3 + 1e-6 * np.abs(recorded).max())
-    else:
-        # Over a posterior the gradient averages 0, and its product with theta averages -1.
-        points = flat[:: max(1, len(flat) // 200)]
-        slopes = np.array([density(point)[1] for point in points])[:, continuous]
-        centred = (points - points.mean(axis=0))[:, continuous]
-        tests = np.hstack([slopes, slopes * centred + 1])
-        limit = max(0.5, 6 / np.sqrt(len(points)))
-        belongs = bool((np.abs(tests.mean(axis=0)) <= limit * tests.std(axis=0)).all())
-    if not belongs:
-        raise InputError(
-            "its idata does not follow this model's posterior: the priors, the predictors or the "
-            f"data differ. {NOT_ITS_DRAWS}"
-        )
+def _length_before_thinning(numbers: xr.DataArray) -> int:
+    """Give the length of a chain, from the numbers of the draws that were kept."""
+    if numbers.dtype.kind not in "iu" or len(numbers) < 2:
+        return len(numbers)
+    return round(len(numbers) * max(1.0, np.diff(np.sort(numbers.values)).mean()))

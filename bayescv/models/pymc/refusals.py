@@ -1,10 +1,15 @@
-"""Refuse PyMC models whose likelihood is not all in their observed variables' rows."""
+"""Refuse PyMC models that cannot be sampled here, or whose likelihood is not all in rows."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.simulator import SimulatorRV
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.shape import Shape, Shape_i
@@ -14,6 +19,11 @@ from bayescv.errors import InputError
 
 # The special functions in which distribution functions end.
 CDF_OPERATIONS = {"Erf", "Erfc", "Erfcx", "GammaInc", "GammaIncC", "BetaInc", "LogNdtr"}
+
+SAMPLE_IT_YOURSELF = (
+    "Sample it yourself, and pass the draws alone, with their log_likelihood group. "
+    "Bayes(idata, refit=...) lets them be refitted."
+)
 
 
 def _reads(variable: Any, stop: Sequence[Any] = ()) -> set[Any]:
@@ -43,6 +53,49 @@ def check_structure(model: Any, scored: Sequence[Any]) -> None:
                 f"{rv.name!r} depends on the response {read[0].name!r}, so held-out rows would "
                 "still shape the fit. Score both, with var_name=[...] and combine='add'."
             )
+
+
+def check_step_methods(model: Any) -> None:
+    """Refuse variables whose log density is not what defines them, so that NUTS would be wrong."""
+    for rv in model.observed_RVs:
+        if isinstance(rv.owner.op, SimulatorRV):
+            raise InputError(
+                f"{rv.name!r} is a Simulator, which has no likelihood to score. Write one."
+            )
+    for rv in model.free_RVs:
+        # This is how pm.sample chooses, among methods that other packages may add to.
+        method = max(pm.STEP_METHODS, key=lambda method: method._competence([rv], True))
+        if not method.__module__.startswith("pymc."):
+            raise InputError(
+                f"{rv.name!r} needs its own step method, {method.__name__}, which cannot be run "
+                f"here. {SAMPLE_IT_YOURSELF}"
+            )
+
+
+def check_continuous(variables: Sequence[Any]) -> None:
+    """Refuse latent variables with atoms, on which NUTS never lands."""
+    for rv in variables:
+        if isinstance(rv.owner.op, CensoredRV) and rv.dtype.startswith("float"):
+            raise InputError(
+                f"{rv.name!r} is censored but not observed, which needs a step method of its own. "
+                "Give the uncensored variable the prior, and clip it with pm.math.clip."
+            )
+
+
+def check_gradient(logp: Any, theta: Any) -> None:
+    """Refuse a density that NUTS cannot follow, because it calls code that has no gradient."""
+    operations = [getattr(node.op, "core_op", node.op) for node in toposort([logp])]
+    # Differentiating takes time, and these libraries' own mathematics all has gradients.
+    known = ("pytensor.tensor.", "pytensor.raise_op", "pymc.")
+    if all(type(op).__module__.startswith(known) for op in operations):
+        return
+    try:
+        pt.grad(logp, theta, disconnected_inputs="ignore")
+    except (NotImplementedError, NullTypeGradError) as error:
+        raise InputError(
+            "its log density has no gradient, so it needs another step method than NUTS. "
+            f"{SAMPLE_IT_YOURSELF}"
+        ) from error
 
 
 def check_potential(
