@@ -32,6 +32,7 @@ CODES: dict[str, type[BayesCVWarning] | None] = {
     "simulated_mean": None,
     "classes_as_numbers": None,
     "unknown_measure": None,
+    "unchecked_density": None,
     "missing_response": None,
     "potential_as_prior": None,
     "untested_rows": None,
@@ -120,6 +121,7 @@ def warn_of(findings: Sequence[Finding], stacklevel: int) -> None:
     for code, category in CODES.items():
         lines = [str(finding) for finding in merged([f for f in findings if f.code == code])]
         if category is not None and lines:
-            more = [f"{len(lines) - 5} more are in result.findings."] * (len(lines) > 5)
+            if len(lines) > 5:
+                lines[5:] = [f"{len(lines) - 5} more are in result.findings."]
             glossary = f"See {code!r} in the manual's glossary, {GLOSSARY}."
-            warnings.warn("\n".join([*lines[:5], *more, glossary]), category, stacklevel)
+            warnings.warn("\n".join([*lines, glossary]), category, stacklevel)

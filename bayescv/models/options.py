@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayescv.errors import InputError
 
@@ -55,6 +56,10 @@ class Bayes:
         ``y`` or ``groups`` has that many rows, and otherwise a cell.
     potentials : "prior", optional
         Vouches that no potential holds any part of the likelihood.
+    censored : array-like of bool, optional
+        For a survival likelihood written by hand: True in each row whose term is the probability
+        of its censoring, and not a density. The model is then comparable with its ``pm.Censored``
+        twin. It has no MSE.
     refit : callable, optional
         For stored draws: ``refit(weights, seed)`` samples with the observations of weight 0 left
         out, and returns a DataTree with the log-likelihood of every observation.
@@ -72,6 +77,7 @@ class Bayes:
     combine: str | None = None
     by: str | None = None
     potentials: str | None = None
+    censored: ArrayLike | None = None
     refit: Callable[[np.ndarray, int], Any] | None = None
     fractional: bool = False
 
@@ -84,6 +90,8 @@ class Bayes:
             raise InputError(
                 f"transform must be 'log' or Transform(forward, inverse), not {self.transform!r}."
             )
+        if self.censored is not None and not np.isin(self.censored, (0, 1)).all():
+            raise InputError("censored must be True or False in each row.")
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,11 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayescv as bcv
+from bayescv.models.adapt import adapt
+from bayescv.models.options import Context
 from tests.support import QUICK, assert_within_mcse, each_left_out, exact_scores, point
 
 RNG = np.random.default_rng(0)
@@ -36,6 +39,7 @@ def test_a_logged_response_equals_the_closed_form_on_the_original_scale():
 
 def test_stored_draws_score_as_bambi_scores_them():
     model = bmb.Model("y ~ x + kind + (x | g)", DATA)
+    model.set_alias({"sigma": "spread", "x|g": "slopes"})
     idata = model.fit(500, tune=300, chains=2, random_seed=0, quiet=True)
     result = bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC())
     theirs = bcv.compare({"m": model.compute_log_likelihood(idata, inplace=False)}, cv=bcv.WAIC())
@@ -61,6 +65,27 @@ def test_a_level_seen_only_in_the_held_out_group_comes_from_its_prior():
     splits = [(np.flatnonzero(groups != g), np.flatnonzero(groups == g)) for g in "abcdefgh"]
     covariance = 4 * (kind[:, None] == kind) + np.eye(48)
     assert_within_mcse(point(result), exact_scores(covariance, data.y.to_numpy(), splits)[0])
+
+
+def test_weights_count_in_the_fit_and_never_in_a_held_out_density():
+    weights = np.resize([0.25, 1.0, 3.0, 0.0], 48)
+    priors = {"x": normal(2), "sigma": 1.0}
+    model = bmb.Model("weighted(y, w) ~ 0 + x", DATA.assign(w=weights), priors=priors)
+    train, test = np.arange(36), np.arange(36, 48)
+    result = bcv.compare({"m": model}, cv=bcv.Folds([(train, test)], refit=False))
+    x, y = DATA.x.to_numpy(), DATA.y.to_numpy()
+    variance = 1 / (1 / 4 + (weights * x**2)[train].sum())
+    mean = variance * (weights * x * y)[train].sum() * x
+    exact = stats.norm.logpdf(y, mean, np.sqrt(1 + variance * x**2))
+    assert_within_mcse(point(result), np.r_[np.full(36, np.nan), exact[test]])
+    assert (np.abs(point(result).prediction - mean) < 4 * x * np.sqrt(variance / 1000))[test].all()
+
+
+def test_rows_that_differ_only_in_weight_are_not_merged():
+    data = pd.DataFrame({"y": [1, 1, 1, 4], "w": [1.0, 2.0, 1.0, 1.0]})
+    model = adapt(bmb.Model("weighted(y, w) ~ 1", data, family="poisson"), Context())
+    assert model.fit_weights.tolist() == data.w.tolist()
+    assert model.patterns.tolist() == [0, 1, 0, 2]
 
 
 def test_dropped_rows_keep_the_labels_of_the_others():
@@ -91,7 +116,7 @@ def test_families_agree_with_bambis_own_log_likelihood(formula, family):
     )
     model = bmb.Model(formula, data, family=family)
     result = bcv.compare({"m": model}, cv={"waic": bcv.WAIC(), "k": 3}, unit="row", sampler=QUICK)
-    assert np.isfinite(result.table.mse["m", "k"])
+    assert np.isfinite(result.table.mse["m", "k"]) == (family != "weibull")
     idata = model.fit(500, tune=300, chains=2, random_seed=0, quiet=True)
     ours = bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC(), unit="row")
     if family == "weibull":

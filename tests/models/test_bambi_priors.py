@@ -1,5 +1,6 @@
 """A fit on some rows has the posterior of the Bambi model that is built on those rows."""
 
+import pickle
 import warnings
 
 import bambi as bmb
@@ -97,7 +98,7 @@ def bambis_log_posterior(whole, built, draws):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_density_and_its_shift_are_those_of_a_model_built_on_the_training_rows(name):
     whole = MODELS[name](DATA)
-    ours, everything = adapted(whole), np.ones(N)
+    ours, everything = pickle.loads(pickle.dumps(adapted(whole))), np.ones(N)
     training, draws = np.where(np.isin(np.arange(N), HELD_OUT), 0.0, 1.0), near_start(ours)
     theirs = list(bambis_log_posterior(whole, MODELS[name](DATA.drop(HELD_OUT)), draws))
     assert np.ptp(log_posterior(ours, draws, training) - theirs) < 1e-7

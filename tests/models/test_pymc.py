@@ -6,10 +6,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from scipy import special, stats
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import bayescv as bcv
+from bayescv.models.adapt import adapt
+from bayescv.models.options import Context
 from tests.support import (
     QUICK,
     assert_within_mcse,
@@ -21,11 +24,17 @@ from tests.support import (
     exact_scores,
     finding,
     point,
+    regression,
+    tree,
     with_outlier,
 )
 
 X, Y = with_outlier()
-RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 def model_of(define, **options):
@@ -39,8 +48,13 @@ def two_variables(mu):
     pm.Normal("b", mu, observed=Y)
 
 
-def hidden(potential):
-    return lambda mu: pm.Potential("extra", potential(mu, pm.Normal("y", mu, observed=Y)))
+def hidden(potential, y=Y):
+    return lambda mu: pm.Potential("extra", potential(mu, pm.Normal("y", mu, observed=y)))
+
+
+@pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
+def black_box(value):
+    return np.sin(value)
 
 
 @pytest.mark.parametrize(
@@ -72,11 +86,36 @@ def hidden(potential):
         (lambda mu: pm.Poisson("y", pt.exp(mu), observed=[1, 2, -1]), "infinite in rows 2"),
         (lambda mu: pm.Binomial("y", 9, logit_p=mu, observed=[1, 2]), "unit='trial'"),
         (lambda mu: pm.Normal("z", pm.Normal("y", mu, observed=Y)), "depends on the response"),
+        (lambda mu: pm.Normal("y", black_box(mu), observed=Y), "no gradient"),
+        (
+            lambda mu: pm.Normal("y", pm.Censored("z", pm.Normal.dist(mu), 0, None), observed=Y),
+            "censored but not observed",
+        ),
+        (
+            lambda mu: pm.Simulator(
+                "y", lambda rng, m, size: rng.normal(m, 1, size), mu, observed=Y
+            ),
+            "Simulator",
+        ),
     ],
 )
 def test_what_cannot_be_scored_is_refused_before_any_sampling(define, message, no_sampling):
     with pytest.raises(bcv.InputError, match=f"Model 'bad'.*{message}"):
         bcv.compare({"fine": conjugate_model(X, Y), "bad": model_of(define)})
+
+
+def test_a_variable_with_its_own_step_method_never_reaches_nuts(monkeypatch, no_sampling):
+    class TreeSampler(pm.step_methods.compound.BlockedStep):
+        @staticmethod
+        def competence(var, has_grad):
+            kinds = pm.step_methods.compound.Competence
+            return kinds.IDEAL if var.name == "trees" else kinds.INCOMPATIBLE
+
+    # pymc-bart appends its sampler to this list when it is imported.
+    monkeypatch.setattr(pm, "STEP_METHODS", [*pm.STEP_METHODS, TreeSampler])
+    model = model_of(lambda mu: pm.Normal("y", mu + pm.Flat("trees", shape=20), observed=Y))
+    with pytest.raises(bcv.InputError, match="Model 'bad': 'trees' needs its own step method"):
+        bcv.compare({"fine": conjugate_model(X, Y), "bad": model})
 
 
 def test_a_model_of_other_data_than_y_is_refused(no_sampling):
@@ -110,9 +149,9 @@ def test_one_compilation_no_change_to_the_model_and_the_same_table_again(compila
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_held_out_row_with_an_invalid_parameter_does_not_truncate_the_posterior():
+def test_a_held_out_row_with_an_invalid_parameter_does_not_truncate_the_posterior(rng):
     x = np.r_[np.linspace(0, 1, 30), 20.0]
-    y = np.r_[RNG.poisson(20 - 15 * x[:30]), 0]
+    y = np.r_[rng.poisson(20 - 15 * x[:30]), 0]
     with pm.Model() as model:
         pm.Poisson("y", 20 + pm.Normal("slope", 0, 20) * x, observed=y)
     result = bcv.compare({"m": model}, cv=[(np.arange(29), np.array([29]))])
@@ -126,9 +165,9 @@ def test_a_held_out_row_with_an_invalid_parameter_does_not_truncate_the_posterio
     assert "poor_fit" not in codes(result)
 
 
-def test_a_held_out_row_that_overflows_does_not_reach_the_gradient():
+def test_a_held_out_row_that_overflows_does_not_reach_the_gradient(rng):
     x = np.r_[np.linspace(-1, 1, 30), 5000.0]
-    y = np.r_[RNG.poisson(np.exp(1 + x[:30])), 0]
+    y = np.r_[rng.poisson(np.exp(1 + x[:30])), 0]
 
     def fitted(rows):
         with pm.Model() as model:
@@ -176,8 +215,8 @@ def test_a_missing_censored_response_is_not_sampled():
     assert_within_mcse(point(result), point(scored(y[1:])).elpd.values)
 
 
-def test_several_variables_are_chosen_added_or_stacked():
-    a, b = RNG.normal(1, 1, (2, 12))
+def test_several_variables_are_chosen_added_or_stacked(rng):
+    a, b = rng.normal(1, 1, (2, 12))
     with pm.Model() as model:
         mu = pm.Normal("mu", 0, 3)
         pm.Normal("a", mu, observed=a)
@@ -232,9 +271,44 @@ def test_a_poor_fit_is_retried_and_then_reported():
     assert finding(result, "poor_fit").model == "m"
 
 
-def test_codes_match_the_labels_of_a_classifier_in_either_direction():
-    x = RNG.normal(size=(60, 1))
-    won = RNG.random(60) < special.expit(2 * x[:, 0])
+def test_a_fit_that_passes_on_its_retry_is_scored_rightly_and_noted():
+    X, y = regression(20, 2)
+    # Steps this long are mostly rejected, and the retry takes shorter ones.
+    careless = QUICK | {"target_accept": 0.05}
+    result = bcv.compare({"m": conjugate_model(X, y)}, cv=bcv.LOO(), sampler=careless)
+    assert finding(result, "retried_fit").model == "m"
+    assert "poor_fit" not in codes(result)
+    assert result.fits["m"]["posterior"].sizes["draw"] == QUICK["draws"]
+    assert_within_mcse(
+        point(result), exact_scores(conjugate_covariance(X), y, each_left_out(20))[0]
+    )
+
+
+def test_a_potential_without_data_is_kept_as_a_prior_and_noted(rng):
+    y = rng.normal(2, 1, 8)
+    model = model_of(hidden(lambda mu, _: -1.5 * mu**2, y))
+    result = bcv.compare(
+        {"m": model, "vouched": bcv.Bayes(model, potentials="prior")}, cv=bcv.LOO()
+    )
+    assert [found.model for found in result.findings if found.code == "potential_as_prior"] == ["m"]
+    assert_within_mcse(point(result), exact_scores(1 / 4 + np.eye(8), y, each_left_out(8))[0])
+
+
+def test_a_likelihood_that_may_be_a_probability_or_a_density_is_noted(rng):
+    y = rng.integers(-6, 6, 15)
+
+    def wide_normal(mu):
+        pm.CustomDist("y", mu, logp=lambda y, m: pm.logp(pm.Normal.dist(m, 3), y), observed=y)
+
+    known = model_of(lambda mu: pm.Normal("y", mu, 3, observed=y))
+    result = bcv.compare({"m": model_of(wide_normal), "known": known}, cv=bcv.LOO(), sampler=QUICK)
+    assert [found.model for found in result.findings if found.code == "unknown_measure"] == ["m"]
+    assert result.table.elpd_diff.notna().all()
+
+
+def test_codes_match_the_labels_of_a_classifier_in_either_direction(rng):
+    x = rng.normal(size=(60, 1))
+    won = rng.random(60) < special.expit(2 * x[:, 0])
     with pm.Model() as model:
         pm.Bernoulli("y", logit_p=pm.Normal("b") * x[:, 0], observed=won)
     models = {"m": model, "logistic": LogisticRegression()}
@@ -247,8 +321,8 @@ def test_codes_match_the_labels_of_a_classifier_in_either_direction():
     assert first.table.mse.max() < 0.22
 
 
-def test_a_probability_is_not_ranked_against_a_density():
-    y = RNG.poisson(4, 30)
+def test_a_probability_is_not_ranked_against_a_density(rng):
+    y = rng.poisson(4, 30)
     models = {
         "poisson": model_of(lambda mu: pm.Poisson("y", pt.exp(mu), observed=y)),
         "normal": model_of(lambda mu: pm.Normal("y", 4 + mu, 2, observed=y)),
@@ -307,6 +381,41 @@ class TestOwnDraws:
     def test_those_of_another_model_are_refused(self, idata, features, y, message):
         with pytest.raises(bcv.InputError, match=message):
             bcv.compare({"m": bcv.Bayes(conjugate_model(features, y), idata)})
+
+    def test_thinned_ones_pass_on_the_length_of_their_run(self, idata):
+        numbered = conjugate_draws(X, Y, n_draws=2400)["posterior"].to_dataset()
+        other = xr.DataTree.from_dict({"posterior": numbered.assign_coords(draw=range(1, 601))})
+        for whole in (idata, other):
+            thinned = bcv.Bayes(conjugate_model(X, Y), whole.isel(draw=slice(None, None, 5)))
+            assert adapt(thinned, Context()).sampler["draws"] == 600
+
+    def test_those_of_compound_steps_are_accepted(self):
+        def built(y):
+            return model_of(lambda mu: pm.Normal("y", mu + pm.Normal("b") * X[:, 1], observed=y))
+
+        with pytensor.config.change_flags(mode="FAST_COMPILE"), built(Y) as model:
+            steps = [pm.NUTS([model["mu"]]), pm.Metropolis([model["b"]])]
+            idata = pm.sample(200, tune=100, chains=1, step=steps, random_seed=0, quiet=True)
+        assert bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC()).fits["m"] is idata
+        del idata["observed_data"]
+        with pytest.raises(bcv.InputError, match="does not follow"):
+            bcv.compare({"m": bcv.Bayes(built(Y + 1), idata)})
+
+    def test_those_of_a_variational_fit_are_refused(self, no_sampling):
+        with pytensor.config.change_flags(mode="FAST_COMPILE"), conjugate_model(X, Y) as model:
+            idata = pm.ADVI(random_seed=0).approx.sample(100)
+        with pytest.raises(bcv.InputError, match="approximation"):
+            bcv.compare({"m": bcv.Bayes(model, idata)})
+
+    def test_mean_field_draws_of_unknown_origin_are_told_from_exact_ones(self, rng):
+        design = X + np.array([0, 3])
+        model, precision = conjugate_model(design, Y), design.T @ design + np.eye(2) / 9
+        best = rng.normal(
+            np.linalg.solve(precision, design.T @ Y), np.diag(precision) ** -0.5, (1, 1000, 2)
+        )
+        bcv.compare({"m": bcv.Bayes(model, conjugate_draws(design, Y))}, cv=bcv.WAIC())
+        with pytest.raises(bcv.InputError, match="not its shape"):
+            bcv.compare({"m": bcv.Bayes(model, tree(posterior={"beta": best}))})
 
     def test_those_of_another_sampler_are_checked_by_their_gradient(self):
         model = conjugate_model(X, Y)

@@ -17,6 +17,12 @@ from bayescv.stats.heldout import thinning
 PIT_BUDGET = 8_000_000
 MIN_PIT_DRAWS = 250
 
+FOLLOWS_OUTCOME = (
+    "It has no MSE: a censoring bound or another input of each row follows that row's outcome, so "
+    "a prediction would read what it predicts. Compare it by ELPD, or give each row the limit that "
+    "it had in advance."
+)
+
 
 @dataclass(frozen=True)
 class Observed:
@@ -88,6 +94,23 @@ def check_pointwise(name: str, terms_shape: tuple[int, ...], shape: tuple[int, .
         )
 
 
+def declared_censored(
+    options: Bayes, terms_shape: tuple[int, ...], present: np.ndarray | None
+) -> np.ndarray | None:
+    """Give the user's `censored`, if any, with one value for each log-likelihood term."""
+    if options.censored is None:
+        return None
+    if not isinstance(options.var_name, str | None) and len(options.var_name) > 1:
+        raise InputError("censored= describes one observed variable. Score only that one.")
+    censored = np.ravel(np.asarray(options.censored, dtype=bool))
+    present = np.ones(terms_shape, dtype=bool) if present is None else present
+    if len(censored) != present.size:
+        raise InputError(
+            f"censored has {len(censored)} values, but the model has {present.size} rows."
+        )
+    return censored[present.ravel()].reshape(terms_shape)
+
+
 def lay_out(
     variables: Sequence[Observed], options: Bayes, context: Context
 ) -> tuple[Response, list[Selection]]:
@@ -129,6 +152,11 @@ def _lay_out_one(
         else variable.is_mass[index].reshape(values.shape).any(axis=1),
         n_classes=variable.n_classes if values.shape[1] == 1 else 0,
     )
+    censored = declared_censored(options, variable.terms_shape, variable.present)
+    if censored is not None:
+        is_mass = censored[index].reshape(len(values), -1).any(axis=1)
+        known = False if response.is_mass is None else response.is_mass
+        response = replace(response, is_mass=is_mass | known)
     if variable.trials is None:
         if context.unit == "trial" and response.n_classes != 2:
             raise InputError(

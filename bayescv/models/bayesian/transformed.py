@@ -15,6 +15,8 @@ from bayescv.stats.draws import Draws, Need
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 
+EXPLODES = "It has no MSE: the exponential of a Student t has no mean. Compare it by ELPD."
+
 
 class Transformed(BayesianModel):
     """Adds the Jacobian to every density, and takes predictions back through the inverse."""
@@ -30,6 +32,8 @@ class Transformed(BayesianModel):
         self.can_refit, self.can_temper = model.can_refit, model.can_temper
         self.releases_gil, self.fit_weights = model.releases_gil, model.fit_weights
         self.no_mean, self.lag = model.no_mean, model.lag
+        if self._explodes():
+            self.no_mean = self.no_mean or EXPLODES
 
         y, slope = _original_scale(response.values, transform)
         self.increasing = bool((slope > 0).all())
@@ -85,7 +89,7 @@ class Transformed(BayesianModel):
             with np.errstate(all="ignore"):
                 if location is not None and sigma is not None:
                     scaled = replace(scaled, mean=self._normal_mean(location, sigma))
-                elif location is not None and not self._explodes():
+                elif location is not None and not self.no_mean:
                     drawn = location if draws.simulated else inner(rows, Need.REPLICATES).replicates
                     if drawn is not None:
                         scaled = with_simulated_mean(scaled, self.transform.inverse(drawn))

@@ -70,7 +70,10 @@ class PyMCModel(BayesianModel):
         freezer = Freezer(start, fixed, model.check_bounds)
         self.start = freezer.start
 
-        likelihoods = [Likelihood(model, rv, logps[rv], freezer, context.unit) for rv in scored]
+        likelihoods = [
+            Likelihood(model, rv, logps[rv], freezer, context.unit, options) for rv in scored
+        ]
+        self.no_mean = next((one.no_mean for one in likelihoods if one.no_mean), None)
         self.response, selections = lay_out([one.observed for one in likelihoods], options, context)
         self.has_power_tails = any(one.has_power_tails for one in likelihoods)
         self.parts = [
@@ -83,7 +86,9 @@ class PyMCModel(BayesianModel):
         self.patterns = self._patterns()
         self.terms = {rv.name: one.observed for rv, one in zip(scored, likelihoods, strict=True)}
         self.findings = self._potential_findings(model, rest, options)
-        self.lag = self._response_lag()
+        self.findings += [finding for one in likelihoods for finding in one.findings]
+        lags = [self._response_lag(), *(one.lag for one in likelihoods)]
+        self.lag = min((lag for lag in lags if lag is not None), default=None)
 
         arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]
         arrays += self.priors.arrays
@@ -93,7 +98,7 @@ class PyMCModel(BayesianModel):
         self.log_prior = pt.add(0.0, *self.priors.log_densities, *kept)
         self.density = Density(freezer.theta, arrays, likelihood + self.log_prior)
         refusals.check_gradient(self.density.logp, freezer.theta)
-        continuous = np.concatenate([np.full(v.size, v.dtype.kind == "f") for v in start.values()])
+        continuous = freezer.continuous
         self.engine: Density | CompoundSampler = self.density
         if not continuous.all():
             shapes = {variable.name: value.shape for variable, value in start.items()}
@@ -252,6 +257,8 @@ class PyMCModel(BayesianModel):
         selections = [part.selection for part in self.parts]
 
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
+            if self.no_mean:
+                needs &= ~Need.MEAN
             return combine(selections, rows, lambda number, own: evaluators[number](own, needs))
 
         return evaluate

@@ -74,6 +74,9 @@ class Freezer:
         self.fixed = {variable: _constant(variable, value) for variable, value in fixed.items()}
         self.check_bounds = check_bounds
         self.start = np.concatenate([np.ravel(value) for value in start.values()], dtype=float)
+        self.continuous = np.concatenate(
+            [np.full(value.size, value.dtype.kind == "f") for value in start.values()]
+        )
         self.theta = pt.tensor("theta", shape=self.start.shape)
         self.pieces, offset = {}, 0
         for variable, value in start.items():
@@ -83,6 +86,17 @@ class Freezer:
             self.pieces[variable] = piece.astype(variable.type.dtype)
             offset += value.size
         self._values: dict[Any, Any] = {self.theta: self.start}
+
+    def near_start(self, seed: int, width: float) -> np.ndarray:
+        """Give a point at which the continuous parameters have lost their special values."""
+        moves = np.random.default_rng(seed).uniform(-width, width, len(self.start))
+        return self.start + moves * self.continuous
+
+    def free_input(self, example: np.generic) -> Any:
+        """Give a scalar that stays an input of the graphs that are frozen."""
+        variable = pt.scalar(dtype=example.dtype.name)
+        self._values[variable] = np.asarray(example)
+        return variable
 
     def value(self, variable: Any) -> Any:
         """Evaluate a frozen variable at the starting point."""

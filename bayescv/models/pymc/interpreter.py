@@ -14,9 +14,12 @@ import scipy.special
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.basic import AllocEmpty
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
+
+from bayescv.models.pymc.loops import is_plain_loop, run_loop, step_graph
 
 # PyTensor keeps global state while it builds graphs or runs an operation with an inner function.
 PYTENSOR_LOCK = threading.RLock()
@@ -91,6 +94,11 @@ def perform(node: Any, args: Sequence[Any]) -> list[Any]:
         return [_matmul(*_widened(args, node)).astype(node.outputs[0].type.dtype, copy=False)]
     if isinstance(op, OpFromGraph):
         return _inner_program(op)(*args)
+    if is_plain_loop(node):
+        return run_loop(node, args, _step_program)
+    if isinstance(op, AllocEmpty):
+        # Whatever was in memory would be folded into the graph, and change its digest.
+        return [np.zeros(args, dtype=op.dtype)]
     if isinstance(op, RandomVariable):
         rng, size, *parameters = args
         drawn = op.rng_fn(rng, *parameters, None if size is None else tuple(size))
@@ -127,6 +135,12 @@ class Program:
                 for variable in self.spent[node]:
                     del values[variable]
         return [values[output] for output in self.outputs]
+
+
+@cache
+def _step_program(op: Any, batched: tuple[bool, ...]) -> Program:
+    with PYTENSOR_LOCK:
+        return Program(*step_graph(op, batched))
 
 
 @cache

@@ -39,7 +39,6 @@ class Part:
         by_trial = observed.trials is not None
         self.y = selection.index[-1] if by_trial else observed.values[selection.index]
         self.y = self.y.reshape(self.size, -1)
-        self.has_mean = likelihood.has_mean
         self.has_pit = self.y.shape[1] == 1 and not (by_trial or observed.n_classes)
         atoms = np.zeros(observed.values.shape) if observed.is_mass is None else observed.is_mass
         self.is_atom = atoms[selection.index].reshape(self.size, 1) if self.has_pit else atoms
@@ -120,8 +119,6 @@ class Part:
             closed = self.graph.outputs
             if not self.has_pit:
                 needs &= ~Need.PIT
-            if not self.has_mean:
-                needs &= ~Need.MEAN
             formulas = {"mean": Need.MEAN, "sigma": Need.SIGMA}
             names = [name for name, need in formulas.items() if need in needs and name in closed]
             found = compute(("log_lik", *names), rows, slice(None))

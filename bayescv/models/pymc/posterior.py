@@ -138,7 +138,7 @@ def inherited_settings(idata: xr.DataTree) -> dict[str, Any]:
     step_size = nutpie.get("adapt_options", {}).get("step_size_settings", {})
     found = {
         "chains": idata["posterior"].sizes["chain"],
-        "draws": nutpie.get("num_draws") or _length_before_thinning(idata["posterior"]["draw"]),
+        "draws": nutpie.get("num_draws") or _length_before_thinning(read_posterior(idata)["draw"]),
         "tune": attrs.get("tuning_steps", nutpie.get("num_tune")),
         "target_accept": step_size.get("target_accept"),
         "max_treedepth": nutpie.get("maxdepth"),

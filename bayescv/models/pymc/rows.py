@@ -56,7 +56,7 @@ class RowGraph:
         return [leaf for leaf in self.leaves if leaf in used]
 
 
-def select_rows(freezer: Freezer, outputs: dict[str, Any], index: Index) -> RowGraph:
+def select_rows(freezer: Freezer, outputs: dict[Any, Any], index: Index) -> RowGraph:
     """Give ``output[index]`` for each frozen output, as a function of the rows' data."""
     selector = _Selector(freezer, len(index[0]))
     selector.graph.outputs = {name: selector.take(v, index) for name, v in outputs.items()}
