@@ -127,6 +127,11 @@ def test_a_row_of_trials_sets_the_scales_until_its_last_trial_is_held_out():
     assert np.ptp(log_posterior(ours, draws, trials, training) + row_out - theirs) < 1e-7
 
 
+def test_single_precision_data_have_their_priors_scaled_too():
+    model = adapted(bmb.Model("y ~ x", (DATA[["x", "y"]] + 1000).astype("float32")))
+    assert model.priors.names == ["sigma", "x", "Intercept"]
+
+
 def test_priors_that_the_user_gave_do_not_move():
     noise = bmb.Prior("HalfStudentT", nu=4, sigma=np.std(DATA.y.to_numpy()))
     given = bmb.Model("y ~ x", DATA, priors={"Intercept": WIDE, "x": WIDE, "sigma": noise})

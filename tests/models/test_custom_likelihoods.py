@@ -79,7 +79,7 @@ DENSITIES = {
         False,
     ),
     "pareto": (
-        lambda y, m, s: pt.log(s) + s * pt.log(3) - (s + 1) * pt.log(y),
+        lambda y, m, s: pt.log(s) + s * np.log(3) - (s + 1) * pt.log(y),
         3 + POSITIVE,
         False,
     ),

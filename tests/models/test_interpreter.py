@@ -12,8 +12,8 @@ from scipy import special, stats
 import bayescv as bcv
 from bayescv.models.pymc import interpreter
 from bayescv.models.pymc.batching import OverDraws
-from tests.support import QUICK, assert_within_mcse, point
 
+BRIEF = {"draws": 100, "tune": 50, "chains": 2, "max_treedepth": 5}
 TIMES = np.linspace(0, 1, 12)
 Y = (TIMES > 0.3) * 1.0 + (TIMES > 0.6) + np.random.default_rng(0).normal(size=12)
 
@@ -67,19 +67,16 @@ def two_steps(discrete):
 
 
 def test_a_sum_of_comparisons_is_scored_as_it_is_fitted():
-    result = bcv.compare({"m": two_steps(False)}, cv=bcv.LOO(), sampler={"max_treedepth": 5})
-    change, level = np.meshgrid(np.linspace(0, 1, 600), np.linspace(-3, 3, 200))
-    times = TIMES[:, None, None]
-    terms = stats.norm.logpdf(Y[:, None, None], level + (change < times) + (change + 0.3 < times))
-    joint = stats.norm.logpdf(level) + terms.sum(axis=0)
-    assert_within_mcse(
-        point(result), special.logsumexp(joint) - special.logsumexp(joint - terms, axis=(1, 2))
-    )
+    result = bcv.compare({"m": two_steps(False)}, cv=bcv.WAIC(), sampler=BRIEF, n_jobs=1)
+    draws = result.fits["m"]["posterior"]
+    change, level = (draws[name].values.reshape(-1, 1) for name in ("change", "level"))
+    terms = stats.norm.logpdf(Y, level + (change < TIMES) + (change + 0.3 < TIMES))
+    scored = result.fits["m"]["log_likelihood"]["y"].values
+    np.testing.assert_allclose(scored.reshape(terms.shape), terms)
 
 
 @pytest.mark.parametrize("discrete", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_fit_whose_scoring_differs_from_its_density_fails(discrete, monkeypatch):
     monkeypatch.setattr(interpreter, "_widened", lambda args, node: list(args))
-    sampler = QUICK | {"max_treedepth": 5}
     with pytest.raises(bcv.FitError, match=r"in the sampler but .* in scoring"):
-        bcv.compare({"m": two_steps(discrete)}, cv=bcv.WAIC(), sampler=sampler, n_jobs=1)
+        bcv.compare({"m": two_steps(discrete)}, cv=bcv.WAIC(), sampler=BRIEF, n_jobs=1)

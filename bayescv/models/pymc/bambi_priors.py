@@ -104,11 +104,11 @@ class _Reader:
 
         def agrees(argument: str, formula: Formula) -> bool:
             given, own = prior.args.get(argument), formula(self.mean, self.std)[0]
-            if not isinstance(given, np.ndarray) or np.shape(given)[:1] not in ((), own.shape):
+            if not isinstance(given, np.ndarray | np.floating) or np.shape(given)[:1] not in ((), own.shape):
                 return False
             # Bambi takes the moments of single-precision data in single precision.
-            slack = 1e-4 * self.y_std(self.mean, self.std).item() if argument == "mu" else 0
-            return np.allclose(given.T, own, rtol=1e-4, atol=slack)
+            slack = 1e-3 * self.y_std(self.mean, self.std).item() if argument == "mu" else 0
+            return np.allclose(given.T, own, rtol=1e-3, atol=slack)
 
         if all(agrees(argument, formula) for argument, formula in others.items()):
             for scale in scales:

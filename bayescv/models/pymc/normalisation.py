@@ -52,7 +52,9 @@ def find_measure(
 ) -> Measure | None:
     """Refuse a logp that is not normalised in the `eligible` rows. None if none can be checked."""
     y, scale = logp.y, 1 + np.abs(logp.y).max()
-    numbers = [*USUAL_ENDS, y.min(), y.max(), *(a.item() for a in logp.data if a.size == 1)]
+    constants = np.array([data.item() for data in logp.data if data.size == 1], dtype=float)
+    # An end, such as a Pareto's minimum, may appear only as its logarithm.
+    numbers = [*USUAL_ENDS, y.min(), y.max(), *constants, *np.exp(constants.clip(max=50))]
     fixed = [np.array([n]) for n in np.unique([*numbers, *FAR * scale, *-FAR * scale])]
     fixed += [data.astype(float) for data in logp.data if data.size > 1]
     fixed = [ends for ends in fixed if not np.isnan(ends).any()]
