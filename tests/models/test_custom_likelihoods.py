@@ -88,6 +88,7 @@ DENSITIES = {
     "with a floor": (lambda y, m, s: pt.log(pt.exp(normal(y, m, s)) + 1e-12), REAL, False),
     "truncated by row": (truncated, REAL, False),
     "response from outside": (lambda y, m, s: normal(pt.as_tensor(REAL), m, s), REAL, False),
+    "a missing response": (normal, np.r_[np.nan, REAL[1:]], False),
     "tobit": (tobit, TOBIT, TOBIT == 50),
     "hurdle": (hurdle, POSITIVE * EVENT, ~EVENT),
     "poisson": (poisson, COUNT, True),

@@ -104,7 +104,10 @@ class _Reader:
 
         def agrees(argument: str, formula: Formula) -> bool:
             given, own = prior.args.get(argument), formula(self.mean, self.std)[0]
-            if not isinstance(given, np.ndarray | np.floating) or np.shape(given)[:1] not in ((), own.shape):
+            if not isinstance(given, np.ndarray | np.floating) or np.shape(given)[:1] not in (
+                (),
+                own.shape,
+            ):
                 return False
             # Bambi takes the moments of single-precision data in single precision.
             slack = 1e-3 * self.y_std(self.mean, self.std).item() if argument == "mu" else 0
@@ -214,11 +217,16 @@ class _Reader:
             return weights / scale(mean, std)
 
         n_outputs = int(np.prod(self.variables.shapes[name]))
-        values = [self.variables.graphs[name_of(one)] for one in (term, *centred)]
-        stacked = pt.concatenate(
-            [*(value.reshape((-1, n_outputs)) for value in values), np.ones((1, n_outputs))]
-        )
-        self.priors[name] = [ScaledPrior("normal", stacked[:, k], weigh) for k in range(n_outputs)]
+        values = [self._flat(name_of(one)) for one in (term, *centred)]
+        by_output = [values]
+        if n_outputs > 1:
+            by_output = [[value[k::n_outputs] for value in values] for k in range(n_outputs)]
+        self.priors[name] = [ScaledPrior("normal", [*own, pt.ones(())], weigh) for own in by_output]
+
+    def _flat(self, name: str) -> Any:
+        """Give a variable as a scalar, or as a vector of a static length."""
+        graph, shape = self.variables.graphs[name], self.variables.shapes[name]
+        return pt.specify_shape(graph.ravel(), int(np.prod(shape))) if shape else graph
 
     def _read_group(self, term: Any, intercept_scales: list[Formula]) -> None:
         prior, name = term.prior.args.get("sigma"), scale_name(term)
@@ -236,11 +244,11 @@ class _Reader:
         self, name: str, kernel: str, scale: Formula, which: np.ndarray, positive: bool = False
     ) -> None:
         """Add a prior that is centred on 0. `which` gives the scale of each of its values."""
-        values = self.variables.graphs[name].ravel()
+        values = self._flat(name)
         # PyMC samples a positive variable by its logarithm.
         log_jacobian = pt.log(values).sum() if positive else 0.0
 
         def weigh(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
             return scale(mean, std)[:, which] ** -2
 
-        self.priors[name] = [ScaledPrior(kernel, values**2, weigh, log_jacobian)]
+        self.priors[name] = [ScaledPrior(kernel, [values**2], weigh, log_jacobian)]

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.utils import replace_rvs_by_values
+from pymc.pytensorf import constant_fold
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.random.basic import (
     BernoulliRV,
@@ -310,7 +311,9 @@ def _whole_variable(model: Any, rv: Any) -> tuple[str, np.ndarray | None]:
     imputed = model.named_vars.get(f"{name}_unobserved")
     if name == rv.name or imputed is None:
         return rv.name, None
-    shapes = current_values([rv.shape, imputed.shape])
+    # Evaluating a shape as it stands would draw the variable, which a CustomDist may not allow.
+    shapes = constant_fold([rv.shape, imputed.shape], raise_not_constant=False)
+    shapes = current_values(list(map(pt.as_tensor, shapes)))
     marks = {rv: np.ones(shapes[0], rv.dtype), imputed: np.zeros(shapes[1], rv.dtype)}
     marked = substitute([model[name]], {v: pt.constant(m) for v, m in marks.items()})
     return name, current_values(marked)[0] == 1

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from bayescv.models.bayesian.model import PriorShift
 from bayescv.models.pymc.batching import OverDraws
+from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.stats.moments import NearbyMoments, moments
 
 NU = 4
@@ -35,8 +36,8 @@ class ScaledPrior:
     ----------
     kernel : str
         A key of `KERNELS`.
-    features : graph
-        A frozen vector.
+    features : list of graph
+        Frozen scalars, and vectors of a static length.
     weigh : callable
         Takes the columns' means and deviations, of shape (sets, columns), and gives the weights
         of the features, of shape (sets, features).
@@ -44,9 +45,19 @@ class ScaledPrior:
     """
 
     kernel: str
-    features: Any
+    features: Sequence[Any]
     weigh: Callable[[np.ndarray, np.ndarray], np.ndarray]
     log_jacobian: Any = 0.0
+
+    def log_density(self, weights: Any) -> Any:
+        """Give the graph of the log density. Scalars stay scalars, which compile to faster code."""
+        terms, start = [], 0
+        for feature in self.features:
+            size = feature.type.shape[0] if feature.ndim else 1
+            own = weights[start : start + size] if feature.ndim else weights[start]
+            terms.append((own * feature).sum())
+            start += size
+        return KERNELS[self.kernel](sum(terms), pt) + self.log_jacobian
 
 
 class ScaledPriors:
@@ -72,7 +83,7 @@ class ScaledPriors:
         self.factors = [factor for factors in priors.values() for factor in factors]
         self.arrays = [pt.dvector() for _ in self.factors]
         self.log_densities = [
-            KERNELS[factor.kernel]((weights * factor.features).sum(), pt) + factor.log_jacobian
+            factor.log_density(weights)
             for factor, weights in zip(self.factors, self.arrays, strict=True)
         ]
 
@@ -87,7 +98,9 @@ class ScaledPriors:
         """Give the ratio of priors between nearby training sets and this one."""
         if not self.factors:
             return None
-        features = OverDraws([self.theta], [factor.features for factor in self.factors])(draws)
+        with PYTENSOR_LOCK:
+            vectors = [pt.concatenate(list(map(pt.atleast_1d, f.features))) for f in self.factors]
+        features = OverDraws([self.theta], vectors)(draws)
         nearby = NearbyMoments(self.columns, self._row_counts(training))
 
         def log_prior(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
