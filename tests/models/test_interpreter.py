@@ -10,8 +10,12 @@ import pytest
 from scipy import special, stats
 
 import bayescv as bcv
+from bayescv.models.adapt import adapt
+from bayescv.models.bayesian.model import Chains
+from bayescv.models.options import Context
 from bayescv.models.pymc import interpreter
 from bayescv.models.pymc.batching import OverDraws
+from bayescv.stats.draws import Need
 
 BRIEF = {"draws": 100, "tune": 50, "chains": 2, "max_treedepth": 5}
 TIMES = np.linspace(0, 1, 12)
@@ -56,6 +60,25 @@ def test_a_loop_over_all_draws_equals_a_python_loop_for_each():
             expected = step(y, index, older, old, level, draw)
             np.testing.assert_allclose(row, expected)
             older, (old, level, _) = old, expected
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda t, a: (t > a) + (t > 2 * a) + a,
+        lambda t, a: (t > a) + (t > 2 * a),
+        lambda t, a: ((t > 0.2) + (t > 0.5) + (t > 0.8)) * a,
+        lambda t, a: pt.eq((t > a) + (t > 2 * a), 2) * a,
+    ],
+)
+def test_added_comparisons_are_counted_as_pymc_counts_them(mean):
+    with pm.Model() as model:
+        pm.Normal("y", mean(pm.Data("t", TIMES), pm.Normal("a")), observed=Y)
+    evaluate = adapt(model, Context()).evaluator(Chains(np.full((1, 1, 1), 0.3), 1, 0))
+    (theirs,) = model.compile_logp(model["y"], sum=False, mode="NUMBA")({"a": 0.3})
+    draws = evaluate(np.arange(12), Need.MEAN)
+    np.testing.assert_allclose(draws.log_lik[:, 0], theirs)
+    np.testing.assert_allclose(stats.norm.logpdf(Y, draws.mean[:, 0, 0]), theirs)
 
 
 def two_steps(discrete):

@@ -14,8 +14,11 @@ from pytensor.graph import rewrite_graph
 from pytensor.graph.basic import Constant, clone_get_equiv
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
-from pytensor.tensor.basic import MakeVector
+from pytensor.scalar.basic import LogicalComparison, Second
+from pytensor.tensor.basic import Alloc, MakeVector
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import All
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.xtensor.type import XTensorType, as_xtensor
@@ -118,7 +121,7 @@ class Freezer:
 
     def freeze(self, variables: Sequence[Any]) -> list[Any]:
         """Rebuild graphs of the model's value variables."""
-        variables = substitute(variables, self.pieces | self.fixed)
+        variables = _with_booleans_counted(substitute(variables, self.pieces | self.fixed))
         frozen: dict[Any, Any] = {}
 
         def lookup(variable: Any) -> Any:
@@ -165,6 +168,43 @@ class Freezer:
         if isinstance(terms, Constant) and all(isinstance(test, Constant) for test in tests):
             return _constant(checked, self.value(checked))
         return checked
+
+
+def _with_booleans_counted(variables: list[Any]) -> list[Any]:
+    """Make ``(t > a) + (t > b)`` a count in the arithmetic that uses it.
+
+    Its type is boolean, so NumPy gives "or". PyMC samples the count all the same, since the
+    compiler fuses the sum into that arithmetic, unless it has folded the sum as a constant.
+    """
+    nodes = list(toposort(variables))
+    if not any(map(_adds_booleans, nodes)):
+        return variables
+    rebuilt: dict[Any, Any] = {}
+    counts: dict[Any, Any] = {}
+    for node in nodes:
+        inputs, result = [rebuilt.get(v, v) for v in node.inputs], node.outputs[0]
+        if isinstance(node.op, Elemwise):
+            counted = [
+                counts[old] if old in counts and old.broadcastable == result.broadcastable else new
+                for old, new in zip(node.inputs, inputs, strict=True)
+            ]
+            if _adds_booleans(node):
+                counts[result] = pt.add(*(term.astype("int16") for term in counted))
+            elif result.dtype != "bool" or isinstance(
+                node.op.scalar_op, LogicalComparison | Second
+            ):
+                inputs = counted
+        elif isinstance(node.op, RandomVariable | Alloc):
+            # A mean or a replicate must read its parameter as the density does.
+            inputs = [counts.get(old, new) for old, new in zip(node.inputs, inputs, strict=True)]
+        rebuilt.update(zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True))
+    return [rebuilt.get(variable, variable) for variable in variables]
+
+
+def _adds_booleans(node: Any) -> bool:
+    if node.op != pt.add or node.outputs[0].dtype != "bool":
+        return False
+    return not all(isinstance(source, Constant) for source in graph_inputs(node.outputs))
 
 
 def _conjuncts(condition: Any) -> list[Any]:
