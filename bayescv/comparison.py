@@ -11,32 +11,33 @@ import numpy as np
 from joblib import cpu_count
 
 from bayescv.data.dataset import Dataset
-from bayescv.data.inputs import numeric_head
+from bayescv.data.inputs import count_rows
 from bayescv.errors import InputError
-from bayescv.findings import Finding, lagged_response, warn_of
+from bayescv.estimation.evaluation import evaluate
+from bayescv.estimation.full_fits import FullFits, training_errors
+from bayescv.estimation.obstacles import check_plan
+from bayescv.estimation.study import Study
+from bayescv.estimation.time_order import leaks_in_time
+from bayescv.findings import Finding, warn_of
+from bayescv.metrics import read_metrics
+from bayescv.metrics.base import Metric
+from bayescv.metrics.classes import scores_classes
+from bayescv.models.adapt import adapt_all
 from bayescv.models.bayesian.sampling import sampler_settings
-from bayescv.models.estimators.forecasts import describe_value
 from bayescv.models.options import Context
-from bayescv.models.protocol import BayesianModel, Model
-from bayescv.result import Result
-from bayescv.results.outcome import Outcome
+from bayescv.models.protocol import Model, leaves, mixes_labels_and_chances
+from bayescv.models.shared_data import shared_data
 from bayescv.results.record import Record
+from bayescv.results.result import Result
 from bayescv.results.review import review
 from bayescv.running.cache import Cache
 from bayescv.running.cores import using_cores
 from bayescv.running.runner import Runner
 from bayescv.running.versions import imported_versions
-from bayescv.schemes.base import Plan, Study
-from bayescv.schemes.collecting import collect
-from bayescv.schemes.diagnosis import diagnose, read_high_k
-from bayescv.schemes.final import set_aside
-from bayescv.schemes.metrics import Metrics
-from bayescv.schemes.resolving import check_plan, make_plans
-from bayescv.stats.patterns import response_lag
+from bayescv.schemes.base import Plan
+from bayescv.schemes.resolving import make_plans
+from bayescv.stats.draws import Need
 from bayescv.tuning.family import flatten
-from bayescv.tuning.fits import fit_everything
-from bayescv.tuning.nested import Selector, leaves, shared_data
-from bayescv.tuning.select import adapt_all
 
 
 def compare(
@@ -109,46 +110,54 @@ def compare(
         For each kind of serious finding, `ParetoKWarning` among them.
     """
     _check_options(unit, seed, sampler)
-    seed, further = int(seed), Metrics.parse(metrics)
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
-    n_rows = next((size for rows in (y, X, groups) for size in np.shape(rows)), None)
+    n_rows = next((count_rows(rows) for rows in (y, X, groups) if rows is not None), None)
+    context = Context(int(seed), unit, sampler, n_rows)
 
     # Threads that silence a library's warnings can leave the filters changed; this restores them.
     with warnings.catch_warnings(), using_cores(runner.n_jobs):
-        adapted = adapt_all(given, Context(seed, unit, sampler, n_rows))
+        # Read and check everything, before any fit.
+        adapted = adapt_all(given, context)
         all_data = shared_data(adapted, X, y, groups)
-        further.check(all_data)
-        data, plans = _plan(cv, test, all_data, adapted, seed)
+        all_metrics = _checked_metrics(metrics, adapted, all_data)
+        data, plans = make_plans(cv, test, all_data, context.seed)
+        for plan in plans:
+            check_plan(adapted, plan)
 
-        study = Study(data, runner, seed, further, further.wanted | {"log_lik", "cdf"})
-        outcomes: dict[tuple[str, str], Outcome] = {}
-        findings = list(_input_findings(adapted, data, plans))
-        for name, plan in plans.items():
-            scope = replace(study, data=all_data) if plan.design.kind == "test" else study
-            findings += _run(name, plan, adapted, scope, outcomes)
-        if not outcomes:
-            reasons = (str(f) for f in findings if f.code == "not_computed")
-            raise InputError(f"No model can be scored under this cv. {next(reasons)}")
-        members = {label for family in families.values() for label in family}
-        fits, train_mse = fit_everything(given, adapted, members, study)
+        # Score each model under each scheme.
+        study = Study(data, runner, context.seed)
+        evaluations = {
+            plan.label: evaluate(adapted, plan, all_metrics, study, Need.PIT) for plan in plans
+        }
+        members = {label: adapted[label] for family in families.values() for label in family}
+        train_mse = training_errors(members, study)
 
+    # Assemble the record, and look it over as a whole.
     record = Record(
         models=tuple(adapted),
-        designs={name: plan.design for name, plan in plans.items()},
-        outcomes=outcomes,
+        designs={plan.label: plan.design for plan in plans},
+        outcomes={
+            (model, scheme): outcome
+            for scheme, evaluation in evaluations.items()
+            for model, outcome in evaluation.outcomes.items()
+        },
         labels=data.labels,
         positions=data.positions,
         target=data.target,
         classes=_scored_classes(data),
-        metrics=tuple(further.losses),
-        families=_storable(families),
+        metrics={name: metric.scale for name, metric in all_metrics.items()},
+        families=families,
         train_mse=train_mse,
         settings=_settings(adapted, study),
     )
-    record = replace(record, findings=tuple(dict.fromkeys([*findings, *review(record)])))
+    findings = [finding for evaluation in evaluations.values() for finding in evaluation.findings]
+    if not record.outcomes:
+        raise InputError(f"No model can be scored under this cv. {findings[0]}")
+    findings = [*_input_findings(adapted, data, plans), *findings, *review(record)]
+    record = replace(record, findings=tuple(dict.fromkeys(findings)))
     warn_of(record.findings, stacklevel=3)
-    return Result(record, fits, X)
+    return Result(record, FullFits(adapted, study), X)
 
 
 def _check_options(unit: str | None, seed: int, sampler: Mapping[str, Any] | None) -> None:
@@ -167,48 +176,18 @@ def _core_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, cpu_count() + 1 + int(n_jobs))
 
 
-def _plan(
-    cv: Any, test: Any, all_data: Dataset, models: dict[str, Model], seed: int
-) -> tuple[Dataset, dict[str, Plan]]:
-    """Give the data less any test set, and every scheme laid over it and checked."""
-    data, final = (all_data, None) if test is None else set_aside(all_data, test)
-    plans = make_plans(cv, data, seed)
-    for plan in plans.values():
-        check_plan(plan, models, data)
-    if final is not None:
-        if "test" in plans:
-            raise InputError("With test=, the label 'test' is taken. Give that scheme another.")
-        for label, model in models.items():
-            if isinstance(model, BayesianModel) and not model.can_refit:
-                raise InputError(
-                    f"Model {label!r} is stored draws, which have seen the test rows. "
-                    "Pass Bayes(model, idata), or leave out test."
-                )
-        check_plan(final, models, all_data)
-        plans["test"] = final
-    return data, plans
-
-
-def _run(
-    name: str, plan: Plan, models: dict[str, Model], study: Study, outcomes: dict
-) -> Iterator[Finding]:
-    """Run one scheme, add its outcomes, and yield its findings."""
-    answers = plan.run(name, models, study)
-    for label, model in models.items():
-        parts = answers.pop(label)
-        if isinstance(parts, str):
-            yield Finding("not_computed", label, parts, cv=name)
-            continue
-        outcome = outcomes[label, name] = collect(parts, plan.design, study.data, study.metrics)
-        found = list(diagnose(model, outcome, [part[1] for part in parts], plan.design, study.data))
-        found += read_high_k(outcome, plan.design, study.count_parameters(label))
-        for finding in found:
-            of_model = finding.code in ("no_density", "no_mean")
-            yield replace(finding, model=label, cv=None if of_model else name)
+def _checked_metrics(given: Any, models: dict[str, Model], data: Dataset) -> dict[str, Metric]:
+    metrics = read_metrics(["elpd", "mse"]) | read_metrics(given)
+    if mixes_labels_and_chances(models) and scores_classes(data):
+        # Nothing else can rank a classifier that gives only labels against the others.
+        metrics |= read_metrics("error_rate")
+    for metric in metrics.values():
+        metric.check(data)
+    return metrics
 
 
 def _input_findings(
-    models: dict[str, Model], data: Dataset, plans: dict[str, Plan]
+    models: dict[str, Model], data: Dataset, plans: list[Plan]
 ) -> Iterator[Finding]:
     """Yield what was noticed about the models and the data before any fit."""
     if data.classes is not None and _scored_classes(data) is None:
@@ -217,25 +196,9 @@ def _input_findings(
             "and is not the Brier score. For that, compare only the models of classes."
         )
         yield Finding("classes_as_numbers", None, message)
-    unordered = [name for name, plan in plans.items() if plan.looks_ahead]
-    found = [
-        replace(finding, model=label)
-        for label, model in leaves(models)
-        if isinstance(model, BayesianModel)
-        for finding in model.findings
-    ]
-    lags = {k: getattr(m, "lag", None) for k, m in leaves(models)}
-    found += [replace(lagged_response(lag), model=k) for k, lag in lags.items() if lag]
-    if data.X is not None and data.X.shape[0] == len(data.target):
-        lag = response_lag(numeric_head(data.X), data.target[:, 0])
-        found += [] if lag is None else [lagged_response(lag)]
-    yield from (finding for finding in found if unordered or finding.code != "lagged_response")
-    message = (
-        "The rows are indexed by time, but training uses rows later than those tested, which "
-        "flatters a forecast. Use LFO(min_train) or TimeSeriesSplit; if time does not matter, "
-        "reset the index."
-    )
-    yield from (Finding("time_order", None, message, cv=cv) for cv in unordered if data.is_timed)
+    for label, model in leaves(models):
+        yield from (replace(finding, model=label) for finding in model.findings)
+    yield from leaks_in_time(models, plans)
 
 
 def _scored_classes(data: Dataset) -> list[str] | None:
@@ -244,25 +207,11 @@ def _scored_classes(data: Dataset) -> list[str] | None:
     return [str(name) for name in data.classes[-data.target.shape[1] :]]
 
 
-def _storable(families: dict[str, dict[str, dict[str, Any]]]) -> dict:
-    """Keep parameters that are numbers or text as they are, and describe the others."""
-
-    def plain(value: Any) -> Any:
-        value = value.item() if isinstance(value, np.generic) else value
-        return value if isinstance(value, int | float | str) else describe_value(value)
-
-    return {
-        name: {label: {k: plain(v) for k, v in point.items()} for label, point in members.items()}
-        for name, members in families.items()
-    }
-
-
 def _settings(models: dict[str, Model], study: Study) -> dict[str, Any]:
     return {
         "seed": study.seed,
         "unit": study.data.unit,
         "samplers": {label: dict(m.sampler) for label, m in models.items() if m.sampler},
-        "draws": study.draw_counts(),
-        "candidates": {k: list(m.candidates) for k, m in models.items() if isinstance(m, Selector)},
+        "candidates": {k: list(m.candidates) for k, m in models.items() if m.candidates},
         "versions": imported_versions(),
     }

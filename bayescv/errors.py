@@ -34,11 +34,15 @@ class CostWarning(BayesCVWarning):
 
 @contextmanager
 def about_model(label: str) -> Iterator[None]:
-    """Put a model's label in front of any `InputError` raised inside."""
+    """Turn any failure inside into an `InputError` that says which model it concerns."""
     try:
         yield
     except InputError as error:
         raise InputError(f"Model {label!r}: {error}") from error.__cause__
+    except Exception as error:
+        raise InputError(
+            f"Model {label!r} cannot be read. {type(error).__name__}: {error}"
+        ) from error
 
 
 @contextmanager

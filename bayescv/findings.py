@@ -29,6 +29,7 @@ CODES: dict[str, type[BayesCVWarning] | None] = {
     "not_computed": None,
     "no_density": None,
     "no_mean": None,
+    "labels_only": None,
     "simulated_mean": None,
     "classes_as_numbers": None,
     "unknown_measure": None,
@@ -89,16 +90,6 @@ def listing(items: Sequence[Any], most: int = 8) -> str:
 def counted(count: float, noun: str) -> str:
     """Write a count with its noun, in the plural where needed."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
-
-
-def lagged_response(lag: int) -> Finding:
-    """Say that a predictor is an earlier value of the response."""
-    message = (
-        f"A predictor is y itself, {counted(lag, 'row')} earlier. A held-out value then stays in "
-        "the training set as a predictor, so LOO, WAIC and shuffled folds do not measure "
-        "forecasting. Use cv=LFO(min_train=...)."
-    )
-    return Finding("lagged_response", None, message)
 
 
 def merged(findings: Sequence[Finding]) -> list[Finding]:

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import bayescv as bcv
-from tests.support import conjugate_draws, with_outlier
+from tests.support import refittable, with_outlier
 
 NASTY = "<script>alert(1)</script> a|b $x^$ ../\"'*_ 模型"
 DESIGN, Y = with_outlier(40)
@@ -17,14 +17,9 @@ X = pd.DataFrame({"x": DESIGN[:, 1], "side": np.arange(40) % 2}, [f"<i>{i}$" for
 
 @cache
 def showcase():
-    draws = bcv.Bayes(
-        conjugate_draws(DESIGN, Y),
-        refit=lambda weights, seed: conjugate_draws(DESIGN, Y, weights, seed),
-        fractional=True,
-    )
     grid = {"n_neighbors": [9, 5, 2], "weights": ["uniform", "distance"]}
     models = {
-        NASTY: draws,
+        NASTY: refittable(DESIGN, Y),
         "_linear": bcv.family(bcv.BayesianLinear(), {"alpha": [1000, 30, 1]}),
         "knn": bcv.family(KNeighborsRegressor(), grid),
         "nested": bcv.Select(bcv.family(Ridge(), {"alpha": [1000, 1]}), cv=3),

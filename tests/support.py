@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
+
+import bayescv as bcv
 
 ROOT = Path(__file__).parents[1]
 FILES = ROOT / "tests" / "files"
@@ -90,6 +92,15 @@ def conjugate_draws(X, y, weights=None, seed=0, n_draws=4000):
     )
 
 
+def refittable(X, y, seed=0):
+    """Exact draws, with a function that gives them for any weights."""
+    return bcv.Bayes(
+        conjugate_draws(X, y, seed=seed),
+        refit=lambda weights, seed: conjugate_draws(X, y, weights, seed),
+        fractional=True,
+    )
+
+
 def tree(labels=None, **groups):
     def dataset(group, arrays):
         leading = () if group == "observed_data" else ("chain", "draw")
@@ -122,8 +133,31 @@ def finding(result, code):
     return next(found for found in result.findings if found.code == code)
 
 
-def assert_within_mcse(values, exact):
+def assert_within_mcse(values, exact, floor=0.01):
     """Four Monte Carlo errors, and a little for the error of that error."""
     tested = ~np.isnan(exact)
-    error = np.abs(values.elpd.values - exact)[tested]
-    assert (error < 4.5 * values.elpd_mcse.values[tested] + 0.01).all(), error.max()
+    error = np.abs(values.elpd.values - exact)
+    assert (error < 4.5 * values.elpd_mcse.values + floor)[tested].all(), error[tested].max()
+
+
+def normal_glm_scores(X, y, splits):
+    """`exact_scores` under BayesianGLM's documented priors, by quadrature over sigma."""
+    elpd, mean, pit = np.full((3, len(y)), np.nan)
+    sigma = np.geomspace(0.005, 12, 500)[:, None]
+    for train, test in splits:
+        scales = np.where(np.ptp(X[train], axis=0) > 0, X[train].std(axis=0), 1)
+        design = np.column_stack([np.ones(len(y)), (X - X[train].mean(axis=0)) / scales])
+        centre, scale = y[train].mean(), y[train].std()
+        z, kernel = (y - centre) / scale, 2.5**2 * design @ design.T
+        strengths, basis = np.linalg.eigh(kernel[np.ix_(train, train)])
+        variances = strengths.clip(0) + sigma**2
+        along, links = z[train] @ basis, kernel[np.ix_(test, train)] @ basis
+        log_evidence = -(np.log(variances) + along**2 / variances).sum(axis=1, keepdims=True) / 2
+        weights = special.softmax(log_evidence - sigma + np.log(sigma))
+        spread = np.diag(kernel)[test] + sigma**2 - (1 / variances) @ links.T**2
+        given = stats.norm(centre + scale * (along / variances) @ links.T, scale * np.sqrt(spread))
+        elpd[test] = special.logsumexp(given.logpdf(y[test]), b=weights, axis=0)
+        mean[test], pit[test] = (
+            (weights * v).sum(axis=0) for v in (given.mean(), given.cdf(y[test]))
+        )
+    return elpd, mean, pit

@@ -1,6 +1,6 @@
 """Check that X, y, the groups and every model's own data describe the same rows."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,9 @@ REMEDY = (
 )
 
 
-@dataclass(frozen=True)
-class OpenResponse(Response):
-    """A response that leaves it to the other models whether classes or numbers are scored.
-
-    It would have `possible_classes` classes. `align` gives it back as it is if none can say.
-    """
-
-    possible_classes: int = 0
-
-
 def align(
     X: Any, y: Any, groups: Any, responses: dict[str, Response], classifiers: dict[str, bool]
-) -> tuple[Dataset, dict[str, Response]]:
+) -> Dataset:
     """Build the shared data set.
 
     Parameters
@@ -41,12 +31,6 @@ def align(
         What each Bayesian model observed.
     classifiers : dict
         For each estimator, whether it is a classifier.
-
-    Returns
-    -------
-    data : Dataset
-    responses : dict
-        The same responses, with their classes matched to the data set's.
     """
     if classifiers and (X is None or y is None):
         raise InputError(
@@ -60,7 +44,9 @@ def align(
     check_same_order(indexes)
     labelled = {name: read_labels(index) for name, index in indexes.items()}
 
-    responses = _settled(responses, classifiers)
+    votes = [r.n_classes > 0 for r in responses.values() if not r.is_open] + [*classifiers.values()]
+    as_classes = all(votes) if votes else None
+    responses = {label: response.settled(as_classes) for label, response in responses.items()}
     source, values, layout = _reference(y, responses, bool(classifiers))
     matched = {
         label: _match(label, response, source, values, layout)
@@ -86,38 +72,16 @@ def align(
         trials=np.ones(len(values)) if layout.trials is None else layout.trials.astype(float),
         rows=np.arange(len(values)),
         by_trial=layout.trials is not None,
+        as_classes=as_classes,
+        n_matrix_rows=layout.n_matrix_rows,
     )
     predicts_classes = classifiers | {
         label: response.n_classes > 0
         for label, response in responses.items()
-        if not isinstance(response, OpenResponse)
+        if not response.is_open
     }
     predicts_classes = predicts_classes or dict.fromkeys(responses, False)
-    data = _with_target(_with_groups(data, groups), predicts_classes, matched)
-    if data.classes is not None and data.class_targets is not None:
-        for label, names in matched.items():
-            if names:
-                targets = data.class_targets[pd.Index(data.classes).get_indexer(names)]
-                responses = responses | {label: replace(responses[label], class_targets=targets)}
-    return data, responses
-
-
-def first_class(response: Response) -> int:
-    """Give the code of a response's first class: 0, or 1 where the codes reach the class count."""
-    return int(response.values.max() == response.n_classes)
-
-
-def _settled(responses: dict[str, Response], classifiers: dict[str, bool]) -> dict[str, Response]:
-    """Let open responses follow the other models: to classes if all of those predict classes."""
-    votes = [r.n_classes > 0 for r in responses.values() if not isinstance(r, OpenResponse)]
-    votes += classifiers.values()
-    settled = dict(responses)
-    for label, response in responses.items():
-        if votes and isinstance(response, OpenResponse) and response.possible_classes:
-            plain = {field.name: getattr(response, field.name) for field in fields(Response)}
-            plain["n_classes"] = response.possible_classes if all(votes) else 0
-            settled[label] = Response(**plain)
-    return settled
+    return _with_target(_with_groups(data, groups), predicts_classes, matched)
 
 
 def _check_labels(
@@ -179,7 +143,7 @@ def _match(
         )
     numeric = values.dtype.kind in "biuf"
     differs = ~_same(own, values.astype(float)) if numeric else np.ones(len(own), dtype=bool)
-    codes = (first_class(response) + np.arange(response.n_classes)).tolist()
+    codes = (response.first_class + np.arange(response.n_classes)).tolist()
     if not differs.any():
         return codes
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 
 @dataclass(frozen=True)
-class Fold:
-    """One training set and one test set.
+class HoldOut:
+    """Some observations to predict, and the training set to predict them from.
 
     Attributes
     ----------
@@ -19,25 +19,14 @@ class Fold:
         The observations trained on, in order; None for all the others.
     taken : ndarray or None
         How many trials of each test observation are held out; None for all of them.
+    joint : bool
+        Whether the test observations have one density together, and not one each.
     """
 
     test: np.ndarray
     train: np.ndarray | None = None
     taken: np.ndarray | None = None
-
-    def test_counts(self, counts: np.ndarray) -> np.ndarray:
-        """Give the trials held out of each test observation."""
-        return counts[self.test] if self.taken is None else self.taken
-
-    def weights(self, counts: np.ndarray) -> np.ndarray:
-        """Give each observation's weight in the training likelihood."""
-        if self.train is None:
-            weights = counts.copy()
-            weights[self.test] -= self.test_counts(counts)
-        else:
-            weights = np.zeros_like(counts)
-            weights[self.train] = counts[self.train]
-        return weights
+    joint: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +36,7 @@ class Dataset:
     Attributes
     ----------
     X : array-like or None
+        The features, with a row for each observation.
     y : ndarray
         The response as estimators get it.
     target : ndarray of shape (n, outputs)
@@ -64,6 +54,14 @@ class Dataset:
     classes : ndarray or None
         Set if any model predicts classes. `codes` indexes it, and `class_targets` has the row of
         `target` for each class.
+    by_trial : bool
+        Whether single trials of a binomial response are held out.
+    as_classes : bool or None
+        Whether all models predict classes; None if none of them shows what it predicts.
+    lag : int or None
+        The nearest earlier row whose response is among the features.
+    n_matrix_rows : int or None
+        The rows of a matrix-shaped response, if its cells are scored and the user did not say so.
     """
 
     X: Any
@@ -79,6 +77,9 @@ class Dataset:
     codes: np.ndarray | None = None
     class_targets: np.ndarray | None = None
     by_trial: bool = False
+    as_classes: bool | None = None
+    lag: int | None = None
+    n_matrix_rows: int | None = None
 
     @property
     def unit(self) -> str:
@@ -91,11 +92,21 @@ class Dataset:
         return isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex)
 
     @property
+    def has_indicators(self) -> bool:
+        """Whether `target` has one column for each class."""
+        return self.classes is not None and self.target.shape[1] > 1
+
+    @property
     def n_units(self) -> int:
         """How many units are in use."""
         if self.groups is not None:
             return len(np.unique(self.groups[self.rows]))
         return int(self.trials.sum())
+
+    @property
+    def groups_in_use(self) -> np.ndarray | None:
+        """The group of each observation in `rows`."""
+        return None if self.groups is None else self.groups[self.rows]
 
     def members(self) -> list[np.ndarray]:
         """Give the observations of each group, or each observation alone."""
@@ -104,15 +115,36 @@ class Dataset:
         rows = self.rows[np.argsort(self.groups[self.rows], kind="stable")]
         return np.split(rows, np.flatnonzero(np.diff(self.groups[rows])) + 1)
 
-    def training_rows(self, fold: Fold) -> np.ndarray:
-        """Give the observations that a fold trains on, in order."""
-        if fold.train is not None:
-            return fold.train
-        return self.rows[fold.weights(self.trials)[self.rows] > 0]
+    @property
+    def in_sample(self) -> HoldOut:
+        """The observations in use, as predicted by the fit to all of them."""
+        return HoldOut(self.rows, self.rows)
 
-    def training_set(self, fold: Fold) -> "Dataset":
-        """Set aside everything that a fold does not train on."""
-        return replace(self, trials=fold.weights(self.trials), rows=self.training_rows(fold))
+    def test_trials(self, hold_out: HoldOut) -> np.ndarray:
+        """Give the trials held out of each test observation."""
+        return self.trials[hold_out.test] if hold_out.taken is None else hold_out.taken
+
+    def training_trials(self, hold_out: HoldOut) -> np.ndarray:
+        """Give the trials of each observation that a hold-out trains on."""
+        if hold_out.train is None:
+            trials = self.trials.copy()
+            trials[hold_out.test] -= self.test_trials(hold_out)
+        else:
+            trials = np.zeros_like(self.trials)
+            trials[hold_out.train] = self.trials[hold_out.train]
+        return trials
+
+    def training_set(self, hold_out: HoldOut) -> "Dataset":
+        """Set aside everything that a hold-out does not train on."""
+        trials = self.training_trials(hold_out)
+        rows = self.rows[trials[self.rows] > 0] if hold_out.train is None else hold_out.train
+        return replace(self, trials=trials, rows=rows)
+
+    def subset(self, rows: np.ndarray, X: Any) -> "Dataset":
+        """Give some observations alone, numbered from 0, with other features."""
+        names = ("y", "target", "positions", "trials", "groups", "codes")
+        kept = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
+        return replace(self, X=X, rows=np.arange(len(rows)), **kept)
 
     def name_rows(self, observations: np.ndarray) -> tuple:
         """Give the row labels of some observations."""

@@ -1,9 +1,11 @@
 """What a Bayesian model says it observed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+
+from bayescv.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,13 @@ class Response:
     is_mass : ndarray of shape (n,) or None
         True where the likelihood is a probability, False where it is a density; None if unknown.
     n_classes : int
-        The number of classes, coded from 0; 0 for a numeric response.
-    class_targets : ndarray of shape (n_classes, outputs) or None
-        What each class stands for on the scale that the comparison scores.
+        The number of classes, coded from `first_class`; 0 for a numeric response.
+    is_open : bool
+        Whether it is left to the other models if classes or numbers are scored.
+    possible_classes : int
+        How many classes an open response would have.
+    n_matrix_rows : int or None
+        The rows of a matrix response that is scored by cell without the user having said so.
     """
 
     values: np.ndarray
@@ -40,20 +46,41 @@ class Response:
     trials: np.ndarray | None = None
     is_mass: np.ndarray | None = None
     n_classes: int = 0
-    class_targets: np.ndarray | None = None
+    is_open: bool = False
+    possible_classes: int = 0
+    n_matrix_rows: int | None = None
 
     @property
     def known(self) -> bool:
         """Whether the values are known."""
         return not np.isnan(self.values).all()
 
+    @property
+    def first_class(self) -> int:
+        """The code of the first class: 0, or 1 where the codes reach the class count."""
+        return int(self.values.max() == self.n_classes)
+
+    def settled(self, as_classes: bool | None) -> "Response":
+        """Let an open response follow the other models, if any has a say."""
+        if as_classes is None or not self.possible_classes:
+            return self
+        n_classes = self.possible_classes if as_classes else 0
+        return replace(self, n_classes=n_classes, is_open=False, possible_classes=0)
+
     def name_rows(self, observations: np.ndarray) -> list:
         """Give the row labels of some observations."""
         rows = np.unique(self.positions[observations])
         return list(rows if self.labels is None else self.labels[rows])
 
-    def to_target(self, mean: np.ndarray) -> np.ndarray:
-        """Turn means or class probabilities, one row each, into predictions."""
-        if self.class_targets is None:
-            return mean
-        return (np.hstack([1 - mean, mean]) if mean.shape[1] == 1 else mean) @ self.class_targets
+    def class_targets_in(self, data: Dataset) -> np.ndarray | None:
+        """Give what each of the model's classes stands for on the scale that is scored."""
+        if not self.n_classes or data.classes is None or data.class_targets is None:
+            return None
+        # A class that never occurs is known to the data set by its code alone.
+        numeric = data.y.dtype.kind in "biuf"
+        codes = self.first_class + np.arange(self.n_classes)
+        classes = pd.Index(data.classes).get_indexer(
+            codes if numeric else [f"unseen {c}" for c in codes]
+        )
+        classes[self.values.astype(int) - self.first_class] = data.codes
+        return data.class_targets[classes]

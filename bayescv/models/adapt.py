@@ -1,46 +1,83 @@
 """Pick the adapter for whatever the user passed."""
 
 import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import xarray as xr
+from sklearn.pipeline import Pipeline
 
-from bayescv.errors import InputError
+from bayescv.errors import InputError, about_model
+from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.transformed import Transformed
 from bayescv.models.estimators.adapter import EstimatorModel
+from bayescv.models.estimators.pipelines import is_estimator, steps_of
+from bayescv.models.estimators.preprocessed import Preprocessed
 from bayescv.models.options import LOG, Bayes, Context, Transform
-from bayescv.models.protocol import BayesianModel, Model
+from bayescv.models.protocol import Model
 from bayescv.models.stored.adapter import StoredDraws
 
 
-def adapt(model: Any, context: Context) -> Model:
-    """Give a model the interface that schemes use, refusing what cannot be scored."""
-    options = model if isinstance(model, Bayes) else Bayes(model)
+def _own(given: Any, context: Context) -> Model | None:
+    """Take a `Model` as it is, and let an estimator of this package make its own."""
+    if isinstance(given, Model):
+        return given
+    if type(given) is Pipeline and hasattr(steps_of(given)[-1], "_as_model"):
+        return Preprocessed(given, adapt(given.steps[-1][1], context), context)
+    return given._as_model(context) if is_estimator(given) and hasattr(given, "_as_model") else None
+
+
+def _bayesian(given: Any, context: Context) -> Model | None:
+    options = given if isinstance(given, Bayes) else Bayes(given)
     transform = options.transform
-    adapter: BayesianModel
+    model: BayesianModel
     if isinstance(options.model, xr.DataTree):
-        adapter = StoredDraws(options, context)
+        model = StoredDraws(options, context)
     elif options.refit is not None:
         raise InputError("refit= is for stored draws; PyMC and Bambi models are refitted for you.")
     elif _is_model_of("pymc", options.model):
         from bayescv.models.pymc.adapter import PyMCModel
 
-        adapter = PyMCModel(options, context)
+        model = PyMCModel(options, context)
     elif _is_model_of("bambi", options.model):
         from bayescv.models.pymc.bambi import BambiModel
 
-        adapter = BambiModel(options, context)
-        transform = transform or adapter.formula_transform
-    elif not isinstance(model, type) and all(hasattr(model, n) for n in ("fit", "get_params")):
-        return EstimatorModel(model, context)
+        model = BambiModel(options, context)
+        transform = transform or model.formula_transform
     else:
-        raise InputError(
-            f"{_describe(options.model)} is not supported. Pass a scikit-learn estimator, or a "
-            "pymc.Model, a bambi.Model or an ArviZ DataTree, alone or inside Bayes(...)."
-        )
+        return None
     if transform is None:
-        return adapter
-    return Transformed(adapter, transform if isinstance(transform, Transform) else LOG)
+        return model
+    return Transformed(model, transform if isinstance(transform, Transform) else LOG)
+
+
+def _estimator(given: Any, context: Context) -> Model | None:
+    return EstimatorModel(given, context) if is_estimator(given) and hasattr(given, "fit") else None
+
+
+# Each gives a model for what it recognises, and None otherwise. To add one, list it here.
+ADAPTERS: list[Callable[[Any, Context], Model | None]] = [_own, _bayesian, _estimator]
+
+
+def adapt(given: Any, context: Context) -> Model:
+    """Give a model the one protocol, refusing what cannot be scored."""
+    for adapter in ADAPTERS:
+        if (model := adapter(given, context)) is not None:
+            return model
+    raise InputError(
+        f"{_describe(given.model if isinstance(given, Bayes) else given)} is not supported. Pass "
+        "a scikit-learn estimator, or a pymc.Model, a bambi.Model or an ArviZ DataTree, alone or "
+        "inside Bayes(...)."
+    )
+
+
+def adapt_all(given: Mapping[str, Any], context: Context) -> dict[str, Model]:
+    """Adapt each model, with its label in any error."""
+    models = {}
+    for label, model in given.items():
+        with about_model(label):
+            models[label] = adapt(model, context)
+    return models
 
 
 def _is_model_of(package: str, model: Any) -> bool:

@@ -1,106 +1,205 @@
-"""What a scheme may ask of a model.
+"""What may be asked of a model: fit a training set, then predict a hold-out.
 
-A `BayesianModel` is fitted with a weight on each observation's likelihood and gives draws.
-A `Learner` is fitted on some rows and predicts others.
+`Reweighting`, `ClosedForm` and `SharedFits` are abilities that a model may add.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bayescv.data.dataset import Dataset, Fold
-from bayescv.models.bayesian.model import BayesianModel, Chains
-from bayescv.stats.heldout import Columns
+from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.data.response import Response
+from bayescv.findings import Finding
+from bayescv.results.outcome import Design
+from bayescv.running.runner import Setup
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import Pointwise
 
-
-@dataclass
-class Scored:
-    """The pointwise values of some held-out observations, and news of the fits behind them."""
-
-    columns: Columns
-    problems: list[str] = field(default_factory=list)
-    n_retried: int = 0
-    choice: str | None = None
-
-    def note(self, fit: Chains) -> Chains:
-        """Record a fit's diagnosis."""
-        self.problems += [fit.problem] if fit.problem else []
-        self.n_retried += fit.retried
-        return fit
-
-    def absorb(self, other: "Scored") -> None:
-        """Take over the diagnoses of another's fits."""
-        self.problems += other.problems
-        self.n_retried += other.n_retried
+if TYPE_CHECKING:
+    from bayescv.models.bayesian.posterior import Posterior
 
 
 @dataclass(frozen=True)
-class Sampled:
-    """A learner's answer in the form of draws, for the scheme to score and repair."""
+class Diagnostics:
+    """News of some fits, which travels beside their values. Adding joins two.
 
-    model: BayesianModel
-    fit: Chains
-    weights: np.ndarray
-    rows: np.ndarray
-    news: Scored
+    Attributes
+    ----------
+    problems : tuple of str
+        What was wrong with each fit that sampled poorly.
+    n_retried : int
+    choices : tuple of str
+        What a model that selects chose in each fit.
+    inner_findings : tuple of Finding
+        What it found while choosing.
+    n_draws, n_parameters, k_threshold
+        Those of the first fit that has draws.
+    """
+
+    problems: tuple[str, ...] = ()
+    n_retried: int = 0
+    choices: tuple[str, ...] = ()
+    inner_findings: tuple[Finding, ...] = ()
+    n_draws: int | None = None
+    n_parameters: int | None = None
+    k_threshold: float | None = None
+
+    @classmethod
+    def total(cls, parts: Sequence[Self]) -> Self:
+        """Join the news of many fits."""
+
+        def first(name: str) -> Any:
+            return next((v for part in parts if (v := getattr(part, name)) is not None), None)
+
+        return cls(
+            tuple(problem for part in parts for problem in part.problems),
+            sum(part.n_retried for part in parts),
+            tuple(choice for part in parts for choice in part.choices),
+            tuple(finding for part in parts for finding in part.inner_findings),
+            *map(first, ("n_draws", "n_parameters", "k_threshold")),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        return self.total([self, other])
 
 
-class Learner(ABC):
-    """A model that is fitted afresh on each training set."""
+@dataclass(frozen=True)
+class Fit:
+    """What a model learned from a training set. Only that model can read `state`."""
 
-    is_classifier: bool
-    # Learners with one bundle share work, and are passed to `predict_together` at once.
-    bundle: Hashable = None
-    # The settings of the MCMC sampler inside, if there is one.
+    state: Any
+    diagnostics: Diagnostics = Diagnostics()
+
+
+class Model(ABC):
+    """Anything that can be compared. Only `fit` and `predict` must be written.
+
+    Attributes
+    ----------
+    is_classifier : bool
+    has_density : bool
+        Whether `predict` can give an ``elpd``.
+    no_mean : str or None
+        Why it has no MSE, if that is known before any fit: one or two sentences.
+    can_refit : bool
+        False if its one fit to all rows came ready made.
+    sampler : dict or None
+        The settings of the MCMC sampler inside, if there is one.
+    candidates : dict
+        The models that it chooses among.
+    findings : sequence of Finding
+        What was noticed on reading it.
+    """
+
+    is_classifier = False
+    has_density = False
+    no_mean: str | None = None
+    can_refit = True
     sampler: Mapping[str, Any] | None = None
+    candidates: Mapping[str, "Model"] = MappingProxyType({})
+    findings: Sequence[Finding] = ()
+
+    @abstractmethod
+    def fit(self, training: Dataset, seed: int) -> Fit:
+        """Learn from the observations in ``training.rows``, and from no others."""
+
+    @abstractmethod
+    def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
+        """Predict ``hold_out.test`` from the fit to that hold-out's training set."""
+
+    def export(self, fit: Fit) -> Any:
+        """Give a fit in the form that the user knows."""
+        return fit.state
+
+    def check(self, training: Dataset, data: Dataset) -> None:
+        """Raise `InputError` if the model cannot be fitted on this part of the data."""
+        return
+
+    def own_response(self) -> Response | None:
+        """Give the response that the model carries, if it does not take X and y."""
+        return None
+
+    def response_lag(self, data: Dataset) -> int | None:
+        """Give the nearest earlier row whose response a prediction may read."""
+        return data.lag
+
+    def used_part(self, data: Dataset) -> Dataset:
+        """Drop what the model never reads, which then stays out of its jobs and cache keys."""
+        return data
+
+    def stored_fit(self, training: Dataset) -> Fit | None:
+        """Give the fit that came with the model, if it is of this training set."""
+        return None
+
+    def cost(self, data: Dataset) -> int:
+        """Count the fits that one call of `fit` makes."""
+        return 1
+
+    def uses_threads(self, data: Dataset) -> bool:
+        """Tell whether a fit spends most of its time outside the GIL."""
+        return self.sampler is not None
 
     @property
+    def compilation(self) -> Setup | None:
+        """The compilation that the first fit would wait for, if there is one."""
+        return None
+
+
+class Reweighting(ABC):
+    """The ability to give posterior draws, which importance sampling and repairs work on."""
+
     @abstractmethod
-    def has_density(self) -> bool:
-        """Whether the learner gives a predictive distribution."""
+    def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> "Posterior | None":
+        """Give a fit's draws as they bear on ``hold_out.test``; None if this fit has none.
+
+        The fit is that of the hold-out's training set, which may hold the test observations too.
+        """
+
+    def can_reweight(self, data: Dataset, design: Design) -> bool:
+        """Tell whether the draws of one fit can stand in for the design's other fits."""
+        return False
+
+
+class ClosedForm(ABC):
+    """The ability to skip fits by algebra. Both methods give values for ``data.rows``."""
+
+    has_waic = False
+
+    @abstractmethod
+    def leave_one_out(self, data: Dataset, needs: Need) -> tuple[Pointwise, np.ndarray] | None:
+        """Give the values without each row, and where they are accurate; or step aside."""
+
+    def waic(self, data: Dataset) -> Pointwise | None:
+        """Give exact WAIC values, or step aside."""
+        return None
+
+
+class SharedFits(ABC):
+    """The ability to share work with the other models that have the same `bundle`."""
+
+    bundle: Hashable
 
     @classmethod
     @abstractmethod
-    def predict_together(
-        cls, models: dict[str, Any], where: str, data: Dataset, fold: Fold, wanted: frozenset[str]
-    ) -> dict[str, Scored | Sampled]:
-        """Fit each model on the fold's training rows and predict its test rows.
-
-        `wanted` may hold ``log_lik``, ``cdf``, ``crps``, ``error_rate`` and ``joint``.
-        """
-
-    @abstractmethod
-    def fit_all(self, data: Dataset) -> Any:
-        """Give the fit to all rows in use, in the form that the user knows."""
-
-    @abstractmethod
-    def check(self, data: Dataset, fold: Fold) -> None:
-        """Raise `InputError` if the model cannot be fitted on this fold."""
-
-    def cost(self, data: Dataset) -> int:
-        """Give the number of fits behind one training set."""
-        return 1
-
-    def closed_form_loo(
-        self, data: Dataset, wanted: frozenset[str]
-    ) -> tuple[Columns, np.ndarray] | None:
-        """Give exact leave-one-out values for `data.rows`, and where they are accurate."""
-        return None
-
-    def closed_form_waic(self, data: Dataset) -> Columns | None:
-        """Give exact WAIC values for `data.rows`."""
-        return None
-
-    def as_bayesian(self, data: Dataset) -> BayesianModel | None:
-        """Give a Bayesian model that sees all that this learner does with y, if there is one."""
-        return None
-
-    def training_prediction(self, fitted: Any, data: Dataset) -> np.ndarray | None:
-        """Predict `data.rows` from what `fit_all` gave."""
-        return None
+    def fit_together(
+        cls, models: Mapping[str, Any], where: str, data: Dataset, hold_out: HoldOut
+    ) -> Iterator[tuple[str, Fit]]:
+        """Yield each model's label and a fit that serves this hold-out alone."""
 
 
-Model = BayesianModel | Learner
+def leaves(models: Mapping[str, Model]) -> Iterator[tuple[str, Model]]:
+    """Give the models that do the fitting, in place of any that choose among them."""
+    for label, model in models.items():
+        if model.candidates:
+            yield from ((f"{label}[{name}]", leaf) for name, leaf in leaves(model.candidates))
+        else:
+            yield label, model
+
+
+def mixes_labels_and_chances(models: Mapping[str, Model]) -> bool:
+    """Tell whether some classifiers give only labels, beside models that give more."""
+    return len({m.is_classifier and not m.has_density for _, m in leaves(models)}) > 1

@@ -13,7 +13,7 @@ from bayescv.report.plots import Plots, calibrated_models
 from bayescv.report.style import height_for
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
-from bayescv.results.verdict import Verdict
+from bayescv.results.verdict import Verdict, metric_title
 
 WIDTH, HEIGHT = 4.9, 3.7
 MAX_OF_A_KIND = 4
@@ -52,11 +52,11 @@ def draw_figures(record: Record, verdict: Verdict) -> list[Drawn]:
 
 def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, float]]:
     plots, cv = Plots(record, record.by_observation), record.scheme(verdict.cv)
-    for metric in ("elpd", "mse"):
+    for metric in dict.fromkeys([verdict.metric or "elpd", "elpd", "mse"]):
         if len(record.ranking(cv, metric).ranked) > 1:
             caption = (
-                f"{metric.upper()} against the best model. A thin bar that crosses 0 means that "
-                "the two cannot be told apart."
+                f"Each model's {metric_title(metric)} against the best. A thin bar that crosses 0 "
+                "means that the two cannot be told apart."
             )
             height = height_for(list(record.under(cv)))
             yield caption, partial(plots.differences, cv, metric), height

@@ -36,11 +36,11 @@ def _schemes(record: Record) -> Iterator[str]:
     for cv in record.schemes:
         design = record.designs[cv]
         low, high = design.train_sizes
-        unit = "trial" if design.counts.max() > 1 else "row"
+        unit = "trial" if design.trials.max() > 1 else "row"
         sizes = counted(high, unit) if low == high else f"{low:,} to {high:,} {unit}s"
         text = (
             f"The scheme '{cv}' was {design.description}, which scores the prediction of "
-            f"{design.task}. Models were trained on {sizes}, and {design.counts.sum():,.0f} "
+            f"{design.task}. Models were trained on {sizes}, and {design.trials.sum():,.0f} "
             f"{'forecast' if design.overlap else unit}s were scored."
         )
         if design.clusters is not None:
@@ -50,14 +50,16 @@ def _schemes(record: Record) -> Iterator[str]:
         if design.n_repeats > 1:
             text += f" Each row's losses were averaged over the {design.n_repeats} repeats first."
         weighted = [
-            model for model, outcome in record.under(cv).items() if "pareto_k" in outcome.columns
+            model
+            for model, outcome in record.under(cv).items()
+            if outcome.values.pareto_k is not None
         ]
-        if weighted and design.kind in ("loo", "lfo"):
+        if weighted and (design.leaves_one_out or design.grows):
             text += (
                 f" For {listing(weighted)} we used Pareto-smoothed importance sampling (Vehtari, "
                 "Simpson, Gelman, Yao and Gabry 2024)."
             )
-        if any("elpd_first" in outcome.columns for outcome in record.under(cv).values()):
+        if any(outcome.values.elpd_first is not None for outcome in record.under(cv).values()):
             text += (
                 " Unreliable densities were estimated again from refits, by bridge sampling "
                 "(Meng and Wong 1996) where needed."
@@ -78,6 +80,7 @@ def _sampling(record: Record) -> Iterator[str]:
             f"{sampler['max_treedepth']}. Each was checked by R-hat, effective sample size and "
             "divergences, and repeated once with stricter settings if it failed."
         )
-    for model, n_draws in record.settings["draws"].items():
-        if model not in record.settings["samplers"]:
+    draws = {model: outcome.n_draws for (model, _), outcome in record.outcomes.items()}
+    for model, n_draws in draws.items():
+        if n_draws and model not in record.settings["samplers"]:
             yield f"'{model}' was scored from {n_draws:,} stored draws."

@@ -13,15 +13,17 @@ from bayescv.errors import InputError
 from bayescv.report import style
 from bayescv.report.style import BLUE, GREEN, GREY, MARKERS, PALETTE, SKY, VERMILION, safe
 from bayescv.report.tables import decimals_for, number
+from bayescv.results.choosing import simplest
 from bayescv.results.evidence import difference_table
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
+from bayescv.results.verdict import metric_title
 
 MAX_TICKS = 12
 
 
 def _direction(ranking: Ranking) -> str:
-    name = ranking.metric.upper() if ranking.metric in ("elpd", "mse") else safe(ranking.metric)
+    name = safe(metric_title(ranking.metric))
     return f"{name} ({'higher' if ranking.sign > 0 else 'lower'} is better)"
 
 
@@ -52,19 +54,18 @@ def differences(ax: Axes, record: Record, cv: str, metric: str, order: list[str]
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.ticklabel_format(axis="x", scilimits=(-3, 5))
     style.legend(ax, right=True)
-    title = f"{metric.upper()} minus the best, {safe(cv, 16)}"
+    title = f"{safe(metric_title(metric))} minus the best, {safe(cv, 16)}"
     return style.finish(ax, title, _direction(record.ranking(cv, metric)))
 
 
 def _family_ranking(record: Record, members: dict, cv: str, metric: str) -> Ranking:
-    outcomes = {k: v for k, v in record.ranking(cv, metric).outcomes.items() if k in members}
-    ranking = Ranking(outcomes, record.designs[cv], metric)
+    ranking = record.ranking(cv, metric, members)
     if not ranking.scored:
         raise InputError(f"This family has no {metric} under {cv!r}.")
     return ranking
 
 
-def _choices(ranking: Ranking) -> list[tuple[str, dict[str, Any]]]:
+def _choices(record: Record, cv: str, ranking: Ranking) -> list[tuple[str, dict[str, Any]]]:
     """Give the best and the one-SE model, each with the style of its mark."""
     if len(ranking.measures) > 1:
         return []
@@ -73,7 +74,7 @@ def _choices(ranking: Ranking) -> list[tuple[str, dict[str, Any]]]:
     simple = {"marker": "s", "markersize": 15, "color": "black", "label": "one-SE choice"}
     return [
         (ranking.choose("min"), hollow | best),
-        (ranking.choose("one_se"), hollow | simple | {"markeredgewidth": 1.2}),
+        (simplest(record, cv, ranking), hollow | simple | {"markeredgewidth": 1.2}),
     ]
 
 
@@ -119,7 +120,7 @@ def curve(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes
         if metric == "mse" and train.notna().any():
             shade, named = (colour if others else GREY), None if count else "training"
             ax.plot(at, train[at.index], "--", color=shade, linewidth=1, label=named)
-    for label, marks in _choices(ranking):
+    for label, marks in _choices(record, cv, ranking):
         ax.plot([x[label]], [score[label]], **marks)
     _zoom(ax, ranking, score[ranking.scored], train if metric == "mse" else None)
     style.legend(ax, 4 if not others else 3)
@@ -162,7 +163,7 @@ def heatmap(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Ax
                 size="x-small",
                 color=colour,
             )
-    for inset, (label, marks) in zip((0.47, 0.4), _choices(ranking), strict=False):
+    for inset, (label, marks) in zip((0.47, 0.4), _choices(record, cv, ranking), strict=False):
         at = points.index.get_loc(label)
         corner, dashes = (x[at] - inset, y[at] - inset), "-" if inset > 0.45 else "--"
         outline = {"edgecolor": marks["color"], "linewidth": 1.8, "linestyle": dashes}
@@ -210,7 +211,6 @@ def folds(ax: Axes, record: Record, cv: str) -> Axes:
             ax.add_patch(Rectangle((0, 1), 0, 0, color=colour, linewidth=0, label=name))
     ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     style.legend(ax)
-    first = f" (first {len(design.layout)} of {design.n_folds})" * (
-        design.n_folds > len(design.layout)
-    )
+    n_shown = len(design.layout)
+    first = f" (first {n_shown} of {design.n_folds})" if design.n_folds > n_shown else ""
     return style.finish(ax, f"Folds of {safe(cv, 24)}{first}", "row", "fold")

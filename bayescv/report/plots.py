@@ -29,8 +29,8 @@ class Plots:
         Parameters
         ----------
         cv : str, optional
-        metric : {"elpd", "mse"}, optional
-            By default both, as far as the models have them.
+        metric : {"elpd", "mse", "error_rate"}, optional
+            By default the first two, as far as the models have them.
         ax : Axes or sequence of Axes, optional
             One for each metric. At most the best 40 models are shown.
 
@@ -39,7 +39,8 @@ class Plots:
         Axes, or an array of two
         """
         cv = self._record.scheme(cv, metric or "mse")
-        ranked = {name: self._record.ranking(cv, name).ranked for name in ("elpd", "mse")}
+        names = dict.fromkeys(["elpd", "mse", metric or "mse"])
+        ranked = {name: self._record.ranking(cv, name).ranked for name in names}
         metrics = [name for name in ranked if ranked[name] and metric in (None, name)]
         order = list(
             dict.fromkeys(m for ms in sorted(ranked.values(), key=len, reverse=True) for m in ms)
@@ -126,9 +127,11 @@ class Plots:
         """
         record = self._record
         merits = {
-            pair: (record.designs[pair[1]].kind in ("loo", "lfo"), len(outcome.marked("flagged")))
-            for pair, outcome in record.outcomes.items()
-            if "pareto_k" in outcome.columns and model in (None, pair[0]) and cv in (None, pair[1])
+            pair: (record.designs[pair[1]].repeats is None, len(one.marked("flagged")))
+            for pair, one in record.outcomes.items()
+            if one.values.pareto_k is not None
+            and model in (None, pair[0])
+            and cv in (None, pair[1])
         }
         if not merits:
             raise InputError("No such model has a Pareto k: it takes posterior draws.")
@@ -162,7 +165,7 @@ class Plots:
         Axes
         """
         named = [label for label in (model, reference) if label is not None]
-        for name in [metric] if metric else ["elpd", "mse"]:
+        for name in [metric] if metric else self._record.metrics:
             scheme = self._record.scheme(cv, name, named or None)
             ranked = self._record.ranking(scheme, name).ranked
             if len(ranked) > 1 and set(named) <= set(ranked):
@@ -190,7 +193,9 @@ class Plots:
         Axes
         """
         cv = self._record.scheme(cv, "mse", None if model is None else [model])
-        model = self._record.ranking(cv, "mse").choose("min") if model is None else model
+        if model is None:
+            scores = self._record.ranking(cv, "mse").scores
+            model = min(scores, key=lambda label: np.nan_to_num(scores[label], nan=np.inf))
         return row_plots.predictions(ax or new_axes(), self._record, model, cv)
 
     def calibration(
@@ -266,7 +271,9 @@ def calibrated_models(record: Record, cv: str) -> list[str]:
     able = [
         model
         for model in ranking.scored
-        if not np.isnan(ranking.outcomes[model].column(needed)[record.designs[cv].tested]).any()
+        if not np.isnan(
+            ranking.outcomes[model].values.filled(needed)[record.designs[cv].tested]
+        ).any()
     ]
     return sorted(able, key=lambda model: -ranking.scores[model])
 

@@ -8,11 +8,10 @@ from matplotlib.ticker import MaxNLocator
 from bayescv.errors import InputError
 from bayescv.report import style
 from bayescv.report.style import BLUE, GREY, MARKERS, ORANGE, PALETTE, VERMILION, safe
-from bayescv.results.outcome import REFIT
-from bayescv.results.pointwise import by_row
+from bayescv.results.labelled import by_row, randomised_pit, row_merger
 from bayescv.results.record import Record
-from bayescv.results.table import randomised_pit
-from bayescv.stats.psis import k_threshold
+from bayescv.results.verdict import metric_title
+from bayescv.stats.pointwise import MEAN, REFIT
 
 N_LABELLED = 8
 N_BINS = 10
@@ -46,14 +45,14 @@ def _name_points(ax: Axes, x: np.ndarray, y: np.ndarray, names: list) -> None:
 def pareto_k(ax: Axes, record: Record, model: str, cv: str) -> Axes:
     """Draw each row's first Pareto k, and what became of the row."""
     outcome = record.outcome(model, cv)
-    if "pareto_k" not in outcome.columns:
+    if outcome.values.pareto_k is None:
         raise InputError(f"{model!r} has no Pareto k under {cv!r}: nothing was importance-sampled.")
-    values, rows = by_row(record, outcome, record.designs[cv].counts), np.unique(record.positions)
-    k = values["pareto_k"]
+    values, rows = by_row(record, model, cv), np.unique(record.positions)
+    k = values.filled("pareto_k")
     ceiling = max(1.0, k[np.isfinite(k)].max(initial=0)) * 1.1
     undefined, k = np.isinf(k), np.minimum(k, ceiling)
-    unrepaired = values["unrepaired"] > 0
-    refitted = (values["source"] == REFIT) & ~unrepaired
+    unrepaired = values.filled("unrepaired")
+    refitted = (values.source == REFIT) & ~unrepaired
     kept = ~refitted & ~unrepaired
     ax.scatter(rows[kept], k[kept], color=BLUE, label="kept", **style.dots(kept.sum()))
     for chosen, name, marker, colour in (
@@ -62,15 +61,15 @@ def pareto_k(ax: Axes, record: Record, model: str, cv: str) -> Axes:
     ):
         if chosen.any():
             ax.scatter(rows[chosen], k[chosen], 24, colour, marker=marker, label=name, linewidths=0)
-    threshold = k_threshold(record.settings["draws"].get(model, 4000))
-    ax.axhline(threshold, color=GREY, linestyle="--", linewidth=1, label=f"k = {threshold:.2g}")
+    if (threshold := outcome.k_threshold) is not None and np.isfinite(threshold):
+        ax.axhline(threshold, color=GREY, linestyle="--", linewidth=1, label=f"k = {threshold:.2g}")
     ax.margins(y=0.1)
     worst = np.flatnonzero(~kept & ~np.isnan(k))
     worst = worst[np.argsort(-k[worst], kind="stable")][: 5 * N_LABELLED]
     _name_points(ax, rows[worst], k[worst], list(record.labels[rows[worst]]))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     style.legend(ax, 4)
-    ylabel = "Pareto k" + " (undefined at the top)" * bool(undefined.any())
+    ylabel = "Pareto k (undefined at the top)" if undefined.any() else "Pareto k"
     return style.finish(ax, f"{safe(model, 32)}, {safe(cv, 16)}", "row", ylabel)
 
 
@@ -79,14 +78,14 @@ def contrast(
 ) -> Axes:
     """Draw one model's pointwise score minus another's, by row, covariate or segment."""
     design = record.designs[cv]
-    first, second = (record.outcome(model, cv).values(metric) for model in pair)
+    first, second = (record.outcome(model, cv).of(metric).pointwise for model in pair)
     with np.errstate(invalid="ignore"):
         gaps = first - second
     shown = design.tested & np.isfinite(gaps)
     better = "above" if record.ranking(cv, metric).sign > 0 else "below"
     favours = f"{better} 0 favours {safe(pair[0], 20)}"
     title = f"{safe(pair[0], 24)} minus {safe(pair[1], 24)}"
-    quantity = f"{'ELPD' if metric == 'elpd' else 'squared error'} difference"
+    quantity = f"{'squared error' if metric == 'mse' else safe(metric_title(metric))} difference"
 
     def summary(inside: np.ndarray) -> tuple[float, float]:
         sample = design.sample(inside)
@@ -147,12 +146,10 @@ def is_covariate(values: pd.Series) -> bool:
 
 def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
     """Draw held-out predictions against the response, or a confusion matrix for many classes."""
-    outcome, design = record.outcome(model, cv), record.designs[cv]
-    if "prediction" not in outcome.columns:
+    if (predicted := by_row(record, model, cv).prediction) is None:
         raise InputError(f"{model!r} has no predictions under {cv!r}.")
-    values = by_row(record, outcome, design.counts)
-    scored = ~np.isnan(values["prediction"]).any(axis=1)
-    observed, predicted = values["observed"][scored], values["prediction"][scored]
+    scored = ~np.isnan(predicted).any(axis=1)
+    observed, predicted = row_merger(record, cv)(record.target, MEAN)[scored], predicted[scored]
     title = f"{safe(model, 32)}, {safe(cv, 16)}"
     if record.classes and len(record.classes) > 1:
         counts = np.zeros((len(record.classes),) * 2, dtype=int)
@@ -204,21 +201,13 @@ def reliability(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
     """Draw how often a class occurs against its held-out probability, pooled over classes."""
     design = record.designs[cv]
     happened = record.target[design.tested].ravel()
-    counts = np.repeat(design.counts[design.tested], record.target.shape[1])
+    trials = np.repeat(design.trials[design.tested], record.n_outputs)
     for count, model in enumerate(models):
-        chance = record.outcome(model, cv).columns["prediction"][design.tested].ravel()
-        bins = _probability_bins(chance, counts)
-        sizes = np.bincount(bins, counts)
-        x, y = (np.bincount(bins, counts * values) / sizes for values in (chance, happened))
-        ax.errorbar(
-            x,
-            y,
-            2 * np.sqrt(y * (1 - y) / sizes),
-            label=safe(model, 28),
-            elinewidth=0.7,
-            **_line_style(count),
-        )
-    middle = float(np.average(happened, weights=counts))
+        chance = record.outcome(model, cv).values.filled("prediction")[design.tested].ravel()
+        x, y, sizes = _smoothed_shares(chance, happened, trials)
+        errors = 2 * np.sqrt(y * (1 - y) / sizes)
+        ax.errorbar(x, y, errors, label=safe(model, 28), elinewidth=0.7, **_line_style(count))
+    middle = float(np.average(happened, weights=trials))
     ax.axline(
         (middle, middle), slope=1, color=GREY, linewidth=1, linestyle="--", label="calibrated"
     )
@@ -228,21 +217,27 @@ def reliability(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
     )
 
 
-def _probability_bins(chance: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Bin by quantiles, moving any edge that would split a tight cluster of probabilities.
+def _smoothed_shares(
+    chance: np.ndarray, happened: np.ndarray, trials: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Give the mean probability, the observed share and the effective size of overlapping bins.
 
-    Leaving out a success lowers its own probability a little. An edge inside one arm of a test
-    would sort that arm's rows by their outcome, and show a miscalibration that is not there.
+    Leaving out a success lowers its own probability a little, so a sharp edge inside a set of like
+    rows would sort them by their outcome. Here each row is shared between its two nearest knots,
+    and knots are further apart than the noise of a share, which is far more than that shift.
     """
-    n_bins = int(np.clip(counts.sum() // 20, 2, N_BINS))
-    levels = np.arange(1, n_bins) / n_bins
-    edges = np.quantile(chance, levels, weights=counts, method="inverted_cdf")
-    width = min(0.01, max(0.001, 30 / counts.sum()))
-    for number, edge in enumerate(edges):
-        if counts[np.abs(chance - edge) < width / 10].sum() > counts.sum() / n_bins / 4:
-            edges[number] += width
-    edges = np.sort(edges)
-    return np.unique(np.searchsorted(edges, chance), return_inverse=True)[1]
+    n_bins = int(np.clip(trials.sum() // 20, 2, N_BINS))
+    size, levels = trials.sum() / n_bins, (np.arange(n_bins) + 0.5) / n_bins
+    knots: list[float] = []
+    for knot in np.quantile(chance, levels, weights=trials, method="inverted_cdf"):
+        variance = max(knot * (1 - knot), 1 / size)
+        if not knots or knot - knots[-1] > 2 * np.sqrt(variance / size):
+            knots.append(knot)
+    shares = np.array([np.interp(chance, knots, peak) for peak in np.eye(len(knots))])
+    weights = shares * trials
+    totals = weights.sum(axis=1)
+    sizes = totals**2 / (weights * shares).sum(axis=1)
+    return weights @ chance / totals, (weights @ happened / totals).clip(0, 1), sizes
 
 
 def _line_style(count: int) -> dict:

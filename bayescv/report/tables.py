@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayescv.results.outcome import REFIT
-from bayescv.results.pointwise import by_row
+from bayescv.results.labelled import by_row, row_merger
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict
+from bayescv.stats.pointwise import MEAN
 
 ABSENT = "–"
 MAX_FLAGGED = 25
@@ -57,14 +57,14 @@ def ranked_table(
 ) -> Table:
     """Give one scheme's models, best first, with only the columns that say something."""
     rows, design = table.xs(cv, level="cv"), record.designs[cv]
-    metrics = ["mse", "elpd"] if verdict.metric == "mse" else ["elpd", "mse"]
+    metrics = [verdict.metric or "elpd", "elpd", "mse"]
     metric = max(metrics, key=lambda name: len(record.ranking(cv, name).ranked))
     order = record.ranking(cv, metric).ranked
     rows = rows.loc[[*order, *rows.index.difference(order, sort=False)]]
     n_hidden, rows = max(0, len(rows) - most), rows.head(most)
 
     columns = {"model": list(rows.index)}
-    for name in ("elpd", "mse", *record.metrics):
+    for name in record.metrics:
         if rows[name].notna().any():
             decimals = 1 if name == "elpd" else decimals_for(rows[name], 3)
             if name == "mse" and rows["mse_diff"].max() > 0:
@@ -73,7 +73,7 @@ def ranked_table(
                 decimals = int(np.clip(needed, decimals, decimals + 2))
             title = name.upper() if name in ("elpd", "mse") else name
             columns[title] = _with_se(rows, name, decimals)
-            if name in ("elpd", "mse") and rows[f"{name}_diff"].count() > 1:
+            if name in ("elpd", "mse", verdict.metric) and rows[f"{name}_diff"].count() > 1:
                 shown = decimals if name == "elpd" else None
                 columns[f"{title} diff"] = _with_se(rows, f"{name}_diff", shown)
     if rows["p_eff"].notna().any():
@@ -81,7 +81,7 @@ def ranked_table(
     if rows["mse_repeat_sd"].notna().any():
         decimals = decimals_for(rows["mse_repeat_sd"], 2)
         columns["MSE repeat SD"] = [number(value, decimals) for value in rows["mse_repeat_sd"]]
-    sampled = any("pareto_k" in outcome.columns for outcome in record.under(cv).values())
+    sampled = any(one.values.pareto_k is not None for one in record.under(cv).values())
     for name in ("flagged", "refit", "unrepaired"):
         if sampled and rows[f"n_{name}"].any():
             columns[name] = [str(count) for count in rows[f"n_{name}"]]
@@ -97,27 +97,25 @@ def flagged_tables(record: Record) -> list[Table]:
     for (model, cv), outcome in record.outcomes.items():
         if not len(outcome.marked("flagged")):
             continue
-        values = by_row(record, outcome, record.designs[cv].counts)
-        rows = np.flatnonzero(values["flagged"] > 0)
-        rows = rows[np.argsort(-values["pareto_k"][rows], kind="stable")]
+        values = by_row(record, model, cv)
+        k, rows = values.filled("pareto_k"), np.flatnonzero(values.filled("flagged"))
+        rows = rows[np.argsort(-k[rows], kind="stable")]
         n_hidden, rows = max(0, len(rows) - MAX_FLAGGED), rows[:MAX_FLAGGED]
-        repaired = (values["source"][rows] == REFIT) & (values["unrepaired"][rows] == 0)
+        values, repaired = values.take(rows), ~values.filled("unrepaired")[rows]
         columns = {
             "row": [str(label) for label in labels[rows]],
-            "Pareto k": [number(k, 2) for k in values["pareto_k"][rows]],
-            "ELPD before": [number(v, 2) for v in values["elpd_first"][rows]],
-            "ELPD after": [number(v, 2) for v in np.where(repaired, values["elpd"][rows], np.nan)],
+            "Pareto k": [number(one, 2) for one in k[rows]],
+            "ELPD before": [number(v, 2) for v in values.filled("elpd_first")],
+            "ELPD after": [number(v, 2) for v in np.where(repaired, values.filled("elpd"), np.nan)],
         }
-        if record.target.shape[1] == 1 and "prediction" in outcome.columns:
-            after = np.where(repaired, values["prediction"][rows, 0], np.nan)
-            shown = {"observed": values["observed"][rows, 0]}
-            if "prediction_first" in outcome.columns:
-                shown |= {
-                    "predicted before": values["prediction_first"][rows, 0],
-                    "predicted after": after,
-                }
+        if record.n_outputs == 1 and values.prediction is not None:
+            before, after = values.filled("prediction_first")[:, 0], values.prediction[:, 0]
+            shown = {"observed": row_merger(record, cv)(record.target, MEAN)[rows, 0]}
+            if np.array_equal(before, after):
+                shown["predicted"] = after
             else:
-                shown["predicted"] = values["prediction"][rows, 0]
+                shown["predicted before"] = before
+                shown["predicted after"] = np.where(repaired, after, np.nan)
             decimals = decimals_for(record.target.std(axis=0), 3)
             columns |= {name: [number(v, decimals) for v in vs] for name, vs in shown.items()}
         columns["status"] = ["refitted" if done else "unrepaired" for done in repaired]

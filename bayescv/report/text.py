@@ -28,8 +28,9 @@ def _aligned(table: Table) -> str:
     lines = [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
     ]
-    hidden = [f"... and {table.n_hidden} more in result.table"] * bool(table.n_hidden)
-    return "\n".join([_wrapped(f"{table.title}: {table.note}"), *lines, *hidden])
+    if table.n_hidden:
+        lines.append(f"... and {table.n_hidden} more in result.table")
+    return "\n".join([_wrapped(f"{table.title}: {table.note}"), *lines])
 
 
 def summary(record: Record, table: pd.DataFrame, verdict: Verdict) -> str:
@@ -42,8 +43,7 @@ def summary(record: Record, table: pd.DataFrame, verdict: Verdict) -> str:
         lines = [
             _wrapped(f"{'!' if f.serious else '-'} {f}", "  ") for f in findings[:MAX_FINDINGS]
         ]
-        lines += [f"... and {len(findings) - MAX_FINDINGS} more in result.findings"] * (
-            len(findings) > MAX_FINDINGS
-        )
+        if len(findings) > MAX_FINDINGS:
+            lines.append(f"... and {len(findings) - MAX_FINDINGS} more in result.findings")
         blocks.append("\n".join([f"Findings (explained in {GLOSSARY}):", *lines]))
     return "\n\n".join(blocks)

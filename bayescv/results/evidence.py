@@ -13,7 +13,6 @@ from scipy.special import stdtrit
 
 from bayescv.results.outcome import Design, Outcome
 from bayescv.results.record import Record
-from bayescv.results.table import fold_scores, fold_spread
 
 LEVEL = 0.95
 # The standard error is widened by a factor of INFLATION + SMALL_SAMPLE_INFLATION / sqrt(units).
@@ -39,12 +38,12 @@ class Gap:
 
 def simulation_bias(outcome: Outcome, design: Design) -> float:
     """Give how much MSE owes to predictive means that were simulated."""
-    variance = np.nan_to_num(outcome.column("simulation_variance", 0.0))
-    return float(np.average(variance, weights=design.counts))
+    variance = np.nan_to_num(outcome.values.filled("simulation_variance"))
+    return float(np.average(variance, weights=design.trials))
 
 
 def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap:
-    """Weigh the difference between two models in ELPD or MSE."""
+    """Weigh the difference between two models."""
     if model == reference:
         return Gap(0.0, 0.0, 0.0)
     ranking, design = record.ranking(cv, metric), record.designs[cv]
@@ -52,21 +51,20 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     first, second = record.outcomes[model, cv], record.outcomes[reference, cv]
     size, variance = ranking.sample.size, se**2
 
-    own, other = fold_scores(first, metric), fold_scores(second, metric)
-    if own is not None and other is not None:
-        with np.errstate(invalid="ignore"):
-            paired = (own - other) * size / ranking.divisor
-        fold_se, repeat_sd = fold_spread(paired, first.folds["size"], design)
-        variance = max(variance, np.nan_to_num(fold_se) ** 2)
-        variance += np.nan_to_num(repeat_sd) ** 2 / design.n_repeats
-    small = SMALL_GAP
-    if design.kind == "folds" and design.n_repeats == 1:
-        small = SMALL_GAP_OF_ONE_SPLIT
-    if metric == "elpd":
-        variance += first.elpd_mcse**2 + second.elpd_mcse**2
+    paired, scale = ranking.paired(model, reference), size / ranking.divisor
+    fold_se, repeat_sd = scale * np.nan_to_num(paired.spread())
+    variance = max(variance, fold_se**2) + repeat_sd**2 / design.n_repeats
+    is_one_split = design.repeats is not None and design.n_repeats == 1
+    small = SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP
+    if metric in ("elpd", "log_score"):
+        variance += (first.elpd_mcse**2 + second.elpd_mcse**2) / ranking.divisor**2
+        small /= ranking.divisor
     else:
         # Under normal errors, this change in MSE is worth that much ELPD.
-        small = min(ranking.scores[model], ranking.scores[reference]) * np.expm1(2 * small / size)
+        scores = ranking.scores[model], ranking.scores[reference]
+        loss = 1 - max(scores) if ranking.scale.higher_is_better else min(scores)
+        small = abs(loss) * np.expm1(2 * small / size)
+    if metric == "mse":
         small += abs(simulation_bias(first, design) - simulation_bias(second, design))
     n_units = max(ranking.sample.n_independent, 2)
     inflation = INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)

@@ -1,71 +1,122 @@
-"""The pointwise values of one model under one scheme."""
+"""How a scheme split the data, and what one model scored under it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayescv.stats.differences import Sample
-from bayescv.stats.heldout import Columns
-
-# The `source` column holds positions in this tuple. Where repeats differ, the later one shows.
-SOURCES = ("", "psis", "fold", "closed_form", "waic", "refit")
-PSIS, FOLD, CLOSED_FORM, WAIC, REFIT = range(1, len(SOURCES))
-
-HIGHER_IS_BETTER = frozenset({"elpd", "r2", "q2", "log_score"})
+from bayescv.stats.pointwise import Pointwise
 
 
 @dataclass(frozen=True)
 class Design:
-    """How a scheme split the data, which is the same for every model.
+    """A scheme's traits, which are the same for every model.
 
     Attributes
     ----------
-    kind : {"folds", "loo", "waic", "lfo", "test"}
     description, task : str
         The scheme, and the prediction task that it scores, in words.
-    counts : ndarray of shape (n,)
+    trials : ndarray of shape (n,)
         The trials scored in each observation; 0 where it was never tested.
     train_sizes : tuple
         The smallest and the largest training set.
+    n_folds : int
+        The number of hold-outs.
     clusters : ndarray of shape (n,) or None
         Codes by which standard errors are clustered.
     overlap : int
         The number of neighbouring forecasts on each side that share rows with one.
     joint : bool
         Whether the rows held out together have one joint density.
-    repeats : ndarray of shape (folds,) or None
-        The repeat that each fold belongs to.
+    repeats, fold_sizes : ndarray of shape (folds,) or None
+        Each fold's repeat and the trials it tests, if scores are also kept by fold.
     layout : ndarray of shape (some folds, some observations) or None
         0 for unused, 1 for training and 2 for testing.
+    leaves_one_out : bool
+        Whether each training set is all the data less one unit, in the order of the units.
+    grows : bool
+        Whether each training set extends the one before.
+    in_sample : bool
+        Whether nothing is held out.
+    looks_ahead : bool
+        Whether some training row comes after a test row, in time or else in the table.
+    is_final : bool
+        Whether this is the final test set, which must not decide anything.
     """
 
-    kind: str
     description: str
     task: str
-    counts: np.ndarray
+    trials: np.ndarray
     train_sizes: tuple[int, int]
     n_folds: int
     clusters: np.ndarray | None = None
     overlap: int = 0
     joint: bool = False
     repeats: np.ndarray | None = None
+    fold_sizes: np.ndarray | None = None
     layout: np.ndarray | None = None
+    leaves_one_out: bool = False
+    grows: bool = False
+    in_sample: bool = False
+    looks_ahead: bool = True
+    is_final: bool = False
 
     @property
     def tested(self) -> np.ndarray:
         """Which observations were scored."""
-        return self.counts > 0
+        return self.trials > 0
 
     @property
     def n_repeats(self) -> int:
-        """How many times the split was repeated."""
+        """How many times the folds pass over the rows."""
         return 1 if self.repeats is None else int(self.repeats[-1]) + 1
+
+    @property
+    def precedence(self) -> tuple[bool, ...]:
+        """Sorts schemes from the most to the least suited to deciding."""
+        return self.in_sample, not self.grows, not self.leaves_one_out
 
     def sample(self, among: np.ndarray | None = None) -> Sample:
         """Describe the dependence among the tested observations, or some of them."""
         among = self.tested if among is None else among
         clusters = None if self.clusters is None else self.clusters[among]
-        return Sample(self.counts[among], clusters, self.overlap)
+        return Sample(self.trials[among], clusters, self.overlap)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One metric of one model under one scheme.
+
+    Attributes
+    ----------
+    pointwise : ndarray of shape (n,)
+        NaN where the observation was not tested.
+    by_fold : ndarray of shape (folds,) or None
+        The mean in each fold.
+    by_repeat : ndarray of shape (repeats,) or None
+        The mean in each repeat, up to a constant.
+    scatter : ndarray of shape (n, folds) or None
+        Values whose squares add up to the variation among each observation's trials.
+    """
+
+    pointwise: np.ndarray
+    by_fold: np.ndarray | None = None
+    by_repeat: np.ndarray | None = None
+    scatter: np.ndarray | None = None
+
+    def __sub__(self, other: "Scores") -> "Scores":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        with np.errstate(invalid="ignore"):
+            _, *spreads = (None if a is None or b is None else a - b for a, b in pairs)
+            return Scores(self.pointwise - other.pointwise, *spreads)
+
+    def spread(self) -> tuple[float, float]:
+        """Give the standard error of the mean over folds, and the deviation between repeats."""
+        folds, repeats = self.by_fold, self.by_repeat
+        if folds is None or repeats is None or len(folds) < 2 or not np.isfinite(folds).all():
+            return np.nan, np.nan
+        fold_se = folds.std(ddof=1) / np.sqrt(len(folds) / len(repeats))
+        return fold_se, repeats.std(ddof=1) if len(repeats) > 1 else np.nan
 
 
 @dataclass(frozen=True)
@@ -74,41 +125,30 @@ class Outcome:
 
     Attributes
     ----------
-    columns : dict of ndarray
-        One entry for each observation, NaN where it was not tested. A column that the model
-        cannot give is absent. Further metrics are named ``metric:<name>``.
-    folds : dict of ndarray
-        Each fold's ``size`` and its sums of ``elpd`` and ``squared_error``.
+    values : Pointwise
+        One entry for each observation, blank where it was not tested.
+    scores : dict of Scores
+        By metric. A metric that the model lacks is absent.
     elpd_mcse : float
         The Monte Carlo error of the total ELPD.
     choices : tuple of str
         What a model that selects chose in each fold.
+    n_draws : int or None
+    k_threshold : float or None
+        The Pareto k past which rows were flagged.
     """
 
-    columns: Columns
-    folds: Columns = field(default_factory=dict)
+    values: Pointwise
+    scores: dict[str, Scores]
     elpd_mcse: float = 0.0
     choices: tuple[str, ...] = ()
+    n_draws: int | None = None
+    k_threshold: float | None = None
 
-    def column(self, name: str, fill: float = np.nan) -> np.ndarray:
-        """Give a column, or `fill` throughout if the model has none."""
-        if name in self.columns:
-            return self.columns[name]
-        return np.full(len(self.columns["source"]), fill)
+    def marked(self, flag: str) -> np.ndarray:
+        """Give the observations that have a flag."""
+        return np.flatnonzero(self.values.filled(flag))
 
-    def marked(self, name: str) -> np.ndarray:
-        """Give the observations for which a yes-or-no column says yes."""
-        return np.flatnonzero(self.column(name) > 0)
-
-    def values(self, metric: str) -> np.ndarray:
-        """Give a metric's pointwise values."""
-        return self.column(_column_of(metric))
-
-    def scatter(self, metric: str) -> np.ndarray:
-        """Give values whose squares add up to the variation among each observation's trials."""
-        absent = np.zeros((len(self.columns["source"]), 1))
-        return self.columns.get(f"scatter:{_column_of(metric)}", absent)
-
-
-def _column_of(metric: str) -> str:
-    return {"elpd": "elpd", "mse": "squared_error"}.get(metric, f"metric:{metric}")
+    def of(self, metric: str) -> Scores:
+        """Give a metric's scores, NaN throughout if the model has none."""
+        return self.scores.get(metric) or Scores(np.full(len(self.values), np.nan))

@@ -6,9 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from bayescv.errors import InputError
-from bayescv.results.outcome import HIGHER_IS_BETTER, Design, Outcome
+from bayescv.metrics.base import Scale
+from bayescv.results.outcome import Design, Outcome, Scores
 
 RULES = ("min", "one_se")
+INCOMPARABLE = {
+    "is_mass": "Some of these models give probabilities and others densities, so their ELPDs "
+    "cannot be ranked. Choose by metric='mse'.",
+    "is_label": "Some of these classifiers give only labels, whose errors cannot be ranked against "
+    "those of probabilities. Choose by metric='error_rate'.",
+}
 
 
 def check_rule(rule: str) -> None:
@@ -18,15 +25,19 @@ def check_rule(rule: str) -> None:
 
 
 class Ranking:
-    """One metric for each model. ELPD is a total, and any other metric is a mean."""
+    """One metric for each model."""
 
-    def __init__(self, outcomes: Mapping[str, Outcome], design: Design, metric: str) -> None:
-        self.outcomes, self.design, self.metric = outcomes, design, metric
+    def __init__(
+        self, outcomes: Mapping[str, Outcome], design: Design, metric: str, scale: Scale
+    ) -> None:
+        self.outcomes, self.design, self.metric, self.scale = outcomes, design, metric, scale
         tested = design.tested
         self.sample = design.sample(tested)
-        self.divisor = 1.0 if metric == "elpd" else self.sample.size
-        self.sign = 1 if metric in HIGHER_IS_BETTER else -1
-        self.values = {label: outcome.values(metric)[tested] for label, outcome in outcomes.items()}
+        self.divisor = 1.0 if scale.is_total else self.sample.size
+        self.sign = 1 if scale.higher_is_better else -1
+        self.values = {
+            label: outcome.of(metric).pointwise[tested] for label, outcome in outcomes.items()
+        }
         self.scores = {
             label: self.sample.total(values) / self.divisor for label, values in self.values.items()
         }
@@ -34,20 +45,17 @@ class Ranking:
 
     @cached_property
     def measures(self) -> list[list[str]]:
-        """The scored models, in sets whose scores are on one scale.
-
-        A log probability and a log density are not: the density changes with the units of y.
-        """
-        if self.metric not in ("elpd", "log_score"):
+        """The scored models, in sets whose scores are on one scale."""
+        if self.scale.comparable_by is None:
             return [self.scored]
         sets: dict[bytes, list[str]] = {}
         unknown = []
         for label in self.scored:
-            is_mass = self.outcomes[label].column("is_mass")[self.design.tested]
-            if np.isnan(is_mass).any():
+            kind = self.outcomes[label].values.filled(self.scale.comparable_by)[self.design.tested]
+            if np.isnan(kind).any():
                 unknown.append(label)
             else:
-                sets.setdefault((is_mass > 0).tobytes(), []).append(label)
+                sets.setdefault((kind > 0).tobytes(), []).append(label)
         if len(sets) <= 1:
             return [self.scored]
         return [*sets.values(), *([label] for label in unknown)]
@@ -62,32 +70,37 @@ class Ranking:
 
     def se(self, label: str) -> float:
         """Give the standard error of a model's score."""
-        return self._se(self.values[label], self.outcomes[label].scatter(self.metric))
+        return self._se(self.outcomes[label].of(self.metric))
 
-    def _se(self, values: np.ndarray, scatter: np.ndarray) -> float:
-        within = np.linalg.norm(scatter[self.design.tested])
-        return float(np.hypot(self.sample.total_se(values), within)) / self.divisor
+    def _se(self, scores: Scores) -> float:
+        tested = self.design.tested
+        within = 0.0 if scores.scatter is None else np.linalg.norm(scores.scatter[tested])
+        between = self.sample.total_se(scores.pointwise[tested])
+        return float(np.hypot(between, within)) / self.divisor
+
+    def paired(self, label: str, reference: str) -> Scores:
+        """Give one model's scores minus another's."""
+        return self.outcomes[label].of(self.metric) - self.outcomes[reference].of(self.metric)
 
     def difference(self, label: str, reference: str) -> tuple[float, float]:
         """Give one score minus another, and the paired standard error."""
         if label == reference:
             return 0.0, 0.0
-        with np.errstate(invalid="ignore"):
-            paired = self.values[label] - self.values[reference]
-            own, other = (self.outcomes[name].scatter(self.metric) for name in (label, reference))
-            return self.sample.total(paired) / self.divisor, self._se(paired, own - other)
+        paired = self.paired(label, reference)
+        total = self.sample.total(paired.pointwise[self.design.tested])
+        return total / self.divisor, self._se(paired)
+
+    def within_one_se(self) -> list[str]:
+        """Give the models, in their order, within the best one's own standard error of it."""
+        best = self.ranked[0]
+        floor = self.sign * self.scores[best] - np.nan_to_num(self.se(best))
+        return [label for label in self.scored if self.sign * self.scores[label] >= floor]
 
     def choose(self, rule: str) -> str:
-        """Give the best model, or the first within the best one's standard error of it."""
+        """Give the best model, or the first within one standard error of it."""
         check_rule(rule)
         if not self.scored:
             raise InputError(f"No model has a score for {self.metric!r}. Choose another metric.")
         if len(self.measures) > 1:
-            raise InputError(
-                "Some of these models give probabilities and others densities, so their ELPDs "
-                "cannot be ranked. Choose by metric='mse'."
-            )
-        best = self.ranked[0]
-        slack = np.nan_to_num(self.se(best)) if rule == "one_se" else 0.0
-        floor = self.sign * self.scores[best] - slack
-        return next(label for label in self.scored if self.sign * self.scores[label] >= floor)
+            raise InputError(INCOMPARABLE[str(self.scale.comparable_by)])
+        return self.ranked[0] if rule == "min" else self.within_one_se()[0]

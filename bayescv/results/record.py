@@ -1,5 +1,6 @@
 """Everything that a comparison found. Tables, plots and reports read this and nothing else."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,11 +9,11 @@ import pandas as pd
 
 from bayescv.errors import InputError
 from bayescv.findings import Finding, listing
+from bayescv.metrics.base import Scale
 from bayescv.results.outcome import Design, Outcome
 from bayescv.results.ranking import Ranking
 
-# Schemes from the most to the least suited to deciding. A final test set must not decide.
-PREFERENCE = ("lfo", "loo", "folds", "waic", "test")
+LEAKS = ("lagged_response", "time_order")
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,14 @@ class Record:
         As in `Dataset`.
     classes : list of str or None
         The classes whose indicators are in `target`; for two classes, the second alone.
-    metrics : tuple of str
-        The metrics beside ELPD and MSE.
+    metrics : dict
+        Each metric's scale, by its name. ELPD and MSE come first.
     families : dict
         For each family, its members' parameters by their labels.
     train_mse : dict
         The in-sample MSE of family members.
     settings : dict
-        ``seed``, ``unit``, ``versions``; by model, ``samplers``, ``draws`` and ``candidates``.
+        ``seed``, ``unit``, ``versions``; by model, ``samplers`` and ``candidates``.
     """
 
     models: tuple[str, ...]
@@ -47,7 +48,7 @@ class Record:
     positions: np.ndarray
     target: np.ndarray
     classes: list[str] | None
-    metrics: tuple[str, ...]
+    metrics: dict[str, Scale]
     families: dict[str, dict[str, dict[str, Any]]]
     train_mse: dict[str, float]
     settings: dict[str, Any]
@@ -63,18 +64,35 @@ class Record:
         """Give the outcomes of one scheme, by model."""
         return {m: self.outcomes[m, cv] for m in self.models if (m, cv) in self.outcomes}
 
-    def ranking(self, cv: str, metric: str) -> Ranking:
-        """Rank the models of one scheme."""
-        if metric not in ("elpd", "mse", *self.metrics):
-            raise InputError(
-                f"metric must be one of {('elpd', 'mse', *self.metrics)}, not {metric!r}."
-            )
-        if (cv, metric) not in self._rankings:
-            self._rankings[cv, metric] = Ranking(self.under(cv), self.designs[cv], metric)
-        return self._rankings[cv, metric]
+    @property
+    def further_metrics(self) -> list[str]:
+        """The metrics beside ELPD and MSE."""
+        return [name for name in self.metrics if name not in ("elpd", "mse")]
+
+    @property
+    def n_outputs(self) -> int:
+        """The columns of a prediction."""
+        return self.target.shape[1]
+
+    def ranking(self, cv: str, metric: str, among: Collection[str] | None = None) -> Ranking:
+        """Rank the models of one scheme, or some of them."""
+        if metric not in self.metrics:
+            raise InputError(f"metric must be one of {tuple(self.metrics)}, not {metric!r}.")
+        if among is None and (cv, metric) in self._rankings:
+            return self._rankings[cv, metric]
+        outcomes = {m: one for m, one in self.under(cv).items() if among is None or m in among}
+        ranking = Ranking(outcomes, self.designs[cv], metric, self.metrics[metric])
+        if among is None:
+            self._rankings[cv, metric] = ranking
+        return ranking
+
+    def is_leaky(self, cv: str) -> bool:
+        """Tell whether a scheme trains on later rows although a finding says that time matters."""
+        timed = any(f.code in LEAKS and f.cv in (None, cv) for f in self.findings)
+        return timed and self.designs[cv].looks_ahead
 
     def scheme(self, cv: str | None, metric: str = "mse", among: Any = None) -> str:
-        """Check a scheme's label, or choose the scheme that scores the most of some models."""
+        """Check a scheme's label, or choose a sound one that scores the most of some models."""
         if cv is not None:
             if cv not in self.schemes:
                 raise InputError(f"There is no scheme {cv!r}. Choose from {listing(self.schemes)}.")
@@ -82,10 +100,10 @@ class Record:
         among = set(self.models if among is None else among)
 
         def merit(name: str) -> tuple:
-            kind = self.designs[name].kind
+            design, present = self.designs[name], among.intersection(self.under(name))
             scored = among.intersection(self.ranking(name, metric).scored)
-            present = among.intersection(self.under(name))
-            return kind == "test", -len(scored), -len(present), PREFERENCE.index(kind)
+            unfit = design.is_final, len(scored) < min(2, len(among)), self.is_leaky(name)
+            return unfit, -len(scored), -len(present), design.precedence
 
         return min(self.schemes, key=merit)
 

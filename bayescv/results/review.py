@@ -15,6 +15,7 @@ MANY_MODELS, MANY_MEMBERS = 5, 3
 def review(record: Record) -> Iterator[Finding]:
     """Yield what only shows when the models and schemes are seen together."""
     yield from _measures(record)
+    yield from _bare_labels(record)
     yield from _simulated_means(record)
     rows = record.labels
     if len(absent := np.flatnonzero(np.bincount(record.positions, minlength=len(rows)) == 0)):
@@ -23,11 +24,11 @@ def review(record: Record) -> Iterator[Finding]:
             f"{counted(len(named), 'row')} ({listing(named)}) have no response and are not scored."
         )
         yield Finding("missing_response", None, message, named)
-    reserved = next((d.tested for d in record.designs.values() if d.kind == "test"), False)
+    reserved = next((d.tested for d in record.designs.values() if d.is_final), False)
     for cv in record.schemes:
         design = record.designs[cv]
         untested = np.unique(record.positions[~design.tested & ~np.asarray(reserved)])
-        if design.kind == "folds" and len(untested):
+        if design.repeats is not None and len(untested):
             message = (
                 f"{counted(len(untested), 'row')} of {len(rows):,} are never tested, and are left "
                 "out of every model's total. Do not compare its ELPD with another scheme's."
@@ -64,7 +65,7 @@ def _measures(record: Record) -> Iterator[Finding]:
     unknown = {
         model
         for (model, _), outcome in record.outcomes.items()
-        if "elpd" in outcome.columns and "is_mass" not in outcome.columns
+        if outcome.values.elpd is not None and outcome.values.is_mass is None
     }
     if len(record.models) > 1:
         for model in sorted(unknown, key=record.models.index):
@@ -75,12 +76,24 @@ def _measures(record: Record) -> Iterator[Finding]:
             yield Finding("unknown_measure", model, message)
 
 
+def _bare_labels(record: Record) -> Iterator[Finding]:
+    if any(len(record.ranking(cv, "mse").measures) > 1 for cv in record.schemes):
+        message = (
+            "It gives labels and no probabilities, so its MSE counts errors and is not ranked "
+            "against the others' Brier scores. The error rate compares them all. "
+            "CalibratedClassifierCV gives a classifier probabilities."
+        )
+        for (model, _), outcome in record.outcomes.items():
+            if len(outcome.marked("is_label")):
+                yield Finding("labels_only", model, message)
+
+
 def _simulated_means(record: Record) -> Iterator[Finding]:
     for (model, cv), outcome in record.outcomes.items():
         design = record.designs[cv]
         bias, mse = simulation_bias(outcome, design), record.ranking(cv, "mse").scores[model]
         # Under normal errors, this much MSE is worth 1 ELPD.
-        if bias > 2 * mse / design.counts.sum():
+        if bias > 2 * mse / design.trials.sum():
             message = (
                 f"Its predictive means are simulated, which adds about {bias:.2g} to its MSE. The "
                 "verdict allows for that; more draws shrink it."

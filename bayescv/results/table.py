@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayescv.errors import InputError
-from bayescv.results.outcome import REFIT, Design, Outcome
+from bayescv.results.labelled import randomised_pit
+from bayescv.results.outcome import Design
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
+from bayescv.stats.pointwise import REFIT
 
 COVERAGES = (50, 80, 90, 95)
 
@@ -29,26 +31,9 @@ def _best_for(ranking: Ranking, model: str) -> str | None:
     return ranking.ranked[0] if model in ranking.ranked else None
 
 
-def fold_scores(outcome: Outcome, metric: str) -> np.ndarray | None:
-    """Give each fold's mean ELPD or squared error, where the scheme has folds."""
-    sums = outcome.folds.get({"elpd": "elpd", "mse": "squared_error"}.get(metric, ""))
-    return None if sums is None else sums / outcome.folds["size"]
-
-
-def fold_spread(
-    scores: np.ndarray | None, sizes: np.ndarray, design: Design
-) -> tuple[float, float]:
-    """Give the standard error of the mean over folds, and the spread between repeats."""
-    if scores is None or design.repeats is None or len(scores) < 2 or not np.isfinite(scores).all():
-        return np.nan, np.nan
-    fold_se = scores.std(ddof=1) / np.sqrt(len(scores) / design.n_repeats)
-    repeats = np.bincount(design.repeats, scores * sizes) / np.bincount(design.repeats, sizes)
-    return fold_se, repeats.std(ddof=1) if len(repeats) > 1 else np.nan
-
-
 def _count_units(record: Record, design: Design, observations: np.ndarray) -> int:
     """Count groups where whole groups are refitted, and otherwise rows."""
-    whole = design.kind == "loo" or design.joint
+    whole = design.leaves_one_out or design.joint
     units = design.clusters if whole and design.clusters is not None else record.positions
     return len(np.unique(units[observations]))
 
@@ -57,23 +42,21 @@ def _row(record: Record, model: str, cv: str) -> dict[str, float]:
     outcome, design = record.outcomes[model, cv], record.designs[cv]
     elpd, mse = record.ranking(cv, "elpd"), record.ranking(cv, "mse")
     row = _score_columns(elpd, model, _best_for(elpd, model))
-    row["p_eff"] = elpd.sample.total(outcome.column("p_eff")[design.tested])
+    row["p_eff"] = elpd.sample.total(outcome.values.filled("p_eff")[design.tested])
     row |= _score_columns(mse, model, _best_for(mse, model))
     row["rmse"] = np.sqrt(row["mse"])
     row["n_flagged"] = _count_units(record, design, outcome.marked("flagged"))
-    row["n_refit"] = _count_units(
-        record, design, np.flatnonzero(outcome.columns["source"] == REFIT)
-    )
+    row["n_refit"] = _count_units(record, design, np.flatnonzero(outcome.values.source == REFIT))
     row["n_unrepaired"] = _count_units(record, design, outcome.marked("unrepaired"))
     row["n_scored"] = int(elpd.sample.size)
     row["elpd_mcse"] = outcome.elpd_mcse if np.isfinite(row["elpd"]) else np.nan
-    for metric in record.metrics:
+    for metric in record.further_metrics:
         ranking = record.ranking(cv, metric)
         row |= _score_columns(ranking, model, _best_for(ranking, model))
     for metric, scale in (("mse", 1.0), ("elpd", elpd.sample.size)):
-        scores = fold_scores(outcome, metric)
-        fold_se, repeat_sd = fold_spread(scores, outcome.folds.get("size", np.ones(1)), design)
-        row[f"{metric}_fold_mean"] = np.nan if scores is None else scale * scores.mean()
+        scores = outcome.of(metric)
+        by_fold, (fold_se, repeat_sd) = scores.by_fold, scores.spread()
+        row[f"{metric}_fold_mean"] = np.nan if by_fold is None else scale * by_fold.mean()
         row[f"{metric}_fold_se"], row[f"{metric}_repeat_sd"] = scale * fold_se, scale * repeat_sd
     if record.families:
         row["train_mse"] = record.train_mse.get(model, np.nan)
@@ -112,14 +95,14 @@ def segment_table(record: Record, segments: pd.Series, cv: str) -> pd.DataFrame:
     codes, names = pd.factorize(segments, sort=True, use_na_sentinel=False)
     rows = {}
     for code in np.unique(codes[design.tested]):
-        inside = replace(design, counts=np.where(codes == code, design.counts, 0))
+        inside = replace(design, trials=np.where(codes == code, design.trials, 0))
         rankings = [
-            Ranking(outcomes, inside, m)
-            for m in ("elpd", "mse", *record.metrics)
-            if m not in ("r2", "q2")
+            Ranking(outcomes, inside, metric, scale)
+            for metric, scale in record.metrics.items()
+            if not scale.is_pooled
         ]
         for model in outcomes:
-            row: dict[str, float] = {"n_scored": int(inside.counts.sum())}
+            row: dict[str, float] = {"n_scored": int(inside.trials.sum())}
             for ranking in rankings:
                 best = _best_for(record.ranking(cv, ranking.metric), model)
                 row |= _score_columns(ranking, model, best)
@@ -153,13 +136,6 @@ def choice_shares(record: Record, model: str | None, cv: str | None) -> pd.Serie
     ]
     shares = pd.Series([wins[c] / wins.total() for c in candidates], index=candidates)
     return shares.rename(pairs[0][0]).rename_axis("choice")
-
-
-def randomised_pit(record: Record, outcome: Outcome) -> np.ndarray:
-    """Give PIT values, spread evenly over the jump where the response has an atom."""
-    low, high = outcome.column("pit_low"), outcome.column("pit_high")
-    uniform = np.random.default_rng(record.settings["seed"]).random(len(low))
-    return np.clip(low + uniform * (high - low), 0, 1)
 
 
 def calibration_table(record: Record, cv: str) -> pd.DataFrame:

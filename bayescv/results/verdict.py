@@ -7,19 +7,9 @@ import numpy as np
 
 from bayescv.findings import listing
 from bayescv.results.evidence import Gap, gap
-from bayescv.results.record import PREFERENCE, Record
+from bayescv.results.record import LEAKS, Record
 
-UNDERMINING = frozenset(
-    {
-        "unrepaired",
-        "unaudited",
-        "poor_fit",
-        "noisy_refit",
-        "waic_unreliable",
-        "lagged_response",
-        "time_order",
-    }
-)
+UNDERMINING = ("unrepaired", "unaudited", "poor_fit", "noisy_refit", "waic_unreliable")
 
 
 @dataclass(frozen=True)
@@ -50,6 +40,11 @@ class Verdict:
         return " ".join((self.headline, *self.details))
 
 
+def metric_title(metric: str) -> str:
+    """Write a metric's name as it stands in a sentence."""
+    return {"elpd": "ELPD", "mse": "MSE", "error_rate": "error rate"}.get(metric, metric)
+
+
 def _joined(names: list[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 5 else listing(names, 5)
 
@@ -60,7 +55,7 @@ def _quoted(labels: list[str]) -> str:
 
 def _doubts(record: Record, cv: str) -> list[str]:
     """Give the codes of the findings that undermine a scheme's scores."""
-    codes = UNDERMINING - ({"lagged_response"} if record.designs[cv].kind == "lfo" else set())
+    codes = (*UNDERMINING, *LEAKS) if record.is_leaky(cv) else UNDERMINING
     return sorted({f.code for f in record.findings if f.code in codes and f.cv in (None, cv)})
 
 
@@ -68,12 +63,15 @@ def _views(record: Record) -> list[tuple[str, str]]:
     """List the schemes and metrics that rank at least two models, the most telling first."""
 
     def merit(view: tuple[str, str]) -> tuple:
-        kind = record.designs[view[0]].kind
+        cv, design = view[0], record.designs[view[0]]
+        unfit, doubted = (design.is_final, record.is_leaky(cv)), bool(_doubts(record, cv))
         n_ranked = len(record.ranking(*view).ranked)
-        doubted = bool(_doubts(record, view[0]))
-        return kind == "test", -n_ranked, kind == "waic", doubted, PREFERENCE.index(kind)
+        return unfit, -n_ranked, design.in_sample, doubted, design.precedence
 
-    views = [(cv, metric) for cv in record.schemes for metric in ("elpd", "mse")]
+    metrics = ["elpd", "mse"]
+    if "error_rate" in record.metrics and any(f.code == "labels_only" for f in record.findings):
+        metrics.append("error_rate")
+    views = [(cv, metric) for cv in record.schemes for metric in metrics]
     return sorted((view for view in views if len(record.ranking(*view).ranked) > 1), key=merit)
 
 
@@ -108,7 +106,7 @@ def decide(record: Record) -> Verdict:
     elif tied:
         headline = f"{_quoted(contenders)} cannot be told apart."
     details = [
-        f"By {metric.upper()} under {cv}, '{best}' leads '{rival}' by "
+        f"By {metric_title(metric)} under {cv}, '{best}' leads '{rival}' by "
         f"{_size(gaps[rival], metric)}, "
         + ("which is within the noise." if tied else "which is more than noise explains.")
     ]
@@ -144,10 +142,11 @@ def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Itera
         elif leader == best:
             reading = f"'{best}' also leads, {how}"
         elif best in others:
-            reading = f"'{leader}' leads '{best}', {how}" + ": the measures disagree" * clear
+            ending = "clearly: the measures disagree" if clear else how
+            reading = f"'{leader}' leads '{best}', {ending}"
         else:
             reading = f"which cannot rank '{best}', '{leader}' leads {_quoted(others)}, {how}"
-        alike.setdefault(reading, {}).setdefault(metric.upper(), []).append(cv)
+        alike.setdefault(reading, {}).setdefault(metric_title(metric), []).append(cv)
     for reading, seen in alike.items():
         names = [f"{metric} under {_joined(schemes)}" for metric, schemes in seen.items()]
         yield f"By {', and by '.join(names)}, {reading}."

@@ -1,1 +1,1 @@
-"""Schemes ask models for fits and give back pointwise values."""
+"""Which rows are held out. Nothing here fits a model."""

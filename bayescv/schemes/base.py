@@ -1,117 +1,71 @@
 """What every scheme has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
 
 import numpy as np
 
-from bayescv.data.dataset import Dataset, Fold
-from bayescv.errors import while_fitting
-from bayescv.models.protocol import BayesianModel, Chains, Model, Scored
+from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.errors import InputError
 from bayescv.results.outcome import Design
-from bayescv.running.runner import Job, Runner
-from bayescv.running.seeds import derive_seed
-from bayescv.schemes.metrics import Metrics
 
-# The held-out sets of one model, each with its scores; or why the model cannot be scored.
-Answer = list[tuple[Fold, Scored]] | str
+LAYOUT_FOLDS, LAYOUT_ROWS = 60, 1000
 
 
-def fit_weighted(model: BayesianModel, weights: np.ndarray, seed: int) -> Chains:
-    """Fit with a seed that depends on the weights alone, so that no two fits share one."""
-    return model.sample(model.weights_of(weights), derive_seed(seed, weights), weights)
+@dataclass(frozen=True)
+class RepairPolicy:
+    """The user's say in which estimates are repaired. See `LOO`."""
+
+    refit: bool = True
+    k_threshold: float | None = None
+    max_refits: int | None = None
+
+    def __post_init__(self) -> None:
+        k, most = self.k_threshold, self.max_refits
+        if k is not None and not (isinstance(k, Real) and not np.isnan(k)):
+            raise InputError(f"k_threshold must be a number, not {k!r}.")
+        if most is not None and not (isinstance(most, Integral) and most >= 0):
+            raise InputError(f"max_refits must be a whole number, 0 or more, not {most!r}.")
 
 
-def bayesian_job(task: Any, label: str, model: BayesianModel, where: str, *args: Any) -> Job:
-    """Describe a call of `task` on one Bayesian model."""
-    return Job(task, {label: model}, where, args, 1, model.releases_gil, model.compilation)
-
-
-def _fit_task(
-    models: dict[str, Any], where: str, weights: np.ndarray, seed: int
-) -> dict[str, Chains]:
-    ((label, model),) = models.items()
-    with while_fitting(label, where):
-        return {label: fit_weighted(model, weights, seed)}
-
-
-@dataclass
-class Study:
-    """The data and means of one comparison, or of one inner loop."""
-
-    data: Dataset
-    runner: Runner
-    seed: int
-    metrics: Metrics
-    wanted: frozenset[str]
-    _full_fits: dict[str, Chains] = field(default_factory=dict)
-    _as_bayesian: dict[str, BayesianModel | None] = field(default_factory=dict)
-
-    def quietly(self) -> "Study":
-        """Give the same study without progress bars, for work that shows its own."""
-        return replace(self, runner=replace(self.runner, progress=False))
-
-    def bayesian_forms(self, models: Mapping[str, Model]) -> dict[str, BayesianModel]:
-        """Give the Bayesian models, and the learners that can be treated as such."""
-        for label, model in models.items():
-            if isinstance(model, BayesianModel):
-                self._as_bayesian[label] = model
-            elif label not in self._as_bayesian:
-                with while_fitting(label, "the full fit"):
-                    self._as_bayesian[label] = model.as_bayesian(self.data)
-        return {label: form for label in models if (form := self._as_bayesian[label])}
-
-    def fits(
-        self, models: Mapping[str, BayesianModel], weights: np.ndarray, where: str
-    ) -> dict[str, Chains]:
-        """Fit models side by side, using stored draws where there are some."""
-        fits = {label: fit for label, m in models.items() if (fit := m.stored_chains(weights))}
-        jobs = [
-            bayesian_job(_fit_task, label, model, where, weights, self.seed)
-            for label, model in models.items()
-            if label not in fits
-        ]
-        for result in self.runner.run(jobs, f"Sampling {where}", slow=True):
-            fits |= result
-        return fits
-
-    def full_fits(self, models: Mapping[str, BayesianModel]) -> dict[str, Chains]:
-        """Give the fits to all rows in use, which every scheme shares."""
-        new = {label: model for label, model in models.items() if label not in self._full_fits}
-        self._full_fits |= self.fits(new, self.data.trials, "the full fit")
-        return {label: self._full_fits[label] for label in models}
-
-    def count_parameters(self, label: str) -> int | None:
-        """Give a Bayesian model's number of parameters, once it has a full fit."""
-        model, fit = self._as_bayesian.get(label), self._full_fits.get(label)
-        return model.count_parameters(fit) if model and fit else None
-
-    def draw_counts(self) -> dict[str, int]:
-        """Give the number of draws in each full fit."""
-        return {label: fit.n_draws for label, fit in self._full_fits.items()}
-
-
-class Plan(ABC):
+@dataclass(frozen=True)
+class Plan:
     """A scheme laid over a data set.
 
     Attributes
     ----------
+    label : str
+        What the result calls the scheme, unless the user says otherwise.
+    data : Dataset
+    hold_outs : sequence of HoldOut
     design : Design
-    hardest : sequence of Fold
-        The folds most likely to be too much for a learner, to check before any fit.
-    looks_ahead : bool
-        Whether some training row comes after a test row, in time or else in the table.
+        The scheme's traits.
+    hardest : sequence of HoldOut
+        Those most likely to be too much for a model, to check before any fit.
+    policy : RepairPolicy
+    n_strata : int or None
+        The number of stratified folds, if each class must have that many rows.
+    most_fits : int or None
+        A model that needs more fits than this is left out.
     """
 
+    label: str
+    data: Dataset
+    hold_outs: Sequence[HoldOut]
     design: Design
-    hardest: Sequence[Fold] = ()
-    looks_ahead = True
+    hardest: Sequence[HoldOut] = ()
+    policy: RepairPolicy = RepairPolicy()
+    n_strata: int | None = None
+    most_fits: int | None = None
 
-    @abstractmethod
-    def run(self, name: str, models: Mapping[str, Model], study: Study) -> dict[str, Answer]:
-        """Score each model. `name` is the scheme's label."""
+    def name(self, number: int) -> str:
+        """Name the fit to one hold-out's training set, for messages."""
+        if not (self.design.leaves_one_out or self.design.grows):
+            return f"fold {number + 1} of {len(self.hold_outs)} under {self.label!r}"
+        unit = self.data.name_unit(self.hold_outs[number].test)
+        return f"the {'forecast of' if self.design.grows else 'fit without'} {unit}"
 
 
 class Scheme(ABC):
@@ -119,7 +73,7 @@ class Scheme(ABC):
 
     @abstractmethod
     def plan(self, data: Dataset, seed: int) -> Plan:
-        """Lay the scheme over the data, raising `InputError` if it does not fit."""
+        """Lay the scheme over ``data.rows``, raising `InputError` if it does not fit."""
 
 
 def task_of(data: Dataset, joint: bool = False) -> str:
@@ -127,3 +81,15 @@ def task_of(data: Dataset, joint: bool = False) -> str:
     if data.groups is None:
         return f"a new {data.unit}"
     return "all rows of a new group, jointly" if joint else "each row of a new group"
+
+
+def layout_of(data: Dataset, hold_outs: Sequence[HoldOut]) -> np.ndarray:
+    """Sketch the first hold-outs, at evenly spaced rows: 0 unused, 1 training, 2 test."""
+    n = len(data.trials)
+    shown = np.linspace(0, n - 1, min(n, LAYOUT_ROWS)).round().astype(int)
+    layout = np.empty((min(len(hold_outs), LAYOUT_FOLDS), len(shown)), dtype="int8")
+    for sketch, hold_out in zip(layout, hold_outs, strict=False):
+        roles = (data.training_trials(hold_out) > 0).astype("int8")
+        roles[hold_out.test] = 2
+        sketch[:] = roles[shown]
+    return layout

@@ -1,25 +1,20 @@
 """K-fold and every other design that is a list of training and test sets."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from bayescv.data.dataset import Dataset, Fold
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
-from bayescv.models.protocol import Model
+from bayescv.findings import counted
 from bayescv.results.outcome import Design
 from bayescv.running.seeds import derive_seed
 from bayescv.schemes import splits
-from bayescv.schemes.base import Answer, Plan, Scheme, Study, task_of
-from bayescv.schemes.fitting import fit_folds
-from bayescv.schemes.refitting import Repairs
-from bayescv.schemes.spatial import SpatialBlocks
-
-LAYOUT_FOLDS, LAYOUT_ROWS = 60, 1000
+from bayescv.schemes.base import Plan, RepairPolicy, Scheme, layout_of, task_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +41,7 @@ class Folds(Scheme):
     _inner: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
-        Repairs(self.refit, self.k_threshold)
+        RepairPolicy(self.refit, self.k_threshold)
         is_integer = isinstance(self.cv, Integral) and not isinstance(self.cv, bool)
         if isinstance(self.cv, str | type | Mapping) or not (
             is_integer or hasattr(self.cv, "split") or isinstance(self.cv, Iterable)
@@ -64,7 +59,7 @@ class Folds(Scheme):
 
     def plan(self, data: Dataset, seed: int) -> Plan:
         """Draw the folds, once for all models."""
-        clusters, task = data.groups, task_of(data)
+        k, blocks = None, None
         if isinstance(self.cv, Integral):
             k = int(self.cv)
             splits.check_fold_count(k * self.repeats)
@@ -79,83 +74,61 @@ class Folds(Scheme):
             folds = splits.splitter_folds(self.cv, data, seed)
             plain = type(self.cv).__repr__ is object.__repr__
             text = type(self.cv).__name__ if plain else " ".join(repr(self.cv).split())
-            description = f"{len(folds)} split{'s' * (len(folds) > 1)} from {text[:200]}"
-            if isinstance(self.cv, SpatialBlocks) and clusters is None:
-                clusters, task = self.cv.blocks[data.positions], "each row of a new block"
+            description = f"{counted(len(folds), 'split')} from {text[:200]}"
+            blocks = self.cv.blocks if isinstance(self.cv, splits.BlockSplitter) else None
         else:
             splits.check_fold_count(len(self.cv))
             folds = splits.pair_folds(self.cv, data, self._inner)
-            description = f"{len(folds)} given split{'s' * (len(folds) > 1)}"
-        repairs = Repairs(self.refit, self.k_threshold)
-        plan = FoldPlan(data, folds, repairs, "folds", description, task, clusters)
-        plan.k = int(self.cv) if isinstance(self.cv, Integral) else None
-        return plan
+            description = counted(len(folds), "given split")
+        plan = plan_folds(data, folds, description)
+        design = plan.design
+        if blocks is not None and data.groups is None:
+            design = replace(
+                design, clusters=blocks[data.positions], task="each row of a new block"
+            )
+        policy = RepairPolicy(self.refit, self.k_threshold)
+        return replace(plan, design=design, policy=policy, n_strata=k)
 
 
-class FoldPlan(Plan):
-    """Fits every model on every fold."""
-
-    k: int | None = None
-
-    def __init__(
-        self,
-        data: Dataset,
-        folds: Sequence[Fold],
-        repairs: Repairs,
-        kind: str,
-        description: str,
-        task: str,
-        clusters: np.ndarray | None,
-    ) -> None:
-        self.data, self.folds, self.repairs = data, folds, repairs
-        tested, in_repeat = np.zeros_like(data.trials), np.zeros_like(data.trials)
-        lacking: list[Fold] = []
-        repeats, sizes, repeat = [], [], 0
-        for fold in folds:
-            counts, weights = fold.test_counts(data.trials), fold.weights(data.trials)
-            if (in_repeat[fold.test] + counts > data.trials[fold.test]).any():
-                in_repeat[:], repeat = 0, repeat + 1
-            in_repeat[fold.test] += counts
-            tested[fold.test] += counts
-            repeats.append(repeat)
-            sizes.append(int(weights.sum()))
-            if data.codes is not None and not lacking:
-                trained, in_use = (np.bincount(data.codes, w) > 0 for w in (weights, data.trials))
-                if (in_use & ~trained).any():
-                    lacking.append(fold)
-        self.hardest = [folds[int(np.argmin(sizes))], *lacking]
-        self.design = Design(
-            kind=kind,
-            description=description,
-            task=task,
-            counts=np.minimum(tested, data.trials),
-            train_sizes=(min(sizes), max(sizes)),
-            n_folds=len(folds),
-            clusters=clusters,
-            repeats=np.array(repeats),
-            layout=layout_of(data, folds),
-        )
-        times = data.labels[data.positions] if data.is_timed else data.positions
-        self.looks_ahead = any(
-            times[data.training_rows(fold)].max() > times[fold.test].min() for fold in folds
-        )
-
-    def run(self, name: str, models: Mapping[str, Model], study: Study) -> dict[str, Answer]:
-        """Score each model on each fold."""
-
-        def name_fold(number: int) -> str:
-            return f"fold {number + 1} of {len(self.folds)} under {name!r}"
-
-        return fit_folds(models, self.folds, study, f"Scheme {name!r}", name_fold, self.repairs)
+def plan_folds(data: Dataset, folds: Sequence[HoldOut], description: str) -> Plan:
+    """Make a plan of any list of hold-outs, and work out its traits."""
+    times = data.labels[data.positions] if data.is_timed else data.positions
+    tested, looks_ahead, supplies = np.zeros_like(data.trials), False, []
+    for fold in folds:
+        tested[fold.test] += data.test_trials(fold)
+        training = data.training_trials(fold)
+        looks_ahead = looks_ahead or times[training > 0].max() > times[fold.test].min()
+        supplies.append(_supply(data, training))
+    trials, train_sizes = np.minimum(tested, data.trials), [int(one[0]) for one in supplies]
+    fold_sizes = np.array([data.test_trials(fold).sum() for fold in folds])
+    # A repeat is as many folds as test every row once, on average. Random splits overlap, and
+    # each is only part of one.
+    n_repeats = round(fold_sizes.sum() / trials.sum())
+    design = Design(
+        description=description,
+        task=task_of(data),
+        trials=trials,
+        train_sizes=(min(train_sizes), max(train_sizes)),
+        n_folds=len(folds),
+        clusters=data.groups,
+        repeats=np.unique(
+            (np.cumsum(fold_sizes) - fold_sizes) * n_repeats // fold_sizes.sum(),
+            return_inverse=True,
+        )[1],
+        fold_sizes=fold_sizes,
+        layout=layout_of(data, folds),
+        looks_ahead=bool(looks_ahead),
+    )
+    hardest = [folds[number] for number in dict.fromkeys(np.argmin(supplies, axis=0))]
+    return Plan("kfold", data, folds, design, hardest)
 
 
-def layout_of(data: Dataset, folds: Sequence[Fold]) -> np.ndarray:
-    """Sketch the first folds, at evenly spaced rows: 0 unused, 1 training, 2 test."""
-    n = len(data.trials)
-    shown = np.linspace(0, n - 1, min(n, LAYOUT_ROWS)).round().astype(int)
-    layout = np.empty((min(len(folds), LAYOUT_FOLDS), len(shown)), dtype="int8")
-    for sketch, fold in zip(layout, folds, strict=False):
-        roles = (fold.weights(data.trials) > 0).astype("int8")
-        roles[fold.test] = 2
-        sketch[:] = roles[shown]
-    return layout
+def _supply(data: Dataset, training: np.ndarray) -> list[float]:
+    """Count what a model may run short of: trials, groups, and trials of the rarest class."""
+    supply = [training.sum()]
+    if data.groups is not None:
+        supply.append(np.count_nonzero(np.bincount(data.groups, training)))
+    if data.codes is not None:
+        in_use = np.bincount(data.codes, data.trials) > 0
+        supply.append(np.bincount(data.codes, training)[in_use].min())
+    return supply

@@ -1,16 +1,14 @@
-"""From the user's ``cv`` to plans, checked against the models."""
+"""From the user's ``cv`` and ``test`` to plans."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from bayescv.data.dataset import Dataset
-from bayescv.errors import InputError, about_model
-from bayescv.models.protocol import Learner, Model
+from bayescv.errors import InputError
 from bayescv.schemes.base import Plan, Scheme
-from bayescv.schemes.folds import FoldPlan, Folds
+from bayescv.schemes.final import set_aside
+from bayescv.schemes.folds import Folds
 from bayescv.schemes.loo import LOO
 from bayescv.schemes.waic import WAIC
 
@@ -24,37 +22,28 @@ def as_scheme(cv: Any, inner: bool = False) -> Scheme:
     return replace(scheme, _inner=True) if inner and isinstance(scheme, Folds) else scheme
 
 
-def make_plans(cv: Any, data: Dataset, seed: int) -> dict[str, Plan]:
-    """Lay each scheme over the data."""
+def make_plans(cv: Any, test: Any, all_data: Dataset, seed: int) -> tuple[Dataset, list[Plan]]:
+    """Give the data less any test set, and each scheme laid over it, the test set last."""
+    if test is None:
+        return all_data, _plans_of(cv, all_data, seed)
+    data, final = set_aside(all_data, test)
+    plans = _plans_of(cv, data, seed)
+    if any(plan.label == final.label for plan in plans):
+        raise InputError("With test=, the label 'test' is taken. Give that scheme another.")
+    return data, [*plans, final]
+
+
+def _plans_of(cv: Any, data: Dataset, seed: int) -> list[Plan]:
     if cv is None:
         folds = Folds(min(DEFAULT_FOLDS, data.n_units)).plan(data, seed)
-        assert isinstance(folds, FoldPlan)
-        # Nobody asked for this K, so a class with fewer rows is no reason to refuse.
-        folds.k = None
-        loo = LOO(_most_fits=DEFAULT_MOST_FITS)
-        return {"kfold": folds, "loo": loo.plan(data, seed), "waic": WAIC().plan(data, seed)}
-    if isinstance(cv, Mapping):
-        if not cv or not all(isinstance(name, str) for name in cv):
-            raise InputError("A dict as cv must map at least one text label to a scheme.")
-        return {name: as_scheme(scheme).plan(data, seed) for name, scheme in cv.items()}
-    plan = as_scheme(cv).plan(data, seed)
-    return {"kfold" if plan.design.kind == "folds" else plan.design.kind: plan}
-
-
-def check_plan(plan: Plan, models: Mapping[str, Model], data: Dataset) -> None:
-    """Refuse learners that the plan's folds cannot support."""
-    k = plan.k if isinstance(plan, FoldPlan) else None
-    for label, model in models.items():
-        if not isinstance(model, Learner):
-            continue
-        with about_model(label):
-            for fold in plan.hardest:
-                model.check(data, fold)
-            if k and model.is_classifier and data.classes is not None and data.codes is not None:
-                sizes = np.bincount(data.codes[data.rows])
-                rarest = np.where(sizes > 0, sizes, k).argmin()
-                if 0 < sizes[rarest] < k < data.n_units:
-                    raise InputError(
-                        f"the class {data.classes[rarest]} has {sizes[rarest]} rows, too rare for "
-                        f"{k} stratified folds. Use fewer folds or LOO(), or merge the class."
-                    )
+        return [
+            # Nobody asked for this K, so a class with fewer rows is no reason to refuse.
+            replace(folds, n_strata=None),
+            replace(LOO().plan(data, seed), most_fits=DEFAULT_MOST_FITS),
+            WAIC().plan(data, seed),
+        ]
+    if not isinstance(cv, Mapping):
+        return [as_scheme(cv).plan(data, seed)]
+    if not cv or not all(isinstance(label, str) for label in cv):
+        raise InputError("A dict as cv must map at least one text label to a scheme.")
+    return [replace(as_scheme(one).plan(data, seed), label=label) for label, one in cv.items()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,9 +10,10 @@ from sklearn.model_selection import GroupKFold
 
 from bayescv.data.inputs import read_column
 from bayescv.errors import InputError
+from bayescv.schemes.splits import BlockSplitter
 
 
-class SpatialBlocks:
+class SpatialBlocks(BlockSplitter):
     """A scikit-learn splitter that holds out whole squares of a map.
 
     Neighbouring rows resemble each other, so random folds flatter a model that will be used
@@ -53,7 +54,7 @@ class SpatialBlocks:
         sizes = f"block_size={self.block_size}, n_splits={self.n_splits}, buffer={self.buffer}"
         return f"SpatialBlocks({sizes})"
 
-    def among(self, rows: np.ndarray, n_rows: int) -> "SpatialBlocks":
+    def among(self, rows: np.ndarray, n_rows: int) -> Self:
         """Give the same blocks for some of the `n_rows` rows."""
         if n_rows != len(self.blocks):
             raise InputError(

@@ -1,21 +1,36 @@
 """From an integer, a splitter or index pairs to checked folds."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.model_selection import PredefinedSplit
 
-from bayescv.data.dataset import Dataset, Fold
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold, seeded_splitter
 from bayescv.errors import InputError
-from bayescv.schemes.spatial import SpatialBlocks
 
 MAX_FOLDS = 100_000
 MAX_LISTED = 20
+BY_ROW = " To score a matrix by row, pass Bayes(model, by='row'); for cells, say by='cell'."
 # NumPy draws without replacement only from fewer items than this.
 MAX_HYPERGEOMETRIC = 10**9
+
+
+class BlockSplitter(ABC):
+    """A splitter that holds out whole blocks, and knows the block of each row of the table.
+
+    Standard errors are clustered by its `blocks`.
+    """
+
+    blocks: np.ndarray
+
+    @abstractmethod
+    def among(self, rows: np.ndarray, n_rows: int) -> Self:
+        """Give the same splitter for some of the table's `n_rows` rows."""
 
 
 def check_fold_count(n_folds: int) -> None:
@@ -26,7 +41,7 @@ def check_fold_count(n_folds: int) -> None:
         )
 
 
-def k_folds(k: int, data: Dataset, seed: int) -> list[Fold]:
+def k_folds(k: int, data: Dataset, seed: int) -> list[HoldOut]:
     """Split into K shuffled folds: stratified for classes, and by whole groups."""
     if not 2 <= k <= data.n_units:
         raise InputError(
@@ -42,19 +57,19 @@ def k_folds(k: int, data: Dataset, seed: int) -> list[Fold]:
     splitter = k_fold(k, stratified, groups is not None, seed)
     if codes is not None and not stratified and groups is None:
         return _dealt(k, rows, codes, np.random.default_rng(seed))
-    tests = [test for _, test in splitter.split(rows, codes, *[groups] * (groups is not None))]
+    tests = [test for _, test in splitter.split(rows, codes, groups)]
     if stratified and not all(map(len, tests)):
         tests = [test for _, test in k_fold(k, False, True, seed).split(rows, None, groups)]
-    return [Fold(rows[test]) for test in tests]
+    return [HoldOut(rows[test]) for test in tests]
 
 
-def _dealt(k: int, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> list[Fold]:
+def _dealt(k: int, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> list[HoldOut]:
     """Stratify classes with fewer rows than folds, by dealing the rows out class by class."""
     order = np.lexsort((rng.random(len(rows)), codes))
-    return [Fold(rows[np.sort(order[fold::k])]) for fold in range(k)]
+    return [HoldOut(rows[np.sort(order[fold::k])]) for fold in range(k)]
 
 
-def _trial_folds(k: int, data: Dataset, rng: np.random.Generator) -> list[Fold]:
+def _trial_folds(k: int, data: Dataset, rng: np.random.Generator) -> list[HoldOut]:
     """Deal trials out at random, stratified by outcome, without listing them.
 
     Splitting each row evenly would give every fold the row's own rate, and score the training fit.
@@ -72,18 +87,23 @@ def _trial_folds(k: int, data: Dataset, rng: np.random.Generator) -> list[Fold]:
                 drawn = rng.binomial(left, 1 / (k - fold))
             taken[fold, inside], left = drawn, left - drawn
         dealt += total
-    return [Fold(data.rows[counts > 0], taken=counts[counts > 0]) for counts in taken]
+    return [HoldOut(data.rows[counts > 0], taken=counts[counts > 0]) for counts in taken]
 
 
-def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[Fold]:
+def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[HoldOut]:
     """Ask a scikit-learn splitter."""
     _refuse_trials(data)
     rows, name = data.rows, type(splitter).__name__
-    if isinstance(splitter, SpatialBlocks):
+    if isinstance(splitter, BlockSplitter):
         splitter = splitter.among(data.positions[rows], len(data.labels))
+    if isinstance(splitter, PredefinedSplit) and len(splitter.test_fold) != len(rows):
+        raise InputError(
+            f"PredefinedSplit was made for {len(splitter.test_fold)} rows, but {len(rows)} are "
+            f"scored. Give it one entry for each.{BY_ROW if data.n_matrix_rows else ''}"
+        )
     X = np.zeros((len(rows), 1)) if data.X is None else data.X
-    if data.X is not None and not np.array_equal(data.positions[rows], np.arange(X.shape[0])):
-        X = take_rows(X, data.positions[rows])
+    if data.X is not None and not np.array_equal(rows, np.arange(X.shape[0])):
+        X = take_rows(X, rows)
     groups = None if data.groups is None else data.groups[rows]
     names = None if data.group_names is None else data.group_names[groups]
     try:
@@ -97,7 +117,7 @@ def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[Fold]:
         raise InputError(f"{name} cannot split these {len(rows)} rows. {error}") from error
 
 
-def pair_folds(pairs: Iterable, data: Dataset, inner: bool) -> list[Fold]:
+def pair_folds(pairs: Iterable, data: Dataset, inner: bool) -> list[HoldOut]:
     """Read index pairs: positions in the user's table or, in an inner loop, in its training set."""
     _refuse_trials(data)
     if inner:
@@ -130,7 +150,7 @@ def _refuse_trials(data: Dataset) -> None:
         )
 
 
-def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str) -> list[Fold]:
+def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str) -> list[HoldOut]:
     folds = []
     for number, pair in enumerate(islice(pairs, MAX_FOLDS + 1), start=1):
         check_fold_count(number)
@@ -153,8 +173,21 @@ def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str)
         if data.groups is not None:
             check_groups_whole(data.groups, train, test, who)
         # Leaving the complement implicit keeps n folds of n rows from taking n² memory.
-        implicit = number > MAX_LISTED and np.array_equal(train, data.training_rows(Fold(test)))
-        folds.append(Fold(test, None if implicit else train))
+        implicit = number > MAX_LISTED and np.array_equal(
+            train, data.training_set(HoldOut(test)).rows
+        )
+        folds.append(HoldOut(test, None if implicit else train))
     if not folds:
         raise InputError("cv gave no splits. A generator can be used only once; pass a list.")
+    check_meant_for_cells(data, [data.training_set(folds[0]).rows, *(f.test for f in folds)], who)
     return folds
+
+
+def check_meant_for_cells(data: Dataset, chosen: list[np.ndarray], who: str) -> None:
+    """Refuse positions that fit the rows of a matrix, where its cells are what is scored."""
+    n_rows = data.n_matrix_rows
+    if n_rows and all((data.positions[observations] < n_rows).all() for observations in chosen):
+        raise InputError(
+            f"{who} has positions only among the first {n_rows} of {len(data.labels)} cells, as if "
+            f"made for the {n_rows} rows of the response.{BY_ROW}"
+        )

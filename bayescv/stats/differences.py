@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# The weights of the Newey-West correction taper, so its window is wider than the overlap.
+WINDOW_PER_OVERLAP = 3
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -11,7 +14,7 @@ class Sample:
 
     Attributes
     ----------
-    counts : ndarray of shape (n,)
+    trials : ndarray of shape (n,)
         How many identical observations each value stands for.
     clusters : ndarray of shape (n,), optional
         Integer codes of groups whose observations are correlated.
@@ -19,14 +22,14 @@ class Sample:
         How many neighbours on each side share data with an observation.
     """
 
-    counts: np.ndarray
+    trials: np.ndarray
     clusters: np.ndarray | None = None
     overlap: int = 0
 
     @property
     def size(self) -> float:
         """The number of observations."""
-        return float(self.counts.sum())
+        return float(self.trials.sum())
 
     @property
     def n_independent(self) -> float:
@@ -38,7 +41,7 @@ class Sample:
     def total(self, values: np.ndarray) -> float:
         """Sum values over the observations."""
         with np.errstate(invalid="ignore"):
-            return float((self.counts * values).sum())
+            return float((self.trials * values).sum())
 
     def total_se(self, values: np.ndarray) -> float:
         """Give the standard error of `total`."""
@@ -47,11 +50,10 @@ class Sample:
             return np.nan
         centred = values - self.total(values) / self.size
         if self.clusters is not None:
-            squares = np.square(np.bincount(self.clusters, self.counts * centred)).sum()
+            squares = np.square(np.bincount(self.clusters, self.trials * centred)).sum()
         else:
-            squares = (self.counts * centred**2).sum()
-            # Newey-West; its weights taper, so the window is wider than the overlap.
-            window = 3 * self.overlap
+            squares = (self.trials * centred**2).sum()
+            window = WINDOW_PER_OVERLAP * self.overlap
             for lag in range(1, min(window + 1, len(values))):
                 squares += 2 * (1 - lag / (window + 1)) * (centred[lag:] * centred[:-lag]).sum()
         return float(np.sqrt(squares * n / (n - 1)))

@@ -3,13 +3,16 @@
 A fold has equal weights, PSIS has smoothed ones, and a refit is a fold of one.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from bayescv.stats.draws import Draws
 from bayescv.stats.montecarlo import batch_sums
-from bayescv.stats.scores import crps_of_draws
+from bayescv.stats.pointwise import Pointwise
 
 # Named arrays with one entry a row, along the first axis.
-Columns = dict[str, np.ndarray]
+
 
 # A predictive mean exists if the draws that have none carry less weight than this.
 UNDEFINED_SHARE = 0.05
@@ -30,47 +33,31 @@ def log_mean_exp(log_values: np.ndarray) -> np.ndarray:
         return np.log(scaled.mean(axis=-1)) + highest
 
 
-def summarise(draws: Columns, log_weights: np.ndarray | None = None) -> Columns:
-    """Score rows from weighted draws.
+def summarise(draws: Draws, log_weights: np.ndarray | None = None) -> Pointwise:
+    """Give the density, mean and PIT of rows, as far as their draws allow.
 
-    Parameters
-    ----------
-    draws : dict of ndarray
-        Any of ``log_lik`` (rows, draws); ``mean`` (rows, outputs, draws); ``cdf`` and
-        ``cdf_below`` (rows, thinned draws), the chances of a response up to and under the one
-        seen; ``errors`` (rows, draws), replicates minus the response.
-    log_weights : ndarray of shape (rows, draws) or (1, draws), optional
-        At most 0. Equal by default.
-
-    Returns
-    -------
-    dict of ndarray
-        As far as the draws allow: ``elpd``, its ``influence``, the unweighted density ``lppd``,
-        ``prediction``, ``pit_high``, ``pit_low`` and ``crps``. Where the means are ``simulated``,
-        also the ``simulation_variance`` that this adds to the squared error.
+    `log_weights` has shape (rows, draws) or (1, draws), and is at most 0. By default all draws
+    weigh the same.
     """
-    n_draws = max(values.shape[-1] for values in draws.values())
+    n_draws = draws.log_lik.shape[1]
     weights = np.ones((1, n_draws)) if log_weights is None else np.exp(log_weights)
-    scores: Columns = {}
     with np.errstate(all="ignore"):
-        if "log_lik" in draws:
-            scores |= _density(draws["log_lik"], log_weights, weights)
-        if "mean" in draws:
-            scores["prediction"] = _weighted_mean(draws["mean"], weights[:, None, :])
-        if "mean" in draws and "simulated" in draws:
-            shares = (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
-            noise = np.square(shares * (draws["mean"] - scores["prediction"][..., None]))
-            scores["simulation_variance"] = np.nansum(noise, axis=2).mean(axis=1)
-        for source, name in (("cdf", "pit_high"), ("cdf_below", "pit_low")):
-            if source in draws:
-                kept = thinning(n_draws, draws[source].shape[1])
-                scores[name] = _weighted_mean(draws[source], weights[:, kept])
-        if "errors" in draws:
-            scores["crps"] = crps_of_draws(draws["errors"], weights)
-    return scores
+        values = _density(draws.log_lik, log_weights, weights)
+        if draws.mean is not None:
+            prediction = _weighted_mean(draws.mean, weights[:, None, :])
+            values = replace(values, prediction=prediction)
+            if draws.simulated:
+                shares = (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
+                noise = np.square(shares * (draws.mean - prediction[..., None]))
+                values = replace(values, simulation_variance=np.nansum(noise, axis=2).mean(axis=1))
+        if draws.cdf is not None and draws.cdf_below is not None:
+            kept = weights[:, thinning(n_draws, draws.cdf.shape[1])]
+            low, high = _weighted_mean(draws.cdf_below, kept), _weighted_mean(draws.cdf, kept)
+            values = replace(values, pit_low=low, pit_high=high)
+    return values
 
 
-def _density(log_lik: np.ndarray, log_weights: np.ndarray | None, weights: np.ndarray) -> Columns:
+def _density(log_lik: np.ndarray, log_weights: np.ndarray | None, weights: np.ndarray) -> Pointwise:
     terms, highest = scaled_exp(log_lik)
     lppd = np.log(terms.mean(axis=1)) + highest
     if log_weights is not None:
@@ -81,11 +68,11 @@ def _density(log_lik: np.ndarray, log_weights: np.ndarray | None, weights: np.nd
         terms, highest = scaled_exp(log_lik + log_weights)
         sums = batch_sums(terms)
     total, total_weight = sums.sum(axis=1, keepdims=True), weight_sums.sum(axis=1, keepdims=True)
-    return {
-        "elpd": np.log(total / total_weight)[:, 0] + highest,
-        "influence": (sums / total - weight_sums / total_weight).astype("float32"),
-        "lppd": lppd,
-    }
+    return Pointwise(
+        elpd=np.log(total / total_weight)[:, 0] + highest,
+        influence=(sums / total - weight_sums / total_weight).astype("float32"),
+        lppd=lppd,
+    )
 
 
 def thinning(n_draws: int, n_kept: int) -> slice:

@@ -10,9 +10,27 @@ MAX_SUMMED_LAG = 60
 # Fewer changes of value than this can agree by chance.
 MIN_CHANGES = 8
 MANY_VALUES = 10
+MIN_MEMORY = 0.35
 # What one lag adds to a column, over what all leave unexplained, in standard deviations: for
 # the column to count as a sum of lags, and then for each lag to count as a part of it.
 MIN_SIGNAL, MIN_PART = 50, 5
+
+
+def has_memory(columns: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether y or a column moves with its own last value, or with an earlier y.
+
+    Most data fail this quick test, and are spared the searches below.
+    """
+    start, series = len(y) // 3, np.column_stack([y, columns])
+    known = ~np.isnan(series[start:])
+    means = np.sum(series[start:], axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
+    centred = np.nan_to_num(series - means)
+    now = centred[start:] / (np.linalg.norm(centred[start:], axis=0) + 1e-300)
+    padded = np.r_[np.zeros(len(y) // 2), centred[:-1, 0]]
+    earlier = np.lib.stride_tricks.sliding_window_view(padded, len(now))[-(len(y) // 2) :]
+    links = earlier @ now / (np.linalg.norm(earlier, axis=1, keepdims=True) + 1e-300)
+    own = (now[1:] * now[:-1]).sum(axis=0)
+    return bool(max(np.abs(links).max(), np.abs(own).max()) > MIN_MEMORY)
 
 
 def copied_lags(columns: np.ndarray, y: np.ndarray) -> Iterator[int]:

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayescv.stats.heldout import Columns
 from bayescv.stats.scores import StudentT
 from bayescv.stats.svd import graded_svd, rounding_level
 
@@ -103,7 +102,7 @@ class RidgeFit:
         scale = np.sqrt(self.penalised_squares / self.df * (1 + self.leverage))
         return StudentT(self.y - self.residuals, scale, self.df).logpdf(self.y)
 
-    def waic(self) -> Columns:
+    def waic(self) -> dict[str, np.ndarray]:
         """Give WAIC exactly, from the moments of the normal-gamma posterior."""
         shape, rate = self.df / 2, self.penalised_squares / 2
         scaled, leverage = self.residuals**2 / rate, self.leverage

@@ -64,13 +64,15 @@ def response_lag(columns: np.ndarray, y: np.ndarray) -> int | None:
     columns = columns[:, (np.abs(np.diff(columns, axis=0)) > 0).sum(axis=0) >= lags.MIN_CHANGES]
     if not columns.size:
         return None
+    found = [*lags.copied_lags(columns, y)]
+    if not (found or lags.has_memory(columns, y)):
+        return None
     pasts = [lags.Past(y), lags.Past(np.log(y))] if y.min() > 0 else [lags.Past(y)]
     # Whatever follows a line or a wave with no noise is a function of its lags.
     if any(past.is_deterministic for past in pasts):
         return None
-    found = [lag for past in pasts for lag in past.summed_lags(columns)]
-    for search in (lags.copied_lags, lags.monotone_lags, lags.averaged_lags):
-        found += search(columns, y)
+    found += [lag for past in pasts for lag in past.summed_lags(columns)]
+    found += [*lags.monotone_lags(columns, y), *lags.averaged_lags(columns, y)]
     if y.all():
         found += lags.monotone_lags(columns[1:], y[1:] / y[:-1])
     return int(min(found)) if found else None

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from itertools import islice, product
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from bayescv.errors import InputError
-from bayescv.models.estimators.forecasts import describe_parameters
+from bayescv.models.estimators.naming import describe_parameters, describe_value
 from bayescv.models.estimators.pipelines import is_estimator
 
 MAX_CANDIDATES = 10_000
@@ -115,7 +116,9 @@ def flatten(models: Any) -> tuple[dict[str, Any], dict[str, dict[str, dict[str, 
             "Pass the models as a dict, such as {'ridge': Ridge()}, with at least one."
         )
     flat: dict[str, Any] = {}
-    families = {"": models.parameters} if isinstance(models, Family) else {}
+    families = {}
+    if isinstance(models, Family):
+        families[""] = {label: _plain(point) for label, point in models.parameters.items()}
     for name, value in models.items():
         if not isinstance(name, str):
             raise InputError(f"Model labels must be text, not {name!r}.")
@@ -125,8 +128,16 @@ def flatten(models: Any) -> tuple[dict[str, Any], dict[str, dict[str, dict[str, 
             if not members:
                 raise InputError(f"The family {name!r} is empty. Give it a candidate.")
         if isinstance(value, Family):
-            families[name] = dict(zip(members, value.parameters.values(), strict=True))
+            families[name] = dict(zip(members, map(_plain, value.parameters.values()), strict=True))
         if repeated := flat.keys() & members:
             raise InputError(f"Two models have the label {repeated.pop()!r}. Rename one.")
         flat |= members
     return flat, families
+
+
+def _plain(point: dict[str, Any]) -> dict[str, Any]:
+    """Keep parameters that are numbers or text as they are, and describe the others."""
+    items = {name: v.item() if isinstance(v, np.generic) else v for name, v in point.items()}
+    return {
+        k: v if isinstance(v, int | float | str) else describe_value(v) for k, v in items.items()
+    }

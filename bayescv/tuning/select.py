@@ -11,14 +11,14 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from bayescv.data.dataset import Fold
-from bayescv.errors import about_model
-from bayescv.models.adapt import adapt
+from bayescv.findings import warn_of
+from bayescv.models.adapt import adapt_all
 from bayescv.models.estimators.pipelines import is_estimator
 from bayescv.models.options import Context
-from bayescv.models.protocol import Model
+from bayescv.models.protocol import Fit, Model
+from bayescv.models.shared_data import shared_data
 from bayescv.tuning.family import flatten
-from bayescv.tuning.nested import Selector, shared_data
+from bayescv.tuning.selector import Selector
 
 
 class Select(BaseEstimator):
@@ -34,8 +34,9 @@ class Select(BaseEstimator):
         The inner scheme. ``LOO()`` chooses among Bayesian models by PSIS-LOO.
     rule : {"min", "one_se"}, default "min"
         Take the best score, or the first candidate within one standard error of it.
-    metric : str or dict, default "mse"
-        ``"mse"``, ``"elpd"``, or any one metric that `compare` takes.
+    metric : str or dict, optional
+        ``"mse"``, ``"elpd"``, or any one metric that `compare` takes. The default is MSE, or the
+        error rate if some classifiers give only labels and others give probabilities.
     random_state : int, optional
         Seeds the inner folds. By default it is the seed of `compare`, or 0.
 
@@ -59,7 +60,7 @@ class Select(BaseEstimator):
         candidates: Mapping[str, Any],
         cv: Any = 5,
         rule: str = "min",
-        metric: Any = "mse",
+        metric: Any = None,
         random_state: int | None = None,
     ) -> None:
         self.candidates = candidates
@@ -82,10 +83,12 @@ class Select(BaseEstimator):
         -------
         self
         """
-        selector = self._selector(Context())
-        data = shared_data({"Select": selector}, X, y, groups)
-        selector.check(data, Fold(np.arange(0)))
-        fitted = as_given(self, selector.fit_all(data))
+        model = self._as_model(Context())
+        data = shared_data({"Select": model}, X, y, groups)
+        model.check(data, data)
+        fit = model.fit(data, 0)
+        warn_of(fit.diagnostics.inner_findings, stacklevel=3)
+        fitted = model.export(fit)
         self.best_label_, self.scores_ = fitted.best_label_, fitted.scores_
         self.best_estimator_ = fitted.best_estimator_
         return self
@@ -151,27 +154,25 @@ class Select(BaseEstimator):
     def _all(self, test: Any) -> bool:
         return all(is_estimator(m) and test(m) for m in flatten(self.candidates)[0].values())
 
-    def _selector(self, context: Context) -> Selector:
-        seed = context.seed if self.random_state is None else self.random_state
-        candidates = adapt_all(flatten(self.candidates)[0], context)
-        return Selector(candidates, self.cv, self.rule, self.metric, seed)
+    def _as_model(self, context: Context) -> Model:
+        return _SelectModel(self, context)
 
 
-def adapt_all(models: Mapping[str, Any], context: Context) -> dict[str, Model]:
-    """Give each model the interface that schemes use."""
-    adapted: dict[str, Model] = {}
-    for label, model in models.items():
-        with about_model(label):
-            is_select = isinstance(model, Select)
-            adapted[label] = model._selector(context) if is_select else adapt(model, context)
-    return adapted
+class _SelectModel(Selector):
+    """A selector whose fits are given back as a fitted `Select`."""
 
+    def __init__(self, select: Select, context: Context) -> None:
+        seed = context.seed if select.random_state is None else select.random_state
+        candidates = adapt_all(flatten(select.candidates)[0], context)
+        super().__init__(candidates, select.cv, select.rule, select.metric, seed)
+        self.given = copy(select)
 
-def as_given(model: Any, fitted: Any) -> Any:
-    """Give a learner's full fit in the form in which the user passed the model."""
-    if not isinstance(model, Select):
-        return fitted
-    select, (label, inner, scores) = copy(model), fitted
-    select.best_label_, select.scores_ = label, pd.Series(scores)
-    select.best_estimator_ = as_given(flatten(model.candidates)[0][label], inner)
-    return select
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers and cache keys have no use for the user's own objects.
+        return vars(self) | {"given": None}
+
+    def export(self, fit: Fit) -> Select:
+        select, choice = copy(self.given), fit.state
+        select.best_label_, select.scores_ = choice.label, pd.Series(choice.scores)
+        select.best_estimator_ = self.candidates[choice.label].export(choice.fit)
+        return select

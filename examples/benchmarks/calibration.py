@@ -4,6 +4,7 @@ The truth is the difference between the two models as fitted to the data set, on
 """
 
 import argparse
+import itertools
 import warnings
 
 import numpy as np
@@ -26,6 +27,8 @@ SCENARIOS = {
     "equal rivals": ([0], [1], lambda n: 0.5, None),
     "equal rivals, heavy tails": ([0], [1], lambda n: 0.5, 4),
 }
+# How often the verdict must name the right winner.
+POWER = {("strong predictor", 100): 0.25, ("strong predictor", 1000): 0.99}
 
 
 def simulate(n, slope, df, rng):
@@ -69,18 +72,28 @@ def trial(scenario, n, seed):
     return row
 
 
-def study(n_trials):
-    cases = [(name, n, seed) for name in SCENARIOS for n in SIZES for seed in range(n_trials)]
-    rows = Parallel(n_jobs=-1)(delayed(trial)(*case) for case in cases)
+def study(cells, n_trials, n_jobs=-1):
+    cases = [(name, n, seed) for name, n in cells for seed in range(n_trials)]
+    rows = Parallel(n_jobs)(delayed(trial)(*case) for case in cases)
     return pd.DataFrame(rows).groupby(["scenario", "n"], sort=False).mean()
+
+
+def check(shares, n_trials):
+    """Hold each share to its bound, within the 99.9% range of so many trials."""
+
+    def likely(share, quantile):
+        return stats.binom.ppf(quantile, n_trials, share) / n_trials
+
+    assert shares.filter(regex="loo|kfold").min(axis=None) >= likely(0.94, 0.001)
+    assert shares["wrong winner"].max() <= likely(0.01, 0.999)
+    for cell in shares.index.intersection(list(POWER)):
+        assert shares["right winner"][cell] >= likely(POWER[cell], 0.001)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=400)
     n_trials = parser.parse_args().trials
-    shares = study(n_trials)
+    shares = study(itertools.product(SCENARIOS, SIZES), n_trials)
     print((100 * shares).round(1).to_string())
-    slack = 3 * np.sqrt(0.05 * 0.95 / n_trials)
-    assert shares.filter(regex="loo|kfold").min(axis=None) >= 0.95 - slack
-    assert shares["wrong winner"].max() <= 0.05 + slack
+    check(shares, n_trials)

@@ -185,7 +185,7 @@ def test_a_ridge_search_still_goes_by_squared_error_under_groups(kind):
     "trained",
     [
         LogisticRegressionCV(Cs=2, l1_ratios=[0], scoring="accuracy", use_legacy_attributes=False),
-        pytest.param(RidgeCV(), marks=pytest.mark.xfail(reason="has_density reads the class")),
+        RidgeCV(),
     ],
 )
 def test_a_frozen_estimator_is_neither_refitted_nor_changed(trained):

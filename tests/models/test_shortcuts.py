@@ -234,5 +234,5 @@ def test_closed_forms_follow_only_steps_that_allow_them(steps, fixed, has_waic):
 
 @pytest.mark.parametrize(("group_size", "fixed"), [(2, True), (4, False)])
 def test_a_level_must_recur_in_another_group(group_size, fixed):
-    data, _ = align(FRAME, Y, np.arange(12) // group_size, {}, {"m": False})
+    data = align(FRAME, Y, np.arange(12) // group_size, {}, {"m": False})
     assert features_are_fixed([columns((encoder(), ["site"]))], data) == fixed

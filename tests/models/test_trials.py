@@ -4,10 +4,10 @@ import pytest
 from sklearn.model_selection import KFold
 
 import bayescv as bcv
+from bayescv.models.adapt import adapt_all
 from bayescv.models.options import Context
+from bayescv.models.shared_data import shared_data
 from bayescv.schemes.splits import k_folds
-from bayescv.tuning.nested import shared_data
-from bayescv.tuning.select import adapt_all
 from tests.support import point
 
 WINS, TRIALS = np.array([120, 150]), np.array([1000, 1000])
@@ -95,7 +95,7 @@ def test_folds_of_trials_penalise_a_rate_for_each_row_as_folds_of_rows_do():
     data = shared_data(adapt_all(built, Context(unit="trial")), None, None, None)
     gaps = []
     for fold in k_folds(10, data, 0):
-        losses, gains = fold.weights(data.trials).reshape(60, 2).T
+        losses, gains = data.training_trials(fold).reshape(60, 2).T
         own = (gains + 1) / (gains + losses + 2)
         same = (gains.sum() + 1) / (gains.sum() + losses.sum() + 2)
         ratios = np.column_stack([(1 - own) / (1 - same), own / same]).ravel()

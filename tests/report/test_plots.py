@@ -5,6 +5,8 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 
 import bayescv as bcv
+from bayescv.models.protocol import ClosedForm, Model
+from bayescv.stats.pointwise import Pointwise
 from tests.showcase import NASTY, X, Y, showcase
 from tests.support import point, regression
 
@@ -17,6 +19,19 @@ def drawn_and_closed():
     for number in pyplot.get_fignums():
         pyplot.figure(number).canvas.draw()
     pyplot.close("all")
+
+
+class ArmRates(Model, ClosedForm):
+    """Each arm's share of successes, with its exact leave-one-out form."""
+
+    is_classifier = has_density = True
+    fit = predict = None
+
+    def leave_one_out(self, data, needs):
+        arm, y = data.X[:, 0], data.target[:, 0]
+        chance = (np.bincount(arm, y)[arm] - y) / (np.bincount(arm)[arm] - 1)
+        elpd = np.log(np.where(y, chance, 1 - chance))
+        return Pointwise(elpd=elpd, prediction=chance[:, None]), np.ones(len(y), dtype=bool)
 
 
 def named(ax, label):
@@ -95,3 +110,16 @@ def test_reliability_of_a_true_model_lies_on_the_diagonal():
     chance, share = ax.containers[0][0].get_xydata().T
     assert len(chance) == 10
     np.testing.assert_allclose(share, chance, atol=4 * np.sqrt(0.25 / 2000))
+
+
+@pytest.mark.parametrize(
+    ("n", "rates"), [(60_000, [0.006, 0.009, 0.012]), (400, [0.3]), (900, [0.2, 0.7])]
+)
+def test_reliability_under_loo_does_not_sort_like_rows_by_their_outcome(n, rates):
+    rng = np.random.default_rng(0)
+    arm = np.arange(n) % len(rates)
+    y = rng.random(n) < np.take(rates, arm)
+    ax = bcv.compare({"m": ArmRates()}, arm[:, None], y, cv=bcv.LOO()).plot.calibration()
+    chance, share = ax.containers[0][0].get_xydata().T
+    assert len(chance) >= min(len(rates), 2)
+    assert (abs(share - chance) < 2 * np.sqrt(chance * (1 - chance) * len(rates) / n)).all()

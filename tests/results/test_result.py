@@ -99,3 +99,19 @@ def test_weights_and_arviz_take_any_model_with_a_density():
 def test_the_glossary_explains_every_code():
     glossary = (ROOT / "docs" / "findings.md").read_text()
     assert [code for code in CODES if f"`{code}`" not in glossary] == []
+
+
+@pytest.mark.parametrize("name", ["squared_error", "pit", "pareto_k", "flagged", "output"])
+def test_a_metric_cannot_take_the_name_of_a_pointwise_value(name):
+    with pytest.raises(bcv.InputError, match="Rename"):
+        bcv.compare({"m": Ridge()}, *regression(20), metrics={name: lambda y, p: y - p})
+
+
+def test_an_error_while_reading_a_model_names_it():
+    class Unreadable(Ridge):
+        def get_params(self, deep=True):
+            raise KeyError("the real cause")
+
+    with pytest.raises(bcv.InputError, match=r"'m' cannot be read.*the real cause") as raised:
+        bcv.compare({"m": Unreadable()}, *regression(20))
+    assert isinstance(raised.value.__cause__, KeyError)

@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 
 import h5py
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 
 import bayescv as bcv
 from bayescv.results import storage
-from tests.showcase import showcase
+from tests.showcase import NASTY, showcase
 from tests.support import FILES, regression
 
 
@@ -36,6 +37,17 @@ def test_a_loaded_result_is_the_same(tmp_path):
         pd.Index([5, 3, 3] * 4),
         pd.Index([1, "b", 2.5] * 4),
         pd.MultiIndex.from_product([["a", "b"], range(6)]),
+        pd.Index(pd.date_range("2020", periods=12).date),
+        pd.Index(pd.date_range("2020", periods=12).date, dtype="date32[pyarrow]"),
+        pd.Index(pd.date_range("2020", periods=12, tz="Europe/Oslo"), dtype=object),
+        pd.IntervalIndex.from_arrays(np.arange(12), np.arange(12) + 2.5, closed="left"),
+        pd.interval_range(pd.Timestamp("2020", tz="UTC"), periods=12),
+        pd.CategoricalIndex(pd.cut(np.arange(12), 4)),
+        pd.Index([("a", i, (1.5, None)) for i in range(12)], tupleize_cols=False),
+        pd.Index([Decimal(i) / 4 for i in range(11)] + [pd.Period("2020-03")]),
+        pd.timedelta_range("1h", periods=12),
+        pd.Index([True, False] * 6),
+        pd.Index(["\0 模型 \ud800", *"abcdefghijk"], dtype=object),
     ],
 )
 def test_row_labels_survive(index, tmp_path):
@@ -45,11 +57,35 @@ def test_row_labels_survive(index, tmp_path):
     xr.testing.assert_identical(loaded.pointwise, result.pointwise)
     assert any(finding.rows for finding in result.findings)
     assert loaded.findings == result.findings
+    assert list(map(type, loaded._record.labels)) == list(map(type, result._record.labels))
 
 
-def test_a_file_of_format_1_keeps_opening(tmp_path):
-    loaded = bcv.load(FILES / "format-1.nc")
-    expected = json.loads((FILES / "format-1.json").read_text())
+def test_xarray_opens_it_as_named_and_labelled_variables(tmp_path):
+    result = showcase()
+    with xr.open_dataset(result.save(tmp_path / "result.nc")) as stored:
+        for name in ("elpd", "pareto_k", "source"):
+            at = {"model": NASTY, "cv": "loo", "obs": "<i>39$"}
+            assert stored[name].sel(at).item() == result.pointwise[name].sel(at).item()
+        np.testing.assert_array_equal(
+            stored.score_pointwise.sel(metric="mae").transpose("model", ...), result.pointwise.mae
+        )
+
+
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    result = bcv.compare({"m": bcv.BayesianLinear()}, *regression(12), cv=bcv.WAIC())
+    assert {result.save("~/a.nc"), result.report("~/a.html")} == set(tmp_path.iterdir())
+    assert bcv.load("~/a.nc").table.equals(result.table)
+
+
+@pytest.mark.parametrize("version", storage.READERS)
+def test_a_file_of_each_format_keeps_opening(version, tmp_path):
+    loaded = bcv.load(FILES / f"format-{version}.nc")
+    again = bcv.load(loaded.save(tmp_path / "again.nc"))
+    xr.testing.assert_identical(again.pointwise, loaded.pointwise)
+    assert str(again) == str(loaded)
+    expected = json.loads((FILES / f"format-{version}.json").read_text())
     for column, values in expected["table"].items():
         np.testing.assert_allclose(loaded.table[column], values, rtol=1e-12, err_msg=column)
     assert [finding.code for finding in loaded.findings] == expected["findings"]

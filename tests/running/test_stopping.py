@@ -10,8 +10,8 @@ import pytensor.tensor as pt
 import pytest
 
 import bayescv as bcv
+from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.pymc.nuts import Density
-from bayescv.models.sampling import sampler_settings
 from tests.support import QUICK, conjugate_model, with_outlier
 
 

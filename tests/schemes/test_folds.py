@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayescv as bcv
-from tests.support import QUICK, codes, conjugate_model, finding, point, regression
+from tests.support import QUICK, codes, conjugate_model, finding, point, regression, stored
 
 X, Y = regression(36)
 GROUPS = np.arange(36) // 3
@@ -217,3 +217,25 @@ def test_selection_among_ten_thousand_noise_features_scores_at_chance():
     assert finding(result, "not_computed").cv == "waic"
     leaked = bcv.compare({"m": model[-1]}, model[0].fit_transform(X, y), y, cv=5, metrics="r2")
     assert leaked.table.r2.item() > 0.4
+
+
+def matrix_draws(**options):
+    return bcv.Bayes(stored(np.zeros((100, 12, 3)), X[:12]), refit=lambda *_: None, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cv": ms.PredefinedSplit(np.arange(12) % 3)},
+        {"cv": list(ms.KFold(3).split(X[:12]))},
+        {"cv": 3, "test": [10, 11]},
+    ],
+)
+def test_splits_made_for_the_rows_of_a_matrix_do_not_score_its_first_cells(options):
+    with pytest.raises(bcv.InputError, match="by='row'"):
+        bcv.compare({"m": matrix_draws()}, **options)
+
+
+def test_a_predefined_split_of_fewer_rows_is_refused():
+    with pytest.raises(bcv.InputError, match="made for 12 rows, but 36"):
+        bcv.compare(MODELS, X, Y, cv=ms.PredefinedSplit(np.arange(12) % 3))

@@ -5,6 +5,7 @@ from scipy import integrate, optimize, special, stats
 from bayescv.stats import bridge, psis
 from bayescv.stats.convergence import sampling_problem
 from bayescv.stats.differences import Sample
+from bayescv.stats.draws import Draws
 from bayescv.stats.heldout import summarise
 from bayescv.stats.montecarlo import standard_error
 from bayescv.stats.patterns import collapse, response_lag, row_patterns
@@ -38,10 +39,8 @@ def test_only_a_constant_row_escapes_an_undefined_k():
 def test_mcse_counts_autocorrelation():
     rng = np.random.default_rng(0)
     sticky = np.repeat(rng.normal(size=(500, 400)), 10, axis=1)
-    scores = summarise({"log_lik": sticky / 2})
-    assert standard_error(scores["influence"]).mean() == pytest.approx(
-        scores["elpd"].std(), rel=0.12
-    )
+    scores = summarise(Draws(sticky / 2))
+    assert standard_error(scores.influence).mean() == pytest.approx(scores.elpd.std(), rel=0.12)
 
 
 @pytest.mark.parametrize(("y", "sigma"), [(1.0, 1.0), (12.0, 1.0), (3.0, 0.01)])

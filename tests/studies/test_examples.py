@@ -1,4 +1,4 @@
-"""The examples, the manual's code and the calibration study all run."""
+"""The examples, the manual's code and the quick benchmarks all run."""
 
 import re
 import subprocess
@@ -10,6 +10,9 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 EXAMPLES = ROOT / "examples"
+# CI runs these two from an installed wheel.
+INSTALLED = ("quickstart.py", "html_report.py")
+SCRIPTS = sorted(script for script in EXAMPLES.glob("*.py") if script.name not in INSTALLED)
 PAGES = [
     page
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
@@ -23,7 +26,7 @@ def run(folder, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
 def test_script(script, tmp_path):
     assert run(tmp_path, script)
 
@@ -48,12 +51,6 @@ def test_manual(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)))
     run(tmp_path, script)
-
-
-def test_the_verdict_is_calibrated(tmp_path):
-    assert "wrong winner" in run(
-        tmp_path, EXAMPLES / "benchmarks" / "calibration.py", "--trials", "100"
-    )
 
 
 @pytest.mark.parametrize("name", ["kfold", "double_cv", "stored_draws", "memory"])

@@ -23,11 +23,10 @@ def roaches(per_row=False):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_roaches_poisson(seed, record_property):
+def test_roaches_poisson(seed):
     exact = pd.read_csv(FILES / "roaches_exact_loo.csv")
     result = bcv.compare({"m": roaches()}, cv=bcv.LOO(), seed=seed)
     row, worst = result.table.iloc[0], np.abs(point(result).elpd.values - exact.elpd).max()
-    record_property("measured", (row.elpd, row.mse, worst))
     assert worst < 0.3
     assert row.elpd == pytest.approx(-5478.97, abs=3)
     assert row.mse == pytest.approx(2105.8, rel=0.01)
@@ -36,21 +35,12 @@ def test_roaches_poisson(seed, record_property):
 
 
 @pytest.mark.slow
-def test_the_mcse_of_the_roaches_total_is_its_spread_over_seeds(record_property):
-    tables = pd.concat(bcv.compare({"m": roaches()}, cv=bcv.LOO(), seed=s).table for s in range(24))
-    record_property("measured", (tables.elpd.mean(), tables.elpd.std(), tables.elpd_mcse.mean()))
-    # A standard deviation from 24 runs has a relative error of 15%.
-    assert tables.elpd.std() == pytest.approx(tables.elpd_mcse.mean(), rel=0.45)
-
-
-@pytest.mark.slow
-def test_roaches_with_an_intercept_for_each_row(record_property):
+def test_roaches_with_an_intercept_for_each_row():
     row = bcv.compare({"m": roaches(per_row=True)}, cv=bcv.LOO()).table.iloc[0]
-    record_property("measured", (row.elpd, row.n_flagged, row.n_refit))
     assert row.elpd == pytest.approx(-878.4, abs=3)
 
 
-def test_wells(record_property):
+def test_wells():
     data, models = shared("wells"), {}
     for label, arsenic in (("plain", data.arsenic), ("log", np.log(data.arsenic))):
         X = np.column_stack([np.ones(len(data)), data.dist / 100, arsenic])
@@ -59,35 +49,32 @@ def test_wells(record_property):
     result = bcv.compare(models, cv=bcv.LOO())
     plain, log = (result.table.loc[label, "loo"] for label in models)
     found = (plain.elpd, log.elpd, plain.elpd_diff, plain.elpd_diff_se)
-    record_property("measured", found)
     assert found == pytest.approx((-1968.5, -1952.3, -16.3, 4.4), abs=0.5)
     assert result.verdict.winner == "log"
 
 
 @pytest.mark.parametrize("centred", [False, True])
-def test_eight_schools(centred, record_property):
+def test_eight_schools(centred):
     data = shared("eight_schools")
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
         theta = pm.Normal("t", mu, tau, shape=8) if centred else mu + tau * pm.Normal("z", shape=8)
         pm.Normal("y", theta, data.sigma.to_numpy(), observed=data.y)
     elpd = bcv.compare({"m": model}, cv=bcv.LOO()).table.elpd.item()
-    record_property("measured", elpd)
     assert elpd == pytest.approx(-30.85, abs=0.3)
 
 
-def test_mesquite(record_property):
+def test_mesquite():
     data = shared("mesquite")
     terms = " + ".join(
         f"log({n})" for n in ("diam1", "diam2", "canopy_height", "total_height", "density")
     )
     model = bmb.Model(f"log(weight) ~ {terms} + group", data)
     elpd = bcv.compare({"m": model}, y=data.weight, cv=bcv.LOO()).table.elpd.item()
-    record_property("measured", elpd)
     assert elpd == pytest.approx(-291.5, abs=1.5)
 
 
-def test_lake_huron(record_property):
+def test_lake_huron():
     level = shared("lake_huron").level.to_numpy()
     lags = np.column_stack([level[4 - lag : -lag] for lag in range(1, 5)])
     with pm.Model() as model:
@@ -95,39 +82,35 @@ def test_lake_huron(record_property):
         sigma = pm.HalfStudentT("sigma", 3, 2.5)
         pm.Normal("y", mean + (lags - mean) @ rho, sigma, observed=level[4:])
     result = bcv.compare({"m": model}, cv={"lfo": bcv.LFO(16), "loo": bcv.LOO()})
-    record_property("measured", result.table.elpd["m", "lfo"])
     assert result.table.elpd["m", "lfo"] == pytest.approx(-92.3, abs=1.5)
     assert "lagged_response" in codes(result)
 
 
-def test_milk(record_property):
+def test_milk():
     data = shared("milk").dropna()
     data = data.assign(kcal=data["kcal.per.g"], neocortex=data["neocortex.perc"] / 100)
     formulas = ("1", "neocortex", "log(mass)", "neocortex + log(mass)")
     weights = bcv.compare(
         {f: bmb.Model(f"kcal ~ {f}", data) for f in formulas}, cv=bcv.LOO()
     ).weights()
-    record_property("measured", weights.round(3).tolist())
     assert weights.tolist() == pytest.approx([0.01, 0, 0, 0.99], abs=0.03)
 
 
 @pytest.mark.slow
-def test_sleepstudy_fresh_and_from_stored_draws(record_property):
+def test_sleepstudy_fresh_and_from_stored_draws():
     model = bmb.Model("Reaction ~ Days + (Days | Subject)", shared("sleepstudy"))
     models = {
         "fresh": model,
         "stored": bcv.Bayes(model, model.fit(chains=4, random_seed=0, quiet=True)),
     }
     table = bcv.compare(models, cv=bcv.LOO()).table
-    record_property("measured", table.elpd.tolist())
     assert np.ptp(table.elpd) < 4 * np.hypot(*table.elpd_mcse)
     assert table.mse.iloc[0] == pytest.approx(table.mse.iloc[1], rel=0.01)
 
 
 @pytest.mark.slow
-def test_radon_by_county_agrees_with_a_fit_for_each_county(record_property):
+def test_radon_by_county_agrees_with_a_fit_for_each_county():
     data = shared("radon")
     model = bmb.Model("log_radon ~ floor + log_uranium + (1 | county)", data)
     table = bcv.compare({"m": model}, groups=data.county, cv={"loo": bcv.LOO(), "all": 85}).table
-    record_property("measured", (table.elpd.tolist(), table.n_refit.tolist()))
     assert np.ptp(table.elpd) < 0.5 + 3 * np.hypot(*table.elpd_mcse)

@@ -24,9 +24,12 @@ from tests.support import (
     conjugate_model,
     each_left_out,
     exact_scores,
+    finding,
     point,
+    refittable,
     regression,
     shared,
+    with_outlier,
 )
 
 X, Y = regression(48, noise=1.5)
@@ -174,3 +177,58 @@ def test_select_is_an_estimator_that_can_end_a_pipeline():
     result = bcv.compare({"m": model}, X, y, cv=KFold(3))
     np.testing.assert_allclose(point(result).prediction, expected)
     assert result.fits["m"][-1].best_label_ == result.fits["m"][-1].scores_.idxmax() == "alpha=0.01"
+
+
+def test_a_pipeline_that_ends_in_select_has_a_density_and_keeps_groups():
+    select = bcv.Select(bcv.family(bcv.BayesianLinear(), {"alpha": [999, 1]}), GroupKFold(3))
+    result = bcv.compare(
+        {"m": make_pipeline(StandardScaler(), select)}, X, Y, cv=GroupKFold(3), groups=GROUPS
+    )
+    for train, test in GroupKFold(3).split(X, Y, GROUPS):
+        scaled = StandardScaler().fit(X[train]).transform(X)
+        winner = clone(select).fit(scaled[train], Y[train], GROUPS[train]).best_estimator_
+        alone = bcv.compare({"m": winner}, scaled, Y, cv=[(train, test)])
+        np.testing.assert_allclose(point(result).elpd[test], point(alone).elpd[test])
+    assert "no_density" not in codes(result)
+    assert len(result.choice_shares()) == 2
+
+
+def test_what_went_wrong_while_choosing_is_reported():
+    design, y = with_outlier()
+    select = bcv.Select({"a": refittable(design, y)}, bcv.LOO(refit=False), metric="elpd")
+    with pytest.warns(bcv.ParetoKWarning) as caught:
+        result = bcv.compare({"m": select}, cv=[(np.arange(4, 20), np.arange(4))])
+    assert any("unrepaired" in str(warning.message) for warning in caught)
+    found = finding(result, "unrepaired")
+    assert (found.model, found.rows) == ("m", (19,))
+    assert "while choosing for its candidate 'a'" in found.message
+
+
+class Unfittable(bcv.BayesianLinear):
+    def fit(self, X, y):
+        pytest.fail("a fit started")
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize(
+    ("select", "groups", "message"),
+    [
+        (bcv.Select({"a": Unfittable()}, bcv.WAIC(), metric="elpd"), None, "needs a posterior"),
+        (bcv.Select({"a": Unfittable()}, bcv.WAIC(), metric="elpd"), GROUPS, "not a group"),
+        (bcv.Select({"a": Unfittable()}, bcv.WAIC()), None, "only an ELPD"),
+        (bcv.Select({"a": Unfittable(), "b": Ridge()}, metric="crps"), None, "no predictive"),
+        (
+            bcv.Select({"a": Unfittable(), "b": LogisticRegression()}, metric="elpd"),
+            None,
+            "densities",
+        ),
+        # The smallest training set has enough groups, and the other does not.
+        (bcv.Select({"a": Unfittable()}, 3), np.minimum(np.arange(48) // 2, 6), "3 folds from 1"),
+    ],
+)
+def test_select_refuses_before_any_fit(select, groups, message, piped):
+    model = make_pipeline(StandardScaler(), select) if piped else select
+    halves = [(np.arange(12), np.arange(12, 48)), (np.arange(12, 48), np.arange(12))]
+    cv = 3 if groups is GROUPS else halves
+    with pytest.raises(bcv.InputError, match=message):
+        bcv.compare({"first": Unfittable(), "m": model}, X, (Y > 0) * 1, cv=cv, groups=groups)

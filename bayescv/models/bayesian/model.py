@@ -1,17 +1,22 @@
 """A model whose one primitive is sampling with a weight on each observation's likelihood."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response import Response
-from bayescv.findings import Finding
-from bayescv.running.runner import Setup
+from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.protocol import Diagnostics, Fit, Model, Reweighting
+from bayescv.results.outcome import Design
+from bayescv.running.seeds import derive_seed
 from bayescv.stats.draws import Draws, Need
+from bayescv.stats.pointwise import Pointwise
 
 # Evaluates some observations at every draw. Any thread may call it.
 Evaluator = Callable[[np.ndarray, Need], Draws]
@@ -34,13 +39,14 @@ class Chains:
     stats: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
-    def fingerprint(self) -> str:
-        """Beside their model in a cache key, chains are settled by their seed."""
-        return str(self.seed)
+    def diagnostics(self) -> Diagnostics:
+        """The news of these draws."""
+        problems = (self.problem,) if self.problem else ()
+        return Diagnostics(problems, int(self.retried), n_draws=self.n_draws)
 
 
-class BayesianModel(ABC):
-    """The base of every model with posterior draws.
+class BayesianModel(Model, Reweighting):
+    """The base of every model with posterior draws. It needs `response` and `patterns`.
 
     Attributes
     ----------
@@ -49,23 +55,22 @@ class BayesianModel(ABC):
         Observations with one code have the same likelihood, prediction and fit weight.
     fit_weights : ndarray of shape (n,) or None
         The user's own weights. They multiply the terms in a fit, and never a held-out density.
-    no_mean : str or None
-        Why the model has no MSE, if that is known before any fit: one or two sentences.
     lag : int or None
         The nearest earlier row whose response a row's likelihood reads.
+    can_temper : bool
+        Whether `sample` takes weights between 0 and 1.
+    releases_gil : bool
+    has_power_tails : bool
     """
 
     response: Response
     patterns: np.ndarray
     fit_weights: np.ndarray | None = None
-    no_mean: str | None = None
     lag: int | None = None
-    sampler: Mapping[str, Any] | None = None
-    can_refit = True
+    has_density = True
     can_temper = True
     releases_gil = True
     has_power_tails = False
-    findings: Sequence[Finding] = ()
 
     @abstractmethod
     def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
@@ -91,11 +96,6 @@ class BayesianModel(ABC):
         """Say how the priors would change with the training set; None if they are fixed."""
         return None
 
-    @property
-    def compilation(self) -> Setup | None:
-        """The compilation that the first fit would wait for, if there is one."""
-        return None
-
     def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Give the draws that came with the model, if they are of this training set."""
         return None
@@ -107,3 +107,50 @@ class BayesianModel(ABC):
     def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
         """Mark the observations of units that alone inform some parameter."""
         return np.zeros(len(units), dtype=bool)
+
+    def fit(self, training: Dataset, seed: int) -> Fit:
+        """Sample, with a seed that depends on the training set, so that no two fits share one."""
+        trials = training.trials
+        return self._as_fit(self.sample(self.weights_of(trials), derive_seed(seed, trials), trials))
+
+    def stored_fit(self, training: Dataset) -> Fit | None:
+        """Give the stored draws."""
+        chains = self.stored_chains(training.trials)
+        return None if chains is None else self._as_fit(chains)
+
+    def _as_fit(self, chains: Chains) -> Fit:
+        return Fit(chains, replace(chains.diagnostics, n_parameters=self.count_parameters(chains)))
+
+    def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior:
+        """Give a fit's draws as they bear on a hold-out."""
+        training, classes = data.training_trials(hold_out), self.response.class_targets_in(data)
+        return Posterior(self, fit.state, training, hold_out.test, classes)
+
+    def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
+        """Average over the draws."""
+        posterior = self.posterior(fit, data, hold_out)
+        return posterior.unseen(data.test_trials(hold_out), needs, hold_out.joint)
+
+    def can_reweight(self, data: Dataset, design: Design) -> bool:
+        """Say yes, since all that it learns is in its posterior."""
+        return True
+
+    def export(self, fit: Fit) -> Any:
+        """Give the draws as an ArviZ DataTree."""
+        return self.to_tree(fit.state)
+
+    def own_response(self) -> Response:
+        """Give the response."""
+        return self.response
+
+    def response_lag(self, data: Dataset) -> int | None:
+        """Go by the model's own data, and not by X."""
+        return self.lag
+
+    def used_part(self, data: Dataset) -> Dataset:
+        """Drop the features and the labels."""
+        return replace(data, X=None, lag=None, labels=pd.RangeIndex(len(data.labels)))
+
+    def uses_threads(self, data: Dataset) -> bool:
+        """Go by the sampler."""
+        return self.releases_gil

@@ -14,15 +14,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayescv.data.dataset import Dataset
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import ConvergenceWarning, InputError
+from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import sampler_settings
-from bayescv.models.protocol import BayesianModel, Sampled, Scored
+from bayescv.models.estimators.sampled import SampledEstimator
+from bayescv.models.protocol import Diagnostics
 
 FAMILIES = ("normal", "student_t", "bernoulli", "poisson", "negative_binomial")
 
 
-class BayesianGLM(BaseEstimator):
+class BayesianGLM(SampledEstimator, BaseEstimator):
     """A generalised linear model with weakly informative priors, sampled by NUTS.
 
     Features are standardised on the training rows, and so is a continuous response. On that
@@ -78,14 +80,15 @@ class BayesianGLM(BaseEstimator):
         self
         """
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
-        self._model = self._build(X, y, np.arange(len(y)))
-        self._fit = self._model.sample(
-            np.ones(len(y)), int(self.random_state or 0), np.ones(len(y))
-        )
-        if self._fit.problem:
-            message = f"{self!r} sampled poorly: {self._fit.problem}. Take more draws."
+        self._check_response(y)
+        if self.family == "bernoulli":
+            self.classes_ = np.unique(y)
+        self._model, ones = self._build(X, self._encode(y)), np.ones(len(y))
+        self._chains = self._model.sample(ones, int(self.random_state or 0), ones)
+        if self._chains.problem:
+            message = f"{self!r} sampled poorly: {self._chains.problem}. Take more draws."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        intercept, coef = self._model.coefficients(self._fit)
+        intercept, coef = self._model.coefficients(self._chains)
         self.intercept_, self.coef_ = intercept.mean(), coef.mean(axis=0)
         return self
 
@@ -141,7 +144,7 @@ class BayesianGLM(BaseEstimator):
     @property
     def idata_(self) -> Any:
         """The posterior draws."""
-        return self._model.to_tree(self._fit)
+        return self._model.to_tree(self._chains)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -155,7 +158,8 @@ class BayesianGLM(BaseEstimator):
 
     def _moments(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "coef_")
-        return self._model.moments(self._fit, validate_data(self, X, reset=False, dtype=float))
+        X = validate_data(self, X, reset=False, dtype=float)
+        return self._model.predictive_moments(self._chains, X)
 
     def _check_response(self, y: np.ndarray) -> None:
         if self.family not in FAMILIES:
@@ -171,32 +175,25 @@ class BayesianGLM(BaseEstimator):
         elif self.family in ("poisson", "negative_binomial") and ((y < 0) | (y % 1 != 0)).any():
             raise InputError(f"the {self.family} family needs counts, but y has other values.")
 
-    def _build(self, X: np.ndarray, y: np.ndarray, training: np.ndarray) -> Any:
+    def _build(self, X: np.ndarray, y: np.ndarray) -> Any:
         from bayescv.models.pymc.glm import GLM
 
-        self._check_response(y[training])
-        if self.family == "bernoulli":
-            self.classes_ = np.unique(y[training])
-        settings = sampler_settings(self.sampler)
-        return GLM(self.family, X, self._encode(y), training, self.prior_scale, settings)
+        return GLM(self.family, X, y, self.prior_scale, sampler_settings(self.sampler))
 
     def _encode(self, y: np.ndarray) -> np.ndarray:
         return (y == self.classes_[1] if self.family == "bernoulli" else y).astype(float)
 
-    def _aligned(self, model: BayesianModel, data: Dataset) -> BayesianModel:
+    def _diagnostics(self) -> Diagnostics:
+        return replace(self._chains.diagnostics, n_parameters=self._chains.draws.shape[-1])
+
+    def _posterior(self, X: Any, data: Dataset, hold_out: HoldOut) -> Posterior:
+        model, classes = self._model, None
+        training, rows = np.ones(len(model.y)), np.arange(len(model.y))
+        if hold_out.train is not hold_out.test:
+            X = np.vstack([model.X, validate_data(self, X, reset=False, dtype=float)])
+            model = self._build(X, np.r_[model.y, self._encode(data.y[hold_out.test])])
+            training = np.r_[training, np.zeros(len(hold_out.test))]
+            rows = np.flatnonzero(training == 0)
         if self.family == "bernoulli" and data.class_targets is not None:
-            targets = data.class_targets[data.class_codes(self.classes_)]
-            model.response = replace(model.response, class_targets=targets)
-        return model
-
-    def _model_for(self, X: Any, data: Dataset) -> BayesianModel:
-        """Give the model over all observations, with priors scaled on those in use."""
-        X = validate_data(self, X, dtype=float)
-        return self._aligned(self._build(X, data.y, data.rows), data)
-
-    def _held_out(self, X: Any, data: Dataset, rows: np.ndarray, news: Scored) -> Sampled:
-        """Append held-out rows with weight 0, so that their densities can be repaired."""
-        X = validate_data(self, X, reset=False, dtype=float)
-        model = self._aligned(self._model.extended(X, self._encode(data.y[rows])), data)
-        weights = np.r_[np.ones(len(self._model.y)), np.zeros(len(rows))]
-        return Sampled(model, self._fit, weights, np.flatnonzero(weights == 0), news)
+            classes = data.class_targets[data.class_codes(self.classes_)]
+        return Posterior(model, self._chains, training, rows, classes)

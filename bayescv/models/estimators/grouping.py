@@ -74,10 +74,11 @@ def respect_groups(estimator: Any, y: np.ndarray, groups: np.ndarray | None) -> 
         estimator.set_params(cv=_pairs(estimator, y, groups))
 
 
-def _label_squares(classifier: Any, X: Any, y: np.ndarray) -> float:
+def _label_squares(classifier: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> float:
     """Score a ridge classifier by its squared distance from labels coded as -1 and 1."""
     coded = label_binarize(y, classes=classifier.classes_, neg_label=-1)
-    return -np.mean((classifier.decision_function(X).reshape(coded.shape) - coded) ** 2)
+    squares = (classifier.decision_function(X).reshape(coded.shape) - coded) ** 2
+    return -np.average(squares.mean(axis=1), weights=sample_weight)
 
 
 def _cross_validates(estimator: Any) -> bool:

@@ -204,26 +204,3 @@ def _levels_recur(steps: list[Any], X: Any, units: np.ndarray) -> bool:
         _levels_recur([part], own, units) for part, own in branches if own.shape[1:] != (0,)
     )
     return branches_recur and _levels_recur(later, fitted.transform(snapshot(X)), units)
-
-
-def blind_features(steps: list[Any], X_train: Any, y_train: np.ndarray, X: Any) -> Any:
-    """Transform X by steps fitted to the training rows; None if any of them learns from y.
-
-    A step's tags cannot be trusted to say so. It is blind if it does the same without y.
-    """
-    X = snapshot(X)
-    for step in steps:
-        fitted = clone(step)
-        with_y = fit_transform(fitted, snapshot(X_train), y_train)
-        try:
-            without_y = fit_transform(clone(step), snapshot(X_train), None)
-        except Exception:
-            return None
-        if not _dense_frame(with_y).equals(_dense_frame(without_y)):
-            return None
-        X_train, X = with_y, fitted.transform(X)
-    return X
-
-
-def _dense_frame(X: Any) -> pd.DataFrame:
-    return pd.DataFrame(X.toarray() if sparse.issparse(X) else np.asarray(X))

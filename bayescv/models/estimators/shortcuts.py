@@ -1,5 +1,6 @@
 """Leave-one-out and WAIC of linear models in closed form."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import take_rows
-from bayescv.models.estimators.forecasts import density_columns
+from bayescv.models.estimators.forecasts import density_values
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.paths import (
     MIN_STRENGTH,
@@ -18,12 +19,13 @@ from bayescv.models.estimators.paths import (
 )
 from bayescv.models.estimators.pipelines import (
     as_matrix,
-    blind_features,
     features_are_fixed,
+    fit_transform,
     suits_waic,
 )
-from bayescv.stats.heldout import Columns
+from bayescv.stats.draws import Need
 from bayescv.stats.linear import MIN_SLACK, RidgeFit
+from bayescv.stats.pointwise import Pointwise
 
 N_CHECKED_ROWS = 6
 # Predictions this close, in standard deviations of y, count as equal.
@@ -31,8 +33,8 @@ AGREEMENT = 1e-7
 
 
 def leave_one_out(
-    steps: list[Any], data: Dataset, wanted: frozenset[str]
-) -> tuple[Columns, np.ndarray] | None:
+    steps: list[Any], data: Dataset, needs: Need
+) -> tuple[Pointwise, np.ndarray] | None:
     """Give PRESS or the conjugate predictive, where that equals refitting every step."""
     *transformers, last = steps
     least_squares = is_least_squares(last)
@@ -51,8 +53,8 @@ def leave_one_out(
     if type(last) is BayesianLinear:
         fit = clone(last).fit(X, y)._solution
         predictive, accurate = fit.leave_one_out()
-        columns = density_columns(predictive, y, wanted)
-        return columns | {"p_eff": fit.in_sample_log_density() - columns["elpd"]}, accurate
+        values = density_values(predictive, y, needs)
+        return replace(values, p_eff=fit.in_sample_log_density() - values.filled("elpd")), accurate
 
     X = as_matrix(X)
     if X is None:
@@ -67,10 +69,10 @@ def leave_one_out(
         rows = by_leverage[accurate[by_leverage]][:N_CHECKED_ROWS]
         if not _refits_agree(last, X, y, rows, prediction):
             return None
-    return {"prediction": prediction[:, None]}, accurate
+    return Pointwise(prediction=prediction[:, None]), accurate
 
 
-def waic(steps: list[Any], data: Dataset) -> Columns | None:
+def waic(steps: list[Any], data: Dataset) -> Pointwise | None:
     """Give the WAIC of a `BayesianLinear` after steps that learn little from the rows."""
     *transformers, last = steps
     if type(last) is not BayesianLinear or not suits_waic(transformers):
@@ -79,14 +81,16 @@ def waic(steps: list[Any], data: Dataset) -> Columns | None:
     if X is None:
         return None
     fit = clone(last).fit(X, data.target[data.rows, 0])._solution
-    return fit.waic() | {"is_mass": np.zeros(fit.n)}
+    return Pointwise(**fit.waic(), is_mass=np.zeros(fit.n))
 
 
 def _features(transformers: list[Any], data: Dataset) -> Any:
     if data.target.shape[1] > 1:
         return None
     X = take_rows(data.X, data.rows)
-    return blind_features(transformers, X, data.y[data.rows], X)
+    for step in transformers:
+        X = fit_transform(clone(step), X, None)
+    return X
 
 
 def _refits_agree(

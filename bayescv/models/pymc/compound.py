@@ -15,6 +15,7 @@ from pytensor.graph.replace import clone_replace
 from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.freezing import as_tensors
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+from bayescv.running.stopping import raise_if_stopped
 
 
 class CompoundSampler:
@@ -98,6 +99,7 @@ class CompoundSampler:
                 shifted = start + (jittered(start, int(rng.integers(2**32))) - start) / 10
                 point = self._point(np.where(continuous, shifted, start))
                 for draw in range(-settings["tune"], size[1]):
+                    raise_if_stopped()
                     if draw == 0:
                         step.stop_tuning()
                     point, stats = step.step(point)

@@ -3,23 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 from bayescv.data.response import Response
 from bayescv.models.bayesian.layout import pit_draws
-from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
+from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator, PriorShift
 from bayescv.models.bayesian.sampling import diagnosed_fit
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.stored.trees import DRAW_DIMS
 from bayescv.stats.draws import Draws, Need
-from bayescv.stats.heldout import Columns
+from bayescv.stats.moments import NearbyMoments, moments
 from bayescv.stats.patterns import collapse, row_patterns, sole_users_of_columns
 
 # Theta holds the logs of these, then the intercept, then the slopes.
@@ -34,6 +34,15 @@ INTERCEPT_SCALE = 2.5
 # Keeps the variance of a Student t finite.
 MIN_NU = 2.0
 MOMENT_BLOCK = 64
+
+
+class _Scales(NamedTuple):
+    """The linear predictor is centre + scale * (a + b @ (x - x_mean) / x_scale)."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    x_mean: np.ndarray
+    x_scale: np.ndarray
 
 
 @cache
@@ -64,27 +73,19 @@ def _density(family: str) -> Density:
 
 
 class GLM(BayesianModel):
-    """A GLM over some rows, standardised on the `training` ones."""
+    """A GLM over some rows. Its draws are in the units of the data."""
 
     def __init__(
         self,
         family: str,
         X: np.ndarray,
         y: np.ndarray,
-        training: np.ndarray,
         prior_scale: float,
         sampler: Mapping[str, Any],
     ) -> None:
-        self.family, self.X, self.y, self.training = family, X, y, training
+        self.family, self.X, self.y = family, X, y
         self.prior_scale, self.sampler = prior_scale, sampler
         self.continuous = "sigma" in EXTRAS[family]
-        self.x_mean, self.x_scale = X[training].mean(axis=0), _spread(X[training])
-        # The linear predictor is centre + scale * (design @ coefficients).
-        self.centre, self.scale = 0.0, 1.0
-        if self.continuous:
-            self.centre, self.scale = y[training].mean(), float(_spread(y[training]))
-        elif family != "bernoulli":
-            self.centre = np.log((y[training].sum() + 0.5) / len(training))
         self.patterns = row_patterns([y, X], len(y))
         self.response = Response(
             values=y,
@@ -94,42 +95,73 @@ class GLM(BayesianModel):
             n_classes=2 if family == "bernoulli" else 0,
         )
 
-    def extended(self, X: np.ndarray, y: np.ndarray) -> "GLM":
-        """Give the same model with further rows, which leave its priors as they are."""
-        assert self.sampler is not None
-        X, y = np.vstack([self.X, X]), np.concatenate([self.y, y])
-        return GLM(self.family, X, y, self.training, self.prior_scale, self.sampler)
+    def _scales(self, mean: np.ndarray, std: np.ndarray, size: Any) -> _Scales:
+        """Read the moments of y and X, of shape (sets, 1 + features), as each set's scales."""
+        std = np.where(std > 0, std, 1.0)
+        centre, scale = np.zeros(len(mean)), np.ones(len(mean))
+        if self.continuous:
+            centre, scale = mean[:, 0], std[:, 0]
+        elif self.family != "bernoulli":
+            centre = np.log(mean[:, 0] + 0.5 / size)
+        return _Scales(centre[:, None], scale[:, None], mean[:, 1:], std[:, 1:])
 
     def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
-        """Sample on the standardised scale."""
+        """Sample on the scale that standardises the training set."""
         assert self.sampler is not None
+        mean, std = moments(np.column_stack([self.y, self.X]), training)
+        centre, scale, x_mean, x_scale = self._scales(mean[None], std[None], training.sum())
         rows, totals = collapse(self.patterns, weights)
-        design = np.column_stack([np.ones(len(rows)), (self.X[rows] - self.x_mean) / self.x_scale])
-        y = (self.y[rows] - self.centre) / self.scale if self.continuous else self.y[rows]
-        offset = np.full(len(rows), 0.0 if self.continuous else self.centre)
+        design = np.column_stack([np.ones(len(rows)), (self.X[rows] - x_mean) / x_scale])
+        y = (self.y[rows] - centre[0]) / scale[0] if self.continuous else self.y[rows]
+        offset = np.full(len(rows), 0.0 if self.continuous else centre[0])
         scales = np.r_[INTERCEPT_SCALE, np.full(self.X.shape[1], self.prior_scale)]
         with PYTENSOR_LOCK:
             density = _density(self.family)
-        start = np.zeros(len(EXTRAS[self.family]) + len(scales))
+        n_extras = len(EXTRAS[self.family])
+        start = np.zeros(n_extras + len(scales))
         sample = partial(density.sample, [design, y, offset, totals, scales], start)
-        return diagnosed_fit(sample, self.sampler, seed)
+        chains = diagnosed_fit(sample, self.sampler, seed)
+
+        extras, intercept, slopes = np.split(chains.draws, [n_extras, n_extras + 1], axis=2)
+        slopes = slopes * scale / x_scale
+        intercept = centre + intercept * scale - slopes @ x_mean.T
+        if self.continuous:
+            extras[..., 0] += np.log(scale[0])
+        return replace(chains, draws=np.concatenate([extras, intercept, slopes], axis=2))
+
+    def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift:
+        """Compare the priors of other training sets, which are standardised otherwise."""
+        nearby = NearbyMoments(np.column_stack([self.y, self.X]), training)
+        intercept, slopes = self.coefficients(chains)
+        sigma = self._extras(chains).get("sigma", 0.0)
+
+        def log_prior(scales: _Scales) -> np.ndarray:
+            centre, scale, x_mean, x_scale = scales
+            level = (intercept + x_mean @ slopes.T - centre) / scale / INTERCEPT_SCALE
+            squares = np.square(x_scale / scale / self.prior_scale) @ np.square(slopes.T)
+            return -(level**2 + squares) / 2 - sigma / scale
+
+        own = log_prior(self._scales(nearby.mean[None], nearby.std[None], nearby.size))
+
+        def shift(changes: sparse.csr_array) -> np.ndarray:
+            sizes = nearby.size + changes.sum(axis=1)
+            return log_prior(self._scales(*nearby(changes), sizes)) - own
+
+        return shift
 
     def coefficients(self, chains: Chains) -> tuple[np.ndarray, np.ndarray]:
-        """Give draws of the intercept and the slopes in the units of the data."""
-        standard = (
-            chains.draws.reshape(chains.n_draws, -1)[:, len(EXTRAS[self.family]) :] * self.scale
-        )
-        slopes = standard[:, 1:] / self.x_scale
-        return self.centre + standard[:, 0] - slopes @ self.x_mean, slopes
+        """Give draws of the intercept and the slopes."""
+        draws = chains.draws.reshape(chains.n_draws, -1)[:, len(EXTRAS[self.family]) :]
+        return draws[:, 0], draws[:, 1:]
 
-    def _extras(self, chains: Chains) -> Columns:
+    def _extras(self, chains: Chains) -> dict[str, np.ndarray]:
         values = np.exp(chains.draws.reshape(chains.n_draws, -1).T[: len(EXTRAS[self.family])])
         if self.family == "negative_binomial":
             return {"alpha": values[0] ** -2}
-        extras = {"sigma": values[0] * self.scale} if self.continuous else {}
+        extras = {"sigma": values[0]} if self.continuous else {}
         return extras | ({"nu": MIN_NU + values[1]} if self.family == "student_t" else {})
 
-    def _distribution(self, eta: np.ndarray, extras: Columns) -> tuple[Any, tuple, np.ndarray]:
+    def _distribution(self, eta: np.ndarray, extras: dict) -> tuple[Any, tuple, np.ndarray]:
         """Give the SciPy distribution, its parameters and its mean."""
         if self.family == "normal":
             return stats.norm, (eta, extras["sigma"]), eta
@@ -142,7 +174,7 @@ class GLM(BayesianModel):
             return stats.poisson, (mean,), mean
         return stats.nbinom, (extras["alpha"], extras["alpha"] / (extras["alpha"] + mean)), mean
 
-    def moments(self, chains: Chains, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def predictive_moments(self, chains: Chains, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the predictive mean and standard deviation of new rows."""
         (intercept, slopes), extras = self.coefficients(chains), self._extras(chains)
         means, stds = np.empty(len(X)), np.empty(len(X))
@@ -195,8 +227,3 @@ class GLM(BayesianModel):
         posterior["coef"] = ((*DRAW_DIMS, "feature"), slopes.reshape(*size, -1))
         recorded = xr.Dataset({name: (DRAW_DIMS, values) for name, values in chains.stats.items()})
         return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": recorded})
-
-
-def _spread(values: np.ndarray) -> np.ndarray:
-    """Give the standard deviation down the rows, or 1 where they are all equal."""
-    return np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)

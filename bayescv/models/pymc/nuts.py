@@ -28,7 +28,6 @@ from bayescv.models.pymc.linking import SelfContained
 from bayescv.running.cores import allowed_cores
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.stopping import raise_if_stopped
-from bayescv.stats.heldout import Columns
 
 MAX_KEPT = 64
 STARTS_TO_TRY = 500
@@ -87,7 +86,7 @@ class Density:
 
     def sample(
         self, data: Sequence[np.ndarray], start: np.ndarray, settings: Mapping[str, Any], seed: int
-    ) -> tuple[np.ndarray, Columns]:
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
         pairs = zip(data, self.arrays, strict=True)
         data = [np.ascontiguousarray(values, dtype=array.dtype) for values, array in pairs]

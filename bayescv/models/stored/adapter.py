@@ -1,6 +1,7 @@
 """Stored draws from any sampler, with or without a function that refits them."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayescv.data.alignment import OpenResponse, first_class
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.findings import listing
 from bayescv.models.bayesian.layout import (
+    FOLLOWS_OUTCOME,
     Selection,
     choose_names,
     combine,
@@ -20,8 +22,10 @@ from bayescv.models.bayesian.layout import (
     lay_out,
 )
 from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
+from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import check_draw_count
 from bayescv.models.options import Bayes, Context
+from bayescv.models.protocol import Fit
 from bayescv.models.stored.classes import Kind, read_kind
 from bayescv.models.stored.trees import (
     DRAW_DIMS,
@@ -71,25 +75,29 @@ class StoredDraws(BayesianModel):
         matrices = self._matrices(self.tree)
         self._check_values(matrices)
         self.response = self._with_kind(matrices)
+        self.no_mean = CLASSES_OR_COUNTS if self.response.possible_classes else None
+        self.is_censored = options.censored is not None
+        if self.is_censored:
+            self.no_mean = FOLLOWS_OUTCOME
 
-    @property
-    def no_mean(self) -> str | None:  # type: ignore[override]
-        """Why there is no MSE, if no other model has said what the response holds either."""
-        is_open = isinstance(self.response, OpenResponse) and self.response.possible_classes
-        return CLASSES_OR_COUNTS if is_open else None
+    def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior:
+        """Score classes or numbers, as the other models do, if the draws leave that open."""
+        settled = copy(self)
+        settled.response = self.response.settled(data.as_classes)
+        return BayesianModel.posterior(settled, fit, data, hold_out)
 
     def _with_kind(self, matrices: Matrices) -> Response:
         """Give the response, with its classes if the draws show that it has them."""
         response, y = self.response, self.response.values
         if not response.known or any(replicates is None for _, replicates in matrices):
-            return OpenResponse(**vars(response))
+            return replace(response, is_open=True)
         if y.ndim > 1 or (y % 1 != 0).any():
             return response
         log_lik = _side_by_side([terms for terms, _ in matrices])
         replicates = _side_by_side([values for _, values in matrices if values is not None])
         kind, n_classes = read_kind(y, log_lik, replicates, posterior_arrays(self.tree))
         if kind is Kind.UNKNOWN:
-            return OpenResponse(**vars(response), possible_classes=n_classes)
+            return replace(response, is_open=True, possible_classes=n_classes)
         return replace(response, n_classes=n_classes)
 
     def _matrices(self, tree: xr.DataTree) -> Matrices:
@@ -152,10 +160,12 @@ class StoredDraws(BayesianModel):
     def evaluator(self, chains: Chains) -> Evaluator:
         """Read blocks of rows from the stored arrays."""
         matrices = self._matrices(chains.draws)
-        classes = first_class(self.response) + np.arange(self.response.n_classes)[:, None]
+        classes = self.response.first_class + np.arange(self.response.n_classes)[:, None]
 
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
-            if self.no_mean:
+            if self.is_censored:
+                needs = Need.DENSITY
+            if self.response.possible_classes:
                 needs &= ~Need.MEAN
 
             def read(number: int, own_rows: np.ndarray) -> Draws:

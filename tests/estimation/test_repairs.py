@@ -11,11 +11,13 @@ from tests.support import (
     codes,
     conditional,
     conjugate_covariance,
+    conjugate_draws,
     conjugate_model,
     each_left_out,
     exact_scores,
     finding,
     point,
+    refittable,
     with_outlier,
 )
 
@@ -133,8 +135,10 @@ def test_rows_with_their_own_parameter_are_audited():
 def test_an_audit_that_finds_no_bias_stops_early():
     y = np.random.default_rng(0).normal(size=150)
     model, covariance = hierarchy(np.arange(150), y, 0.1)
-    row = bcv.compare({"m": model}, cv=bcv.LOO()).table.iloc[0]
+    result = bcv.compare({"m": model}, cv=bcv.LOO())
+    row = result.table.iloc[0]
     assert 0 < row.n_refit <= 40
+    assert len(finding(result, "audit").rows) == row.n_refit
     exact = exact_scores(covariance, y, each_left_out(150))[0].sum()
     assert row.elpd == pytest.approx(exact, abs=4 * row.elpd_mcse)
 
@@ -147,3 +151,23 @@ def test_identical_rows_share_one_refit():
     assert values.source.values.tolist() == ["psis"] * 20 + ["refit"] * 2
     assert values.elpd[-1] == values.elpd[-2]
     assert_within_mcse(values, stats.nbinom.logpmf(y, 1 + y.sum() - y, 22 / 23))
+
+
+def test_a_row_that_passes_k_but_is_noisy_is_refitted():
+    central, y = np.vstack([X[:-1], [1, 0]]), np.r_[Y[:-1], Y[-1] - 11]
+    result = bcv.compare({"m": refittable(central, y)}, cv=bcv.LOO())
+    noisy = point(result).sel(obs=list(finding(result, "noisy_rows").rows))
+    assert (noisy.source == "refit").all()
+    assert not noisy.flagged.any()
+
+
+def test_the_threshold_in_force_is_drawn():
+    result = bcv.compare({"m": refittable(X, Y)}, cv=bcv.LOO(k_threshold=0.45))
+    assert [line.get_ydata()[0] for line in result.plot.pareto_k().lines] == [0.45]
+
+
+def test_a_transformed_model_still_counts_its_parameters():
+    y = np.r_[Y[:17] / 9, 9, -9, 12]
+    draws = bcv.Bayes(conjugate_draws(X, y), transform="log")
+    result = bcv.compare({"m": draws}, cv=bcv.LOO(k_threshold=-1))
+    assert "for 2 parameters" in finding(result, "misspecified").message

@@ -11,13 +11,15 @@ import xarray as xr
 
 from bayescv.errors import InputError
 from bayescv.findings import Finding
-from bayescv.report import text
-from bayescv.results import densities, storage, table
+from bayescv.report.text import summary
+from bayescv.results import storage, table
+from bayescv.results.choosing import choose
 from bayescv.results.evidence import difference_table
-from bayescv.results.pointwise import pointwise
-from bayescv.results.ranking import Ranking
+from bayescv.results.for_arviz import elpd_data
+from bayescv.results.labelled import labelled
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict, decide
+from bayescv.results.weights import model_weights
 from bayescv.running.files import replacing
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ class Result:
     """What `compare` found. Print it for a ranked table, the verdict and the findings.
 
     Wherever a method takes ``cv``, the default is the scheme that scores the most models,
-    LOO before K-fold.
+    LOO before K-fold, and never one that leaks in time while another does not.
     """
 
     def __init__(
@@ -59,7 +61,7 @@ class Result:
         ``p_eff``, ``pareto_k``, ``source``, ``flagged``, ``unrepaired`` and any further metrics;
         ``elpd_first`` and ``prediction_first`` are the estimates from before any refit.
         """
-        return pointwise(self._record)
+        return labelled(self._record)
 
     @property
     def findings(self) -> list[Finding]:
@@ -93,22 +95,25 @@ class Result:
     def select(
         self,
         cv: str | None = None,
-        metric: str = "mse",
-        rule: str = "one_se",
+        metric: str | None = None,
+        rule: str | None = None,
         *,
         family: str | None = None,
     ) -> str:
-        """Choose a model.
+        """Choose a model. It is never one that is clearly worse than another.
 
         Parameters
         ----------
         cv : str, optional
-        metric : str, default "mse"
-            ``"mse"``, ``"elpd"`` or a further metric.
-        rule : {"one_se", "min"}, default "one_se"
+        metric : str, optional
+            ``"mse"``, ``"elpd"`` or a further metric. The default is MSE, among the models that
+            the verdict does not call clearly worse; or the verdict's metric, if MSE cannot rank
+            them all.
+        rule : {"one_se", "min"}, optional
             ``"min"`` takes the best score. ``"one_se"`` takes the first model, in the order
             given, whose score is within the best model's own pointwise standard error
-            (``mse_se`` or ``elpd_se``) of it; so give the simplest models first.
+            (``mse_se`` or ``elpd_se``) of it; so give the simplest models first. The default
+            takes the best score, and then applies ``"one_se"`` within that model's family.
         family : str, optional
             Choose only among this family's members.
 
@@ -117,11 +122,7 @@ class Result:
         str
             The model's label.
         """
-        record = self._record
-        among = record.models if family is None else record.family(family)
-        cv = record.scheme(cv, metric, among)
-        outcomes = {k: v for k, v in record.ranking(cv, metric).outcomes.items() if k in among}
-        return Ranking(outcomes, record.designs[cv], metric).choose(rule)
+        return choose(self._record, self.verdict, cv, metric, rule, family)
 
     def differences(
         self, cv: str | None = None, metric: str = "elpd", reference: str | None = None
@@ -131,7 +132,7 @@ class Result:
         Parameters
         ----------
         cv : str, optional
-        metric : {"elpd", "mse"}, default "elpd"
+        metric : {"elpd", "mse", "error_rate"}, default "elpd"
         reference : str, optional
             By default the best model.
 
@@ -143,10 +144,14 @@ class Result:
         """
         cv = self._record.scheme(cv, metric)
         ranked = self._record.ranking(cv, metric).ranked
-        if metric not in ("elpd", "mse") or not ranked or reference not in (None, *ranked):
+        if (
+            metric not in ("elpd", "mse", "error_rate")
+            or not ranked
+            or reference not in (None, *ranked)
+        ):
             raise InputError(
-                f"Differences need metric 'elpd' or 'mse', and a reference among the models that "
-                f"it ranks under {cv!r}: {ranked}."
+                f"Differences need metric 'elpd', 'mse' or 'error_rate', and a reference among "
+                f"the models that it ranks under {cv!r}: {ranked}."
             )
         return difference_table(
             self._record, cv, metric, ranked[0] if reference is None else reference
@@ -220,7 +225,7 @@ class Result:
         pandas.Series
         """
         cv = self._record.scheme(cv, "elpd", models)
-        return densities.model_weights(self._record, cv, method, models)
+        return model_weights(self._record, cv, method, models)
 
     def calibration(self, cv: str | None = None) -> pd.DataFrame:
         """Check the held-out predictive distributions of a numeric response, refits included.
@@ -242,6 +247,10 @@ class Result:
     ) -> dict[str, Any]:
         """Give the repaired ELPDs in the form that ``arviz.compare`` and ArviZ's plots take.
 
+        ArviZ takes its points to be independent. So a point is a whole group where there are
+        groups, and a block of forecasts where those overlap. A repaired row has a Pareto k of 0,
+        and under LOO its first k is in ``influence_pareto_k``.
+
         Parameters
         ----------
         cv : str, optional
@@ -252,7 +261,7 @@ class Result:
         -------
         dict of arviz.ELPDData
         """
-        return densities.elpd_data(self._record, self._record.scheme(cv, "elpd", models), models)
+        return elpd_data(self._record, self._record.scheme(cv, "elpd", models), models)
 
     def report(self, path: str | os.PathLike[str], *, title: str = "Model comparison") -> Path:
         """Write a report for a colleague.
@@ -270,7 +279,7 @@ class Result:
         """
         from bayescv.report.document import render
 
-        path = Path(path)
+        path = Path(path).expanduser()
         files = render(self._record, self._table, self.verdict, title, path.name)
         for name, content in files.items():
             (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
@@ -289,7 +298,7 @@ class Result:
         -------
         pathlib.Path
         """
-        path = Path(path)
+        path = Path(path).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
             storage.write(self._record, scratch)
@@ -308,7 +317,7 @@ class Result:
         return self._record.by_observation(values)
 
     def __repr__(self) -> str:
-        return text.summary(self._record, self._table, self.verdict)
+        return summary(self._record, self._table, self.verdict)
 
     def _repr_html_(self) -> str:
         from bayescv.report.document import render_inline
@@ -332,4 +341,4 @@ def load(path: str | os.PathLike[str]) -> Result:
     InputError
         If the file is damaged, is not a result, or comes from a newer release.
     """
-    return Result(storage.read(Path(path)))
+    return Result(storage.read(Path(path).expanduser()))

@@ -13,6 +13,7 @@ from tests.support import (
     conjugate_covariance,
     conjugate_model,
     exact_scores,
+    finding,
     point,
     regression,
 )
@@ -68,3 +69,19 @@ def test_time_indexed_rows_need_ordered_folds():
         bcv.compare({"m": Ridge()}, X, y[::-1], cv=bcv.LFO(20))
     with pytest.raises(bcv.InputError, match="Lower min_train"):
         bcv.compare({"m": Ridge()}, X, y, cv=bcv.LFO(40))
+
+
+@pytest.mark.parametrize(("lag", "horizon", "has_mse"), [(1, 1, True), (2, 3, False), (3, 3, True)])
+def test_a_forecast_never_reads_outcomes_from_inside_itself(lag, horizon, has_mse):
+    lagged, y = Y[:-lag, None], Y[lag:]
+    models = {"m": bcv.BayesianLinear(), "pymc": conjugate_model(lagged, y), "point": Ridge()}
+    options = {"cv": bcv.LFO(30, horizon), "metrics": ["mae", "crps"], "sampler": QUICK}
+    result = bcv.compare(models, lagged, y, **options)
+    table = result.table.xs("lfo", level="cv")
+    assert (table.loc[["m", "pymc"], ["mse", "mae", "crps"]].notna() == has_mse).all(axis=None)
+    assert table.elpd[["m", "pymc"]].notna().all()
+    assert ("point" in table.index) == has_mse
+    if not has_mse:
+        assert "2 rows earlier" in finding(result, "no_mean").message
+        with pytest.raises(bcv.InputError, match="shorter horizon"):
+            bcv.compare({"m": bcv.Select({"a": Ridge()}, bcv.LFO(9, horizon))}, lagged, y, cv=2)

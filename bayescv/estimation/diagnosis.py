@@ -1,13 +1,17 @@
 """Findings about one model under one scheme."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from bayescv.data.dataset import Dataset
+from bayescv.estimation.obstacles import sees_inside_forecast
 from bayescv.findings import Finding, counted, listing
-from bayescv.models.protocol import BayesianModel, Model, Scored
-from bayescv.results.outcome import REFIT, Design, Outcome
+from bayescv.models.protocol import Diagnostics, Model, leaves
+from bayescv.results.outcome import Design, Outcome
+from bayescv.schemes.base import Plan
+from bayescv.stats.pointwise import REFIT
 from bayescv.stats.waic import PENALTY_LIMIT
 
 # A refit aims for a third of this.
@@ -16,16 +20,32 @@ MANY_HIGH_K = 3
 
 
 def diagnose(
-    model: Model, outcome: Outcome, scores: list[Scored], design: Design, data: Dataset
-) -> Iterator[Finding]:
-    """Yield the findings, without their model and scheme."""
+    label: str,
+    model: Model,
+    outcome: Outcome,
+    news: Diagnostics,
+    plan: Plan,
+    metrics: Collection[str],
+) -> list[Finding]:
+    """Give the findings, each with its model and, unless it holds under all, its scheme."""
+    found = [*_of_fits(news), *_while_choosing(news.inner_findings)]
+    if outcome.values.elpd is not None:
+        found[:0] = _of_densities(model, outcome, plan)
+        found += _of_high_k(outcome, plan.design, news.n_parameters)
+    found = [replace(finding, model=label, cv=plan.label) for finding in found]
+    gaps = _of_gaps(model, outcome, plan, metrics)
+    return found + [replace(finding, model=label) for finding in gaps]
+
+
+def _of_densities(model: Model, outcome: Outcome, plan: Plan) -> Iterator[Finding]:
+    design, data, values = plan.design, plan.data, outcome.values
 
     def about(code: str, observations: np.ndarray, message: str) -> Iterator[Finding]:
         if len(observations):
             rows = data.name_rows(observations)
             most = 20 if code in ("high_pareto_k", "unrepaired") else 8
             named = f"{counted(len(rows), 'row')} ({listing(rows, most)})"
-            if design.kind == "loo" and data.groups is not None and data.group_names is not None:
+            if design.leaves_one_out and data.groups is not None and data.group_names is not None:
                 groups = data.group_names[np.unique(data.groups[observations])]
                 named = f"{counted(len(groups), 'group')} ({listing(list(groups), most)})"
             yield Finding(code, None, message.replace("{rows}", named), rows)
@@ -35,10 +55,9 @@ def diagnose(
     if len(unrepaired):
         fate = "Some remain unrepaired." if len(unrepaired) < len(flagged) else "None was refitted."
     yield from about("high_pareto_k", flagged, f"Pareto k is too high for {{rows}}. {fate}")
-    can_refit = not isinstance(model, BayesianModel) or model.can_refit
     remedy = (
         "Use the default refit settings."
-        if can_refit
+        if model.can_refit
         else "Pass Bayes(model, idata), or a refit function, so that they can be refitted."
     )
     yield from about(
@@ -63,69 +82,90 @@ def diagnose(
         "A low k proves little for this model, so {rows} were refitted too, until the bias left "
         "was small.",
     )
-    refitted = outcome.columns["source"] == REFIT
+    refitted = values.source == REFIT
     yield from about(
         "noisy_refit",
-        np.flatnonzero(refitted & (outcome.column("elpd_mcse") > ROUGH_REFIT)),
+        np.flatnonzero(refitted & (values.filled("elpd_mcse") > ROUGH_REFIT)),
         f"Refits left a Monte Carlo error over {ROUGH_REFIT} in {{rows}}. Take more draws.",
     )
     yield from about(
         "zero_density",
-        np.flatnonzero(outcome.column("elpd") == -np.inf),
+        np.flatnonzero(values.filled("elpd") == -np.inf),
         "It gives zero probability to what happened in {rows}, so its ELPD is -inf. Use a model "
         "with wider support or calibrated probabilities, or compare by MSE.",
     )
-    if design.kind == "waic":
+    if design.in_sample:
         yield from about(
             "waic_unreliable",
-            np.flatnonzero(outcome.column("p_eff") > PENALTY_LIMIT),
+            np.flatnonzero(values.filled("p_eff") > PENALTY_LIMIT),
             f"WAIC's penalty exceeds {PENALTY_LIMIT} for {{rows}}, so it is unreliable. Go by LOO.",
         )
-    yield from _missing_scores(model, outcome, design)
-    yield from _fit_findings(scores)
 
 
-def _missing_scores(model: Model, outcome: Outcome, design: Design) -> Iterator[Finding]:
-    if np.isnan(outcome.column("elpd")[design.tested]).any():
+def _of_gaps(
+    model: Model, outcome: Outcome, plan: Plan, metrics: Collection[str]
+) -> Iterator[Finding]:
+    """Say why ELPD or MSE is missing, where it was asked for."""
+
+    def lacks(metric: str) -> bool:
+        return metric in metrics and bool(
+            np.isnan(outcome.of(metric).pointwise[plan.design.tested]).any()
+        )
+
+    if lacks("elpd"):
         message = (
             "It gives no predictive density, so it has no ELPD. WithNoise(...) gives one to a "
             "regressor, and CalibratedClassifierCV to a classifier."
         )
         yield Finding("no_density", None, message)
-    if design.kind != "waic" and np.isnan(outcome.column("squared_error")[design.tested]).any():
-        stored = isinstance(model, BayesianModel) and model.sampler is None
+    if reason := sees_inside_forecast(model, plan):
+        yield Finding("no_mean", None, reason, cv=plan.label)
+    elif not plan.design.in_sample and lacks("mse"):
         message = (
             "It has no MSE. Stored draws need posterior_predictive and observed_data groups, "
             "from a distribution that has a mean, and with no other observed variable redrawn "
             "(in PyMC, pass var_names=)."
-            if stored
+            if model.sampler is None
             else "It has no MSE: its predictive mean does not exist (as for a Cauchy), or its "
             "custom likelihood has no random function. Compare it by ELPD."
         )
-        yield Finding("no_mean", None, message)
+        stated = (leaf.no_mean for _, leaf in leaves({"": model}) if leaf.no_mean)
+        yield Finding("no_mean", None, next(stated, message))
 
 
-def _fit_findings(scores: list[Scored]) -> Iterator[Finding]:
-    problems = [problem for scored in scores for problem in scored.problems]
-    if problems:
+def _of_fits(news: Diagnostics) -> Iterator[Finding]:
+    if news.problems:
         message = (
-            f"Sampling stayed poor in {counted(len(problems), 'fit')} (first: {problems[0]}), so "
-            "these scores may be wrong. Take more draws, raise target_accept, or reparameterise."
+            f"Sampling stayed poor in {counted(len(news.problems), 'fit')} (first: "
+            f"{news.problems[0]}), so these scores may be wrong. Take more draws, raise "
+            "target_accept, or reparameterise."
         )
         yield Finding("poor_fit", None, message)
-    elif n_retried := sum(scored.n_retried for scored in scores):
-        message = (
-            f"{counted(n_retried, 'fit')} sampled poorly at first, and passed on a careful retry."
-        )
+    elif news.n_retried:
+        fits = counted(news.n_retried, "fit")
+        message = f"{fits} sampled poorly at first, and passed on a careful retry."
         yield Finding("retried_fit", None, message)
 
 
-def read_high_k(outcome: Outcome, design: Design, n_parameters: int | None) -> Iterator[Finding]:
+def _while_choosing(inner: Sequence[Finding]) -> Iterator[Finding]:
+    """Give one finding for each kind that the inner comparisons met."""
+    kinds = defaultdict(list)
+    for finding in inner:
+        kinds[finding.code].append(finding)
+    for code, (first, *others) in kinds.items():
+        among = f" for its candidate {first.model!r}" if first.model else ""
+        again = f", and {counted(len(others), 'more time')}" if others else ""
+        rows = tuple(dict.fromkeys(row for finding in kinds[code] for row in finding.rows))
+        yield Finding(code, None, f"Found while choosing{among}{again}: {first.message}", rows)
+
+
+def _of_high_k(outcome: Outcome, design: Design, n_parameters: int | None) -> Iterator[Finding]:
     """Say whether many high k values point to a wrong model or only to a flexible one."""
-    if design.kind != "loo" or len(outcome.marked("flagged")) < MANY_HIGH_K or not n_parameters:
+    many = len(outcome.marked("flagged")) >= MANY_HIGH_K
+    if not (design.leaves_one_out and many and n_parameters and outcome.values.p_eff is not None):
         return
     sample = design.sample()
-    p_eff = sample.total(outcome.column("p_eff")[design.tested])
+    p_eff = sample.total(outcome.values.p_eff[design.tested])
     figures = f"p_eff is {p_eff:.1f} for {counted(n_parameters, 'parameter')}"
     if p_eff > 1.5 * n_parameters + 1 and design.clusters is None:
         message = (

@@ -1,0 +1,1 @@
+"""From plans and models to pointwise values: routes, repairs and their diagnosis."""

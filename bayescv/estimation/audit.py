@@ -1,0 +1,57 @@
+"""Catch PSIS where it is biased although k is low.
+
+When a unit alone informs some parameter, the full fit never visits that parameter's prior, so the
+tail that k would measure is missing from the draws. Such units are repaired in batches, riskiest
+first. With d the changes that their repairs made, and r the p_eff still unchecked over the p_eff
+checked, the bias left is taken to be at most r * (|sum(d)| + sqrt(sum(d^2))).
+"""
+
+import numpy as np
+
+from bayescv.estimation.case import Case
+from bayescv.stats.pointwise import Pointwise
+
+# When this share of units is flagged, a low k says little about the others.
+MANY_FLAGGED = 0.2
+BATCH = 10
+# In ELPD. The audit ends once the bias left, and the noise of that bound, are under this.
+TOLERATED_BIAS = 0.5
+# It also ends once this many changes sum to under twice their noise, and are typically this small.
+CLEAN_RUN, CLEAN_CHANGE = 30, 0.05
+
+
+class Audit:
+    """Picks units to repair beyond those that are flagged or noisy."""
+
+    def __init__(
+        self, case: Case, values: Pointwise, flagged: np.ndarray, noisy: np.ndarray
+    ) -> None:
+        self.units = case.units
+        self.suspect = _suspects(case, flagged) & ~flagged & ~noisy
+        self.risk = np.maximum(case.units.totals(values.filled("p_eff")), 1e-6)
+
+    def next_batch(self, values: Pointwise, done: np.ndarray) -> np.ndarray:
+        """Give the units to repair next; none once the bias left is small."""
+        checked, left = self.suspect & done, np.flatnonzero(self.suspect & ~done)
+        if checked.any():
+            with np.errstate(invalid="ignore"):
+                changes = values.filled("elpd") - values.filled("elpd_first")
+            changes = self.units.totals(changes)[checked]
+            bias, noise = abs(changes.sum()), np.sqrt(np.square(changes).sum())
+            bound = (bias + noise) * self.risk[left].sum() / self.risk[checked].sum()
+            is_small = bound < TOLERATED_BIAS and noise < TOLERATED_BIAS
+            is_clean = bias < 2 * noise and noise < CLEAN_CHANGE * np.sqrt(len(changes))
+            if is_small or (is_clean and len(changes) >= CLEAN_RUN):
+                return left[:0]
+        return left[np.argsort(-self.risk[left], kind="stable")][:BATCH]
+
+
+def _suspects(case: Case, flagged: np.ndarray) -> np.ndarray:
+    units = case.units
+    if case.stand_in is None or not case.stand_in.plan.design.leaves_one_out:
+        return np.zeros(len(units), dtype=bool)
+    copies = np.ones(len(units)) if units.whole else units.totals(np.ones(len(units.trials)))
+    if np.average(flagged, weights=copies) >= MANY_FLAGGED:
+        return np.ones(len(units), dtype=bool)
+    own = case.posterior.has_own_parameter(units.unit_of)
+    return (np.bincount(units.unit_of, own) > 0) & (copies == 1)

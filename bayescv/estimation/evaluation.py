@@ -1,0 +1,58 @@
+"""`evaluate`: score models under one plan. `compare` and `Select` both go through here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from bayescv.estimation.collecting import collect
+from bayescv.estimation.diagnosis import diagnose
+from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
+from bayescv.estimation.repairs import REPAIRS
+from bayescv.estimation.routes import ROUTES
+from bayescv.estimation.study import Answer, Request, Study
+from bayescv.findings import Finding
+from bayescv.metrics.base import Metric
+from bayescv.models.protocol import Diagnostics, Model
+from bayescv.results.outcome import Outcome
+from bayescv.schemes.base import Plan
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import Pointwise
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The outcome of each model that could be scored, and what to be careful about."""
+
+    outcomes: dict[str, Outcome]
+    findings: list[Finding]
+
+
+def evaluate(
+    models: Mapping[str, Model],
+    plan: Plan,
+    metrics: Mapping[str, Metric],
+    study: Study,
+    needs: Need = Need.MEAN,
+) -> Evaluation:
+    """Give each model the first route that answers for it, then collect and diagnose."""
+    for metric in metrics.values():
+        needs |= metric.needs
+    request = Request(needs, study.seed, plan.policy, tuple(REPAIRS))
+    answers: dict[str, Answer] = {
+        label: reason for label, model in models.items() if (reason := obstacle(model, plan))
+    }
+    for route in ROUTES:
+        if left := {label: model for label, model in models.items() if label not in answers}:
+            answers |= route(left, plan, request, study)
+
+    outcomes, findings = {}, []
+    for label, model in models.items():
+        if isinstance(answer := answers.pop(label), str):
+            findings.append(Finding("not_computed", label, answer, cv=plan.label))
+            continue
+        values = Pointwise.joined([estimate.values for _, estimate in answer])
+        if sees_inside_forecast(model, plan):
+            values = replace(values, prediction=None, prediction_first=None, crps=None)
+        news = Diagnostics.total([estimate.diagnostics for _, estimate in answer])
+        outcomes[label] = collect([one for one, _ in answer], values, news, plan, metrics)
+        findings += diagnose(label, model, outcomes[label], news, plan, metrics)
+    return Evaluation(outcomes, findings)

@@ -1,0 +1,63 @@
+"""The job that fits a hold-out's training set and scores its test observations."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.errors import while_fitting
+from bayescv.estimation.case import Case, Units
+from bayescv.estimation.repairing import repaired
+from bayescv.estimation.study import Estimate, Request
+from bayescv.models.protocol import Fit, Model, Reweighting, SharedFits
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import FOLD
+
+
+def hold_out_task(
+    models: dict[str, Model],
+    where: str,
+    data: Dataset,
+    hold_out: HoldOut,
+    request: Request,
+    including: np.ndarray | None = None,
+    keep_fit: bool = False,
+) -> dict[str, Estimate]:
+    """Fit and score models that share work. `including` is as in `Case`."""
+    estimates = {}
+    for label, fit in _fits(models, where, data, hold_out, request.seed):
+        with while_fitting(label, where):
+            estimate = _scored(models[label], fit, data, hold_out, request, including)
+        news = fit.diagnostics + estimate.diagnostics
+        estimates[label] = Estimate(estimate.values, news, fit if keep_fit else None)
+    return estimates
+
+
+def _fits(
+    models: dict[str, Any], where: str, data: Dataset, hold_out: HoldOut, seed: int
+) -> Iterator[tuple[str, Fit]]:
+    label, model = next(iter(models.items()))
+    if isinstance(model, SharedFits):
+        return model.fit_together(models, where, data, hold_out)
+    with while_fitting(label, where):
+        return iter([(label, model.fit(data.training_set(hold_out), seed))])
+
+
+def _scored(
+    model: Model,
+    fit: Fit,
+    data: Dataset,
+    hold_out: HoldOut,
+    request: Request,
+    including: np.ndarray | None,
+) -> Estimate:
+    posterior = None
+    if isinstance(model, Reweighting) and Need.DENSITY in request.needs:
+        posterior = model.posterior(fit, data, hold_out)
+    if posterior is None:
+        return Estimate(model.predict(fit, data, hold_out, request.needs).from_source(FOLD))
+    trials, joint = data.test_trials(hold_out), hold_out.joint
+    units = Units(np.zeros(len(trials)) if joint else posterior.patterns, trials, whole=joint)
+    values = posterior.unseen(trials, request.needs, joint).from_source(FOLD)
+    return repaired(Case(posterior, units, request, including=including), values)

@@ -1,0 +1,56 @@
+"""Each model's fit to all the rows, and the training error that goes beside a family's curve."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayescv.data.inputs import snapshot
+from bayescv.errors import while_fitting
+from bayescv.estimation.study import FULL_FIT, Study
+from bayescv.metrics.errors import squared_error
+from bayescv.models.protocol import Model
+from bayescv.running.cores import using_cores
+from bayescv.stats.draws import Need
+
+
+class FullFits(Mapping[str, Any]):
+    """Full-data fits by label. Each is made when it is first asked for."""
+
+    def __init__(self, models: Mapping[str, Model], study: Study) -> None:
+        self._models = models
+        # The user may change their arrays before asking for a fit.
+        self._study = replace(study, data=replace(study.data, X=snapshot(study.data.X)))
+        self._exported: dict[str, Any] = {}
+
+    def __getitem__(self, label: str) -> Any:
+        if label not in self._exported:
+            model = self._models[label]
+            with using_cores(self._study.runner.n_jobs):
+                self._exported[label] = model.export(self._study.full_fits({label: model})[label])
+        return self._exported[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._models)
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._models
+
+    def __repr__(self) -> str:
+        return f"<Fits of {', '.join(self)}>"
+
+
+def training_errors(models: Mapping[str, Model], study: Study) -> dict[str, float]:
+    """Give the in-sample MSE of the models that have a mean."""
+    data, errors = study.data, {}
+    for label, fit in study.full_fits(models).items():
+        with while_fitting(label, FULL_FIT):
+            prediction = models[label].predict(fit, data, data.in_sample, Need.MEAN).prediction
+        if prediction is not None:
+            squares = squared_error(prediction, data, data.rows)
+            errors[label] = float(np.average(squares, weights=data.trials[data.rows]))
+    return errors

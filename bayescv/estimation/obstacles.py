@@ -1,0 +1,79 @@
+"""What keeps a model from being scored under a plan, found before any fit."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayescv.errors import InputError, about_model
+from bayescv.findings import counted
+from bayescv.models.protocol import ClosedForm, Model, Reweighting, leaves
+from bayescv.schemes.base import Plan
+
+NO_POSTERIOR = (
+    "WAIC needs a posterior over all that the model learns, steps such as PCA included, and this "
+    "model has none. Read its K-fold or LOO row."
+)
+
+
+def can_reweight(model: Model, plan: Plan) -> bool:
+    """Tell whether one of a model's fits can stand in for the plan's others."""
+    return isinstance(model, Reweighting) and model.can_reweight(plan.data, plan.design)
+
+
+def obstacle(model: Model, plan: Plan) -> str | None:
+    """Say why a model has no score under a plan."""
+    design = plan.design
+    if design.in_sample:
+        if plan.data.groups is not None:
+            return "WAIC stands in for leaving out a row, not a group. Read the K-fold or LOO row."
+        has_formula = isinstance(model, ClosedForm) and model.has_waic
+        return None if has_formula or can_reweight(model, plan) else NO_POSTERIOR
+    if not (model.can_refit or design.leaves_one_out):
+        return (
+            "Stored draws cannot be refitted. Pass Bayes(model, idata), or give Bayes a refit "
+            "function."
+        )
+    return None if model.has_density else sees_inside_forecast(model, plan)
+
+
+def sees_inside_forecast(model: Model, plan: Plan) -> str | None:
+    """Say so if the later rows of a forecast would be predicted from the earlier ones' outcomes."""
+    if not plan.design.overlap:
+        return None
+    lags = [lag for _, leaf in leaves({"": model}) if (lag := leaf.response_lag(plan.data))]
+    if not lags or min(lags) > plan.design.overlap:
+        return None
+    return (
+        f"It reads y from {counted(min(lags), 'row')} earlier, which is not yet known for the "
+        f"later rows of a forecast of {plan.design.overlap + 1}. Its errors would be those of "
+        "shorter forecasts, so it has no MSE. Use a shorter horizon or longer lags, or go by ELPD."
+    )
+
+
+def check_plan(models: Mapping[str, Model], plan: Plan) -> None:
+    """Refuse models that the plan's training sets cannot support."""
+    data = plan.data
+    trainings = [data.training_set(hold_out) for hold_out in plan.hardest]
+    for label, model in models.items():
+        if plan.design.is_final and not model.can_refit:
+            raise InputError(
+                f"Model {label!r} is stored draws, which have seen the test rows. "
+                "Pass Bayes(model, idata), or leave out test."
+            )
+        with about_model(label):
+            for training in trainings:
+                model.check(training, data)
+            if model.is_classifier:
+                _check_strata(plan)
+
+
+def _check_strata(plan: Plan) -> None:
+    k, data = plan.n_strata, plan.data
+    if k and data.classes is not None and data.codes is not None:
+        sizes = np.bincount(data.codes[data.rows])
+        rarest = np.where(sizes > 0, sizes, k).argmin()
+        if 0 < sizes[rarest] < k < data.n_units:
+            raise InputError(
+                f"the class {data.classes[rarest]} has {sizes[rarest]} rows, too rare for "
+                f"{k} stratified folds. Use fewer folds or LOO(), or merge the class."
+            )

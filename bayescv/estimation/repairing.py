@@ -1,0 +1,74 @@
+"""The one repair loop: find the units in doubt, and offer them to each repair in turn."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayescv.estimation.audit import Audit
+from bayescv.estimation.case import Case, Units
+from bayescv.estimation.study import Estimate
+from bayescv.models.protocol import Diagnostics
+from bayescv.stats import psis
+from bayescv.stats.montecarlo import standard_error
+from bayescv.stats.pointwise import REFIT, Pointwise
+
+# A unit that passes k is still in doubt past either of these. Importance sampling understates
+# its own error when the draws miss the tail, so the limit is half of what a refit may have.
+NOISY_MCSE = 0.05
+NOISY_P_EFF = 1.5
+
+
+def repaired(case: Case, values: Pointwise) -> Estimate:
+    """Replace the estimates that cannot be trusted, as far as the policy allows."""
+    units, policy = case.units, case.request.policy
+    by_k_alone, threshold = policy.k_threshold is not None, policy.k_threshold
+    if threshold is None:
+        threshold = psis.k_threshold(case.posterior.chains.n_draws)
+    k = values.filled("pareto_k")[units.first]
+    flagged = k > threshold
+    noisy = _noisy(case, values) & ~flagged & (not by_k_alone)
+    audit = Audit(case, values, flagged, noisy)
+
+    budget = len(units) if policy.max_refits is None else policy.max_refits
+    if not (policy.refit and case.posterior.model.can_refit):
+        budget = 0
+    worst_first = np.argsort(-k, kind="stable")
+    doubtful, done = worst_first[(flagged | noisy)[worst_first]], np.zeros(len(units), dtype=bool)
+    news, fit, cleared = Diagnostics(k_threshold=threshold), None, False
+    while not cleared:
+        for repair in case.request.repairs:
+            left = doubtful[~done[doubtful]]
+            if len(left) and (better := repair(case, values, left, budget)):
+                values, done[list(better)] = _with_better(values, better, units), True
+                for estimate in better.values():
+                    news, fit = news + estimate.diagnostics, estimate.fit
+                    budget -= estimate.values.filled("source")[0] == REFIT
+        if by_k_alone or not done[doubtful].all():
+            break
+        doubtful = audit.next_batch(values, done)
+        cleared = not len(doubtful)
+
+    marks = {
+        "flagged": flagged,
+        "unrepaired": flagged & ~done,
+        "noisy": noisy & done,
+        "audited": audit.suspect & done,
+        "unaudited": audit.suspect & ~done & (not cleared),
+    }
+    by_row = {name: marked[units.unit_of] for name, marked in marks.items()}
+    return Estimate(replace(values, **by_row), news, fit)
+
+
+def _noisy(case: Case, values: Pointwise) -> np.ndarray:
+    """Mark the units whose estimates are too rough to keep."""
+    limit = NOISY_MCSE * np.clip(np.sqrt(4000 / case.posterior.chains.n_draws), 1, 2)
+    rough = standard_error(case.units.of_held_out(values.filled("influence"))) > limit
+    return rough | (case.units.of_held_out(values.filled("p_eff")) > NOISY_P_EFF)
+
+
+def _with_better(values: Pointwise, better: dict[int, Estimate], units: Units) -> Pointwise:
+    places = [units.members(unit) for unit in better]
+    parts = [estimate.values for estimate in better.values()]
+    if not units.whole:
+        parts = [part.take(np.zeros_like(at)) for part, at in zip(parts, places, strict=True)]
+    return values.repaired_at(np.concatenate(places), Pointwise.joined(parts))

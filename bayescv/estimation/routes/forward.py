@@ -1,0 +1,65 @@
+"""Carry a fit forward over growing training sets (Bürkner, Gabry and Vehtari 2020)."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayescv.data.dataset import HoldOut
+from bayescv.errors import while_fitting
+from bayescv.estimation.case import Case, StandIn, Units
+from bayescv.estimation.fitting import hold_out_task
+from bayescv.estimation.obstacles import can_reweight
+from bayescv.estimation.repairing import repaired
+from bayescv.estimation.study import Answer, Estimate, Request, Study, job_for
+from bayescv.models.protocol import Model
+from bayescv.running.progress import progress_bar
+from bayescv.schemes.base import Plan
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import PSIS, REFIT
+
+
+def by_carrying_forward(
+    models: Mapping[str, Model], plan: Plan, request: Request, study: Study
+) -> dict[str, Answer]:
+    """Reweight the last fit by the rows seen since. A repair's refit becomes the last fit."""
+    answers: dict[str, Answer] = {}
+    request = replace(request, needs=request.needs | Need.DENSITY)
+    for label, model in models.items():
+        if plan.design.grows and can_reweight(model, plan):
+            answers[label] = parts = []
+            title, total = f"Forecasting {label!r}", len(plan.hold_outs)
+            with progress_bar(study.runner.progress, title, total, slow=True) as bar:
+                estimates = _estimates(label, model, plan, request, study.quietly())
+                for hold_out, estimate in zip(plan.hold_outs, estimates, strict=True):
+                    parts.append((hold_out, replace(estimate, fit=None)))
+                    bar.update()
+    return answers
+
+
+def _estimates(
+    label: str, model: Any, plan: Plan, request: Request, study: Study
+) -> Iterator[Estimate]:
+    data, previous = plan.data, plan.hold_outs[0]
+    arguments = (previous, request, None, True)
+    job = job_for(hold_out_task, {label: model}, plan.name(0), data, *arguments)
+    estimate = study.runner.run([job], "")[0][label]
+    yield replace(estimate, values=estimate.values.from_source(REFIT))
+    for number, hold_out in enumerate(plan.hold_outs[1:], start=1):
+        with while_fitting(label, plan.name(number)):
+            if estimate.fit is not None:
+                everything = HoldOut(np.arange(len(data.trials)), previous.train)
+                posterior = model.posterior(estimate.fit, data, everything)
+                trained, likelihood_ratios = data.training_trials(previous), 0.0
+            training, trials = data.training_trials(hold_out), data.test_trials(hold_out)
+            added = training - data.training_trials(previous)
+            likelihood_ratios += posterior.likelihood_ratios(added)
+            log_ratios = likelihood_ratios + posterior.prior_ratios(training - trained)
+            ahead = posterior.about(hold_out.test)
+            values = ahead.reweighted(log_ratios, trials, request.needs, hold_out.joint)
+        units = Units(np.zeros(len(trials)), trials, whole=True)
+        stand_in = StandIn(label, model, plan, np.array([number]), study)
+        first = replace(values, lppd=None).from_source(PSIS)
+        estimate, previous = repaired(Case(ahead, units, request, stand_in), first), hold_out
+        yield estimate

@@ -1,0 +1,85 @@
+"""What an evaluation works with, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.errors import while_fitting
+from bayescv.models.protocol import Diagnostics, Fit, Model
+from bayescv.running.runner import Job, Runner
+from bayescv.schemes.base import RepairPolicy
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import Pointwise
+
+FULL_FIT = "the full fit"
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a job must know beside its model and its data."""
+
+    needs: Need
+    seed: int
+    policy: RepairPolicy
+    repairs: tuple[Callable, ...]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The values of some held-out observations, and beside them the news of their fits.
+
+    `fit` is the fit behind the values, kept only where the next hold-out can start from it.
+    """
+
+    values: Pointwise
+    diagnostics: Diagnostics = Diagnostics()
+    fit: Fit | None = None
+
+
+# A model's estimates, each with its hold-out; or why it has none.
+Answer = list[tuple[HoldOut, Estimate]] | str
+
+
+def job_for(
+    task: Callable, models: dict[str, Model], where: str, data: Dataset, *args: Any, n_fits: int = 1
+) -> Job:
+    """Describe a call of ``task(models, where, data, *args)`` on models that share work."""
+    first = next(iter(models.values()))
+    arguments = (first.used_part(data), *args)
+    return Job(task, models, where, arguments, n_fits, first.uses_threads(data), first.compilation)
+
+
+def _fit_task(models: dict[str, Model], where: str, data: Dataset, seed: int) -> dict[str, Fit]:
+    ((label, model),) = models.items()
+    with while_fitting(label, where):
+        return {label: model.fit(data, seed)}
+
+
+@dataclass(frozen=True)
+class Study:
+    """The data and means of one comparison, or of one inner loop."""
+
+    data: Dataset
+    runner: Runner
+    seed: int
+    _full_fits: dict[str, Fit] = field(default_factory=dict)
+
+    def quietly(self) -> "Study":
+        """Give the same study without progress bars, for work that shows its own."""
+        return replace(self, runner=replace(self.runner, progress=False))
+
+    def full_fits(self, models: Mapping[str, Model]) -> dict[str, Fit]:
+        """Give the fits to all rows in use. Each is made once, and serves every scheme."""
+        jobs, slow = [], False
+        for label, model in models.items():
+            if label in self._full_fits:
+                continue
+            if (stored := model.stored_fit(self.data)) is not None:
+                self._full_fits[label] = stored
+            else:
+                jobs.append(job_for(_fit_task, {label: model}, FULL_FIT, self.data, self.seed))
+                slow = slow or model.sampler is not None
+        for fits in self.runner.run(jobs, "Full fits", slow=slow):
+            self._full_fits.update(fits)
+        return {label: self._full_fits[label] for label in models}

@@ -1,0 +1,54 @@
+"""What a metric needs from a model, which way it points, and how it adds up."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayescv.data.dataset import Dataset
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import Pointwise
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a metric's scores are read. A result keeps this, and not the metric's code.
+
+    Attributes
+    ----------
+    higher_is_better : bool
+    is_total : bool
+        Whether the score is the sum of the pointwise scores, and not their mean.
+    is_pooled : bool
+        Whether the pointwise scores depend on all rows, so that a fold or a segment has none.
+    comparable_by : str or None
+        A field of `Pointwise` in which two models must agree to be ranked together.
+    """
+
+    higher_is_better: bool = False
+    is_total: bool = False
+    is_pooled: bool = False
+    comparable_by: str | None = None
+
+
+class Metric(ABC):
+    """A way to score held-out values."""
+
+    scale = Scale()
+    needs = Need.MEAN
+
+    def check(self, data: Dataset) -> None:
+        """Raise `InputError` if the metric does not suit the response."""
+        return
+
+    @abstractmethod
+    def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
+        """Score each entry of `values`, which predict `rows`; None if they lack what it takes."""
+
+    def pool(self, scores: np.ndarray, data: Dataset, trials: np.ndarray) -> np.ndarray:
+        """Turn each observation's score into values whose mean, or sum, is the metric.
+
+        Their spread must give the standard error, as the metric's influence function does.
+        `trials` is 0 for the observations that were never tested.
+        """
+        return scores

@@ -1,0 +1,219 @@
+"""One fit's draws as they bear on some observations, scored a cache-sized block at a time."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayescv.running.cores import map_blocks
+from bayescv.running.seeds import derive_seed
+from bayescv.stats import psis
+from bayescv.stats.draws import Draws, Need
+from bayescv.stats.heldout import scaled_exp, summarise
+from bayescv.stats.patterns import distinct_rows
+from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.scores import crps_of_draws
+from bayescv.stats.waic import waic
+
+if TYPE_CHECKING:
+    from bayescv.models.bayesian.model import BayesianModel, Chains, PriorShift
+
+BLOCK_ELEMENTS = 2**18
+# Draws are resampled to a nearby posterior only if they keep this share of their worth.
+MIN_EFFICIENCY = 0.7
+
+
+class Posterior:
+    """Evaluates each distinct row once, and never holds more than a block of draws by rows.
+
+    Parameters
+    ----------
+    model : BayesianModel
+    chains : Chains
+    training : ndarray
+        The trials of each of the model's observations in the training set.
+    rows : ndarray
+        The model's observations that every method is about.
+    class_targets : ndarray of shape (classes, outputs), optional
+        What each of the model's classes stands for on the scale that is scored.
+    """
+
+    def __init__(
+        self,
+        model: "BayesianModel",
+        chains: "Chains",
+        training: np.ndarray,
+        rows: np.ndarray,
+        class_targets: np.ndarray | None = None,
+    ) -> None:
+        self.model, self.chains, self.training = model, chains, training
+        self.rows, self.class_targets = rows, class_targets
+        self._evaluate = model.evaluator(chains)
+        self._fit_weights = model.weights_of(np.ones(len(training)))
+
+    def about(self, places: np.ndarray) -> Self:
+        """Give the same draws as they bear on some of `rows`."""
+        part = copy(self)
+        part.rows = self.rows[places]
+        return part
+
+    @property
+    def patterns(self) -> np.ndarray:
+        """Codes that are equal for identical rows."""
+        return self.model.patterns[self.rows]
+
+    def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
+        """Mark the rows of units that alone inform some parameter."""
+        everywhere = np.full(len(self.training), -1)
+        everywhere[self.rows] = units
+        return self.model.has_own_parameter(everywhere)[self.rows]
+
+    def log_lik(self, trials: np.ndarray) -> np.ndarray:
+        """Give the joint log-likelihood of so many trials of each row, at each draw."""
+        kept = np.flatnonzero(trials)
+        first, places = distinct_rows(self.patterns[kept])
+        distinct, totals = self.rows[kept[first]], np.bincount(places, trials[kept])
+
+        def total(block: slice) -> np.ndarray:
+            terms = self._draws(distinct[block], Need.DENSITY).log_lik
+            return (totals[block, None] * terms).sum(axis=0)
+
+        return sum(map_blocks(total, self._blocks(len(distinct))), np.zeros(self.chains.n_draws))
+
+    def likelihood_ratios(self, change: np.ndarray) -> np.ndarray:
+        """Give what a change in each row's training trials adds to the log-likelihood."""
+        return self.log_lik(change * self._fit_weights[self.rows])
+
+    def prior_ratios(self, change: np.ndarray) -> np.ndarray:
+        """Give what that change adds to the log prior, if priors are scaled on the data."""
+        if self._prior_shift is None:
+            return np.zeros(self.chains.n_draws)
+        changes = sparse.csr_array((change, self.rows, [0, len(change)]), (1, len(self.training)))
+        return self._prior_shift(changes)[0]
+
+    def log_lik_including(self, trials: np.ndarray) -> np.ndarray | None:
+        """Give `log_lik` as a fit would that left these trials out, and then added them.
+
+        Such a fit has the priors of the other rows, and weight 1 on these. The result is None if
+        that is too far from this fit.
+        """
+        excess = trials * (1 - self._fit_weights[self.rows])
+        weights = scaled_exp(self.log_lik(excess) + self.prior_ratios(-trials))[0]
+        if weights.mean() ** 2 < MIN_EFFICIENCY * np.square(weights).mean():
+            return None
+        # Systematic resampling keeps the draws in order, so batches still show their error.
+        marks = (np.arange(len(weights)) + 0.5) * weights.mean()
+        return self.log_lik(trials)[np.searchsorted(np.cumsum(weights), marks)]
+
+    def with_added(self, trials: np.ndarray, seed: int) -> "Posterior":
+        """Sample again with so much of each row's likelihood added, and the priors unchanged."""
+        weights = self.model.weights_of(self.training).copy()
+        weights[self.rows] += trials
+        chains = self.model.sample(weights, derive_seed(seed, weights), self.training)
+        return Posterior(self.model, chains, self.training, self.rows, self.class_targets)
+
+    def unseen(self, trials: np.ndarray, needs: Need, joint: bool) -> Pointwise:
+        """Score rows that the fit left out, with the Pareto k of their density's draws."""
+
+        def score(rows: np.ndarray, draws: Draws) -> Pointwise:
+            return replace(self._summarise(rows, draws), pareto_k=psis.smooth(draws.log_lik)[1])
+
+        values = self._map(needs, score)
+        if joint:
+            log_lik = self.log_lik(trials)[None]
+            values = _sharing(values, summarise(Draws(log_lik)), trials)
+            values = replace(values, pareto_k=psis.smooth(log_lik)[1].repeat(len(trials)))
+        return replace(values, lppd=None)
+
+    def reweighted(
+        self, log_ratios: np.ndarray, trials: np.ndarray, needs: Need, joint: bool
+    ) -> Pointwise:
+        """Score the rows by PSIS, under ratios that they share."""
+        log_weights, k = psis.smooth(log_ratios[None])
+        values = self._map(needs, lambda rows, draws: self._summarise(rows, draws, log_weights))
+        if joint:
+            together = summarise(Draws(self.log_lik(trials)[None]), log_weights)
+            values = _sharing(values, together, trials)
+        return replace(values, pareto_k=k.repeat(len(trials)))
+
+    def each_left_out(self, needs: Need) -> Pointwise:
+        """Score each row by PSIS without one trial of it."""
+        prior_shift = self._prior_shift
+
+        def score(rows: np.ndarray, draws: Draws) -> Pointwise:
+            log_ratios = -draws.log_lik
+            if self.model.fit_weights is not None:
+                weights = self.model.fit_weights[rows, None]
+                log_ratios = np.where(weights > 0, weights * log_ratios, 0.0)
+            if prior_shift is not None:
+                removals = (-np.ones(len(rows)), rows, np.arange(len(rows) + 1))
+                log_ratios += prior_shift(
+                    sparse.csr_array(removals, (len(rows), len(self.training)))
+                )
+            log_weights, k = psis.smooth(log_ratios)
+            return replace(self._summarise(rows, draws, log_weights), pareto_k=k)
+
+        return self._map(needs, score)
+
+    def waic(self) -> Pointwise:
+        """Give each row's WAIC."""
+        weights = self._fit_weights
+        return self._map(Need.DENSITY, lambda rows, draws: waic(draws.log_lik, weights[rows]))
+
+    @cached_property
+    def _prior_shift(self) -> "PriorShift | None":
+        return self.model.prior_shift(self.chains, self.training)
+
+    def _blocks(self, n_rows: int) -> list[slice]:
+        size = max(4, BLOCK_ELEMENTS // self.chains.n_draws)
+        return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+    def _map(self, needs: Need, score: Callable[[np.ndarray, Draws], Pointwise]) -> Pointwise:
+        first, places = distinct_rows(self.patterns)
+        distinct, response = self.rows[first], self.model.response
+        if response.n_classes:
+            needs &= ~Need.REPLICATES
+
+        def score_block(block: slice) -> Pointwise:
+            return score(distinct[block], self._draws(distinct[block], needs))
+
+        values = Pointwise.joined(list(map_blocks(score_block, self._blocks(len(distinct)))))
+        if (chances := values.prediction) is not None and self.class_targets is not None:
+            chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+            values = replace(values, prediction=chances @ self.class_targets)
+        if len(distinct) < len(self.rows):
+            values = values.take(places)
+        if response.is_mass is None:
+            return values
+        return replace(values, is_mass=response.is_mass[self.rows].astype(float))
+
+    def _draws(self, rows: np.ndarray, needs: Need) -> Draws:
+        draws = self._evaluate(rows, needs)
+        if not draws.log_lik.max() < np.inf:
+            broken = rows[~(draws.log_lik.max(axis=1) < np.inf)]
+            raise ValueError(
+                "its log-likelihood is NaN or +inf in some draws for row "
+                f"{self.model.response.name_rows(broken)[0]}."
+            )
+        return draws
+
+    def _summarise(
+        self, rows: np.ndarray, draws: Draws, log_weights: np.ndarray | None = None
+    ) -> Pointwise:
+        values = summarise(draws, log_weights)
+        if draws.replicates is None:
+            return values
+        errors = draws.replicates[:, 0] - self.model.response.values[rows, None]
+        weights = np.ones(errors.shape[1]) if log_weights is None else np.exp(log_weights)
+        return replace(values, crps=crps_of_draws(errors, weights))
+
+
+def _sharing(values: Pointwise, together: Pointwise, trials: np.ndarray) -> Pointwise:
+    """Give each trial an equal share of a joint density."""
+    size = trials.sum()
+    shares = {name: np.repeat(one / size, len(trials), axis=0) for name, one in together.items()}
+    return replace(values, **shares)

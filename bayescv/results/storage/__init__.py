@@ -1,0 +1,56 @@
+"""A record as one netCDF file. Nothing is pickled, and every released format keeps opening."""
+
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from bayescv.errors import InputError
+from bayescv.results.record import Record
+from bayescv.results.storage import format1, format2
+
+FORMAT = "bayescv result"
+READERS = {1: format1.decode, 2: format2.decode}
+FORMAT_VERSION = max(READERS)
+
+
+def write(record: Record, path: Path) -> None:
+    """Write a record."""
+    dataset = format2.encode(record).assign_attrs(format=FORMAT, format_version=FORMAT_VERSION)
+    checked = {"zlib": True, "complevel": 1, "fletcher32": True, "_FillValue": None}
+    encoding = {
+        name: checked | ({"dtype": "S1"} if values.dtype.kind == "U" else {})
+        for name, values in dataset.data_vars.items()
+        if values.size
+    }
+    dataset.to_netcdf(path, engine="h5netcdf", encoding=encoding)
+
+
+def read(path: Path) -> Record:
+    """Read a record, refusing a file that is damaged, foreign or from a later release."""
+    with path.open("rb") as file:
+        try:
+            with xr.open_dataset(file, engine="h5netcdf", phony_dims="sort") as stored:
+                decode = READERS[_version(stored.attrs, path)]
+                variables = {str(name): values.values for name, values in stored.data_vars.items()}
+            return decode(variables)
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"{path} is truncated, damaged or not a bayescv result ({error}). "
+                "Save the result again with result.save."
+            ) from error
+
+
+def _version(attrs: dict[Any, Any], path: Path) -> int:
+    if str(attrs.get("format")) != FORMAT:
+        raise InputError(
+            f"{path} is not a bayescv result. Only files from result.save can be loaded."
+        )
+    if attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {attrs['format_version']}, from a newer bayescv; this one "
+            f"reads up to version {FORMAT_VERSION}. Upgrade bayescv."
+        )
+    return int(attrs["format_version"])

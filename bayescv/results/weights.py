@@ -1,0 +1,52 @@
+"""Weights for averaging the models' predictive distributions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayescv.errors import InputError
+from bayescv.results.outcome import Design
+from bayescv.results.ranking import Ranking
+from bayescv.results.record import Record
+from bayescv.stats.stacking import pseudo_bma_plus, stacking
+
+
+def with_densities(record: Record, cv: str, models: Sequence[str] | None) -> Ranking:
+    """Rank some models by ELPD, or all that have one, refusing any that are not comparable."""
+    outcomes = record.under(cv) if models is None else {m: record.outcome(m, cv) for m in models}
+    ranking = Ranking(outcomes, record.designs[cv], "elpd", record.metrics["elpd"])
+    if not ranking.scored or (models is not None and len(ranking.scored) < len(outcomes)):
+        raise InputError(f"This needs models with an ELPD under {cv!r}. See WithNoise.")
+    if len(ranking.measures) > 1:
+        raise InputError(
+            "Probabilities and densities cannot be weighed against each other. Pass one kind as "
+            f"models=, such as {max(ranking.measures, key=len)}."
+        )
+    return ranking
+
+
+def _cluster_sums(values: np.ndarray, design: Design) -> np.ndarray:
+    sample = design.sample()
+    assert sample.clusters is not None
+    return np.bincount(np.unique(sample.clusters, return_inverse=True)[1], sample.trials * values)
+
+
+def model_weights(record: Record, cv: str, method: str, models: Sequence[str] | None) -> pd.Series:
+    """Weigh the models that have a predictive density."""
+    spelt = method.lower().replace("_", "-").replace("-plus", "+")
+    if spelt not in ("stacking", "pseudo-bma+", "bb-pseudo-bma"):
+        raise InputError(f"method must be 'stacking' or 'pseudo-bma+', not {method!r}.")
+    ranking, design = with_densities(record, cv, models), record.designs[cv]
+    columns, counts = [ranking.values[model] for model in ranking.scored], ranking.sample.trials
+    # A mixture is taken over what is predicted at once; a bootstrap, over what is independent.
+    if design.clusters is not None and (design.joint or spelt != "stacking"):
+        columns = [_cluster_sums(values, design) for values in columns]
+        counts = np.ones(len(columns[0]))
+    elpd = np.column_stack(columns)
+    if spelt == "stacking":
+        weights = stacking(elpd, counts)
+    else:
+        rng = np.random.default_rng(record.settings["seed"])
+        weights = pseudo_bma_plus(elpd / (design.overlap + 1), counts, rng)
+    return pd.Series(weights, index=pd.Index(ranking.scored, name="model"), name=method)

@@ -1,0 +1,146 @@
+"""The model behind `Select`: an inner comparison on each training set."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.errors import InputError
+from bayescv.estimation.evaluation import evaluate
+from bayescv.estimation.obstacles import check_plan, obstacle, sees_inside_forecast
+from bayescv.estimation.study import Study
+from bayescv.metrics import read_metrics
+from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.protocol import (
+    Diagnostics,
+    Fit,
+    Model,
+    Reweighting,
+    leaves,
+    mixes_labels_and_chances,
+)
+from bayescv.results.ranking import Ranking, check_rule
+from bayescv.running.runner import Runner
+from bayescv.schemes.base import Plan
+from bayescv.schemes.resolving import as_scheme
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import Pointwise
+
+# Of the inner findings, these notes are passed on beside the serious ones.
+NOTES = ("retried_fit",)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The candidate chosen, its fit to the whole training set, and every inner score."""
+
+    label: str
+    fit: Fit
+    scores: dict[str, float]
+
+
+class Selector(Model, Reweighting):
+    """Scores its candidates on the training rows alone, then predicts with the one it chose."""
+
+    def __init__(
+        self, candidates: dict[str, Model], cv: Any, rule: str, metric: Any, seed: int
+    ) -> None:
+        check_rule(rule)
+        self.candidates, self.rule, self.seed = candidates, rule, seed
+        self.scheme = as_scheme(cv, inner=True)
+        if metric is None:
+            metric = "error_rate" if mixes_labels_and_chances(candidates) else "mse"
+        self.metrics = read_metrics(metric)
+        if len(self.metrics) != 1:
+            raise InputError("Select needs one metric: a name, or {name: loss}.")
+        ((self.metric_name, self.metric),) = self.metrics.items()
+        self.is_classifier = all(model.is_classifier for model in candidates.values())
+        self.has_density = all(model.has_density for model in candidates.values())
+        self.sampler = next((m.sampler for m in candidates.values() if m.sampler), None)
+
+    def check(self, training: Dataset, data: Dataset) -> None:
+        """Lay the inner scheme over this training set, and check the candidates against it."""
+        self.metric.check(training)
+        plan = self.scheme.plan(training, self.seed)
+        if plan.design.in_sample and Need.MEAN in self.metric.needs:
+            raise InputError("WAIC gives only an ELPD. Use Select(..., metric='elpd').")
+        for label, model in self.candidates.items():
+            if reason := self._obstacle(model, plan):
+                raise InputError(f"its candidate {label!r} cannot be scored. {reason}")
+        self._check_one_scale()
+        check_plan(self.candidates, plan)
+
+    def _obstacle(self, model: Model, plan: Plan) -> str | None:
+        if not model.can_refit:
+            return "It is stored draws, which have seen every row. Pass Bayes(model, idata)."
+        if Need.DENSITY in self.metric.needs and not model.has_density:
+            return (
+                f"It has no predictive density, so it has no {self.metric_name}. Use "
+                "metric='mse', or wrap it in WithNoise."
+            )
+        no_mean = model.no_mean or sees_inside_forecast(model, plan)
+        if Need.MEAN in self.metric.needs and no_mean:
+            return f"{no_mean} Use Select(..., metric='elpd')."
+        return obstacle(model, plan)
+
+    def _check_one_scale(self) -> None:
+        comparable_by = self.metric.scale.comparable_by
+        if comparable_by == "is_label" and mixes_labels_and_chances(self.candidates):
+            raise InputError(
+                f"some of its candidates give only labels, whose {self.metric_name} cannot be "
+                "ranked against that of probabilities. Use metric='error_rate'."
+            )
+        kinds = {_kind_of_density(model) for _, model in leaves(self.candidates)} - {None}
+        if comparable_by == "is_mass" and len(kinds) > 1:
+            raise InputError(
+                "some of its candidates give probabilities and others densities, so their ELPDs "
+                "cannot be ranked. Use metric='mse'."
+            )
+
+    def cost(self, data: Dataset) -> int:
+        """Count the inner fits of all candidates."""
+        n_folds = self.scheme.plan(data, self.seed).design.n_folds
+        return 1 + sum(
+            1 if model.own_response() else model.cost(data) * n_folds
+            for model in self.candidates.values()
+        )
+
+    def uses_threads(self, data: Dataset) -> bool:
+        """Go by the candidates."""
+        return any(model.uses_threads(data) for model in self.candidates.values())
+
+    def fit(self, training: Dataset, seed: int) -> Fit:
+        """Run the inner comparison, and fit its winner to the whole training set."""
+        study = Study(training, Runner(), self.seed)
+        plan = replace(self.scheme.plan(training, self.seed), label="inner")
+        inner = evaluate(self.candidates, plan, self.metrics, study)
+        ranking = Ranking(inner.outcomes, plan.design, self.metric_name, self.metric.scale)
+        if unscored := self.candidates.keys() - ranking.scored:
+            raise InputError(f"its candidate {min(unscored)!r} has no {self.metric_name}.")
+        label = ranking.choose(self.rule)
+        fit = study.full_fits({label: self.candidates[label]})[label]
+        found = tuple(one for one in inner.findings if one.serious or one.code in NOTES)
+        news = Diagnostics(inner_findings=found) + replace(fit.diagnostics, choices=(label,))
+        return Fit(Choice(label, fit, ranking.scores), news)
+
+    def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
+        """Ask the winner."""
+        return self.candidates[fit.state.label].predict(fit.state.fit, data, hold_out, needs)
+
+    def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior | None:
+        """Ask the winner."""
+        winner = self.candidates[fit.state.label]
+        if isinstance(winner, Reweighting):
+            return winner.posterior(fit.state.fit, data, hold_out)
+        return None
+
+
+def _kind_of_density(model: Model) -> bool | bytes | None:
+    """Say whether a model gives probabilities, or for which rows it does; None if unknown."""
+    if (response := model.own_response()) is None:
+        # A sampled estimator may model counts.
+        return None if model.sampler else model.is_classifier
+    if (is_mass := response.is_mass) is None:
+        return None
+    return bool(is_mass[0]) if np.all(is_mass == is_mass[0]) else is_mass.tobytes()

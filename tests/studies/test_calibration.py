@@ -1,0 +1,45 @@
+"""Small seeded versions of the two long studies in examples/benchmarks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayescv as bcv
+from examples.benchmarks import calibration
+from tests.support import (
+    QUICK,
+    conjugate_covariance,
+    conjugate_model,
+    each_left_out,
+    exact_scores,
+    with_outlier,
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("scenario", "n", "n_trials"),
+    [
+        ("equal rivals", 1000, 120),
+        ("9 useless predictors", 30, 100),
+        ("strong predictor", 100, 60),
+        ("strong predictor", 1000, 10),
+    ],
+)
+def test_the_verdict_is_seldom_wrong_and_names_a_strong_winner(scenario, n, n_trials):
+    calibration.check(calibration.study([(scenario, n)], n_trials, n_jobs=1), n_trials)
+
+
+def test_the_mcse_of_a_repaired_total_is_its_spread_over_seeds():
+    X, y = with_outlier()
+    model = conjugate_model(X, y)
+    tables = pd.concat(
+        bcv.compare({"m": model}, cv=bcv.LOO(), sampler=QUICK, seed=seed).table
+        for seed in range(24)
+    )
+    exact = exact_scores(conjugate_covariance(X), y, each_left_out(20))[0].sum()
+    stated = np.sqrt(np.square(tables.elpd_mcse).mean())
+    assert tables.n_refit.min() > 0
+    # A standard deviation from 24 runs has a relative error of 15%.
+    assert tables.elpd.std() == pytest.approx(stated, rel=0.45)
+    assert tables.elpd.mean() == pytest.approx(exact, abs=4 * stated / np.sqrt(24))
