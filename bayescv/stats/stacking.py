@@ -1,43 +1,41 @@
 """Model weights from pointwise held-out log densities (Yao, Vehtari, Simpson and Gelman 2018)."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from bayescv.stats.heldout import scaled_exp
 
 N_BOOTSTRAP = 2000
-OPTIMALITY_GAP = 1e-6
+OPTIMALITY_GAP = 1e-11
+MAX_STEPS = 500
 
 
 def stacking(elpd: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Find the mixture with the highest held-out log score. `elpd` is (units, models)."""
+    """Find the mixture with the highest held-out log score. `elpd` is (units, models).
+
+    It minimises ``sum(w) - shares @ log(density @ w)`` over w >= 0, where the weights sum to 1 of
+    their own accord. A primal-dual interior point method takes a few dozen steps however alike the
+    models are, and gives equal models equal weights.
+    """
     possible = np.isfinite(elpd).any(axis=1)
     density = scaled_exp(elpd[possible])[0]
     shares = counts[possible] / counts[possible].sum()
-    n_models = elpd.shape[1]
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        mixture = np.maximum(density @ weights, 1e-150)
-        return -shares @ np.log(mixture), -(shares / mixture) @ density
-
-    weights = minimize(
-        loss,
-        np.full(n_models, 1 / n_models),
-        jac=True,
-        method="SLSQP",
-        bounds=[(0, 1)] * n_models,
-        constraints={"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like},
-        options={"ftol": 1e-15, "maxiter": 1000},
-    ).x.clip(1e-12)
-    # The loss is convex, so its steepest slope bounds the distance from the optimum whatever
-    # the optimiser reported. Each pass is an EM step, which closes any gap that is left.
-    for _ in range(100_000):
-        weights /= weights.sum()
-        gain = -loss(weights)[1]
-        if gain.max() < 1 + OPTIMALITY_GAP:
-            return weights
-        weights *= gain
+    weights, slack = np.full(elpd.shape[1], 1 / elpd.shape[1]), np.ones(elpd.shape[1])
+    for _ in range(MAX_STEPS):
+        mixture = density @ weights
+        gain = (shares / mixture) @ density
+        # The loss is convex, so its steepest slope bounds the distance from the optimum.
+        if gain.max() * weights.sum() < 1 + OPTIMALITY_GAP:
+            return weights / weights.sum()
+        barrier = max(0.1 * np.mean(weights * slack), OPTIMALITY_GAP / 10 / len(weights))
+        scaled = density * (np.sqrt(shares) / mixture)[:, None]
+        curvature = scaled.T @ scaled + np.diag(slack / weights)
+        step = np.linalg.solve(curvature, gain - 1 + barrier / weights)
+        slack_step = (barrier - slack * step) / weights - slack
+        # Stay positive, and let no unit's density fall by more than half.
+        falls = np.r_[step / weights, slack_step / slack, 2 * (density @ step) / mixture]
+        length = 1 / max(1.0, -falls.min() / 0.99)
+        weights, slack = weights + length * step, slack + length * slack_step
     raise RuntimeError("The stacking weights did not converge. Use method='pseudo-bma+'.")
 
 

@@ -139,3 +139,17 @@ def test_a_rescaled_lag_is_found_but_a_trend_is_not():
     y = np.random.default_rng(0).normal(size=50)
     assert response_lag(3 * np.roll(y, 2)[:, None] + 1, y) == 2
     assert response_lag(np.arange(50.0)[:, None], 2 * np.arange(50.0)) is None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_stacking_is_optimal_for_many_similar_models_and_treats_twins_alike(seed):
+    rng = np.random.default_rng(seed)
+    elpd = rng.normal(size=(80, 4)) @ rng.normal(size=(4, 150)) * 10 ** rng.uniform(-5, 2)
+    elpd[rng.random(elpd.shape) < 0.05 * (seed % 2)] = -np.inf
+    elpd, counts = np.hstack([elpd, elpd]), rng.integers(1, 1000, 80)
+    weights, density = stacking(elpd, counts), np.exp(elpd - elpd.max(axis=1, keepdims=True))
+    # Moving weight to any one model must not raise the score.
+    slopes = counts / (density @ weights) @ density / counts.sum()
+    assert slopes.max() < 1 + 1e-9
+    assert (weights.min() >= 0, weights.sum()) == (True, pytest.approx(1))
+    np.testing.assert_allclose(weights[:150], weights[150:], atol=1e-4)
