@@ -51,6 +51,9 @@ def read_column(values: Any, name: str) -> np.ndarray:
 
 def read_features(X: Any) -> Any:
     """Leave data frames as they are, since pipelines pick columns by name."""
+    if isinstance(X, pd.DataFrame):
+        # A frame read from a file keeps each column apart, which makes taking rows slow.
+        return X.copy()
     if X is None or hasattr(X, "columns"):
         return X
     if sparse.issparse(X):
