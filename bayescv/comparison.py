@@ -13,6 +13,7 @@ from joblib import cpu_count
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import count_rows
 from bayescv.errors import InputError
+from bayescv.estimation.costs import allot, by_urgency, expect_fits
 from bayescv.estimation.evaluation import evaluate
 from bayescv.estimation.full_fits import FullFits, training_errors
 from bayescv.estimation.obstacles import check_plan
@@ -51,6 +52,7 @@ def compare(
     metrics: Any = None,
     test: Any = None,
     sampler: Mapping[str, Any] | None = None,
+    max_fits: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -83,7 +85,11 @@ def compare(
         scheme ``"test"``.
     sampler : dict, optional
         ``draws`` (1,000), ``tune`` (500), ``chains`` (4), ``target_accept`` (0.8) and
-        ``max_treedepth`` (10), for the full fit and every refit.
+        ``max_treedepth`` (10), for the full fit and every refit. Also ``adaptation``, which is
+        ``"diag"`` or ``"low_rank"``, and ``initvals``, a dict of starting values by variable name.
+    max_fits : int, optional
+        The most sampler runs for each Bayesian model, over all schemes: folds, repairs and retries
+        all count. What is left undone is marked, and a finding says how many more it needs.
     seed : int, default 0
         The same call gives the same numbers, whatever `n_jobs` is.
     n_jobs : int, optional
@@ -109,7 +115,7 @@ def compare(
     BayesCVWarning
         For each kind of serious finding, `ParetoKWarning` among them.
     """
-    _check_options(unit, seed, sampler)
+    _check_options(unit, seed, sampler, max_fits)
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
     n_rows = next((count_rows(rows) for rows in (y, X, groups) if rows is not None), None)
@@ -124,11 +130,14 @@ def compare(
         data, plans = make_plans(cv, test, all_data, context.seed)
         for plan in plans:
             check_plan(adapted, plan)
+        budgets = allot(adapted, plans, max_fits, runner)
+        expect_fits(adapted, plans, budgets, runner)
 
         # Score each model under each scheme.
-        study = Study(data, runner, context.seed)
+        study = Study(data, runner, context.seed, budgets)
         evaluations = {
-            plan.label: evaluate(adapted, plan, all_metrics, study, Need.PIT) for plan in plans
+            plan.label: evaluate(adapted, plan, all_metrics, study, Need.PIT)
+            for plan in (by_urgency(plans) if budgets else plans)
         }
         members = {label: adapted[label] for family in families.values() for label in family}
         train_mse = training_errors(members, study)
@@ -160,7 +169,11 @@ def compare(
     return Result(record, FullFits(adapted, study), X)
 
 
-def _check_options(unit: str | None, seed: int, sampler: Mapping[str, Any] | None) -> None:
+def _check_options(
+    unit: str | None, seed: int, sampler: Mapping[str, Any] | None, max_fits: int | None
+) -> None:
+    if max_fits is not None and not (isinstance(max_fits, Integral) and max_fits >= 0):
+        raise InputError(f"max_fits must be a whole number, 0 or more, not {max_fits!r}.")
     if unit not in (None, "row", "trial"):
         raise InputError(f"unit must be 'row' or 'trial', not {unit!r}. For groups, pass groups=.")
     if not (isinstance(seed, Integral) and 0 <= seed < 2**32):

@@ -29,7 +29,7 @@ class ConvergenceWarning(BayesCVWarning):
 
 
 class CostWarning(BayesCVWarning):
-    """The call needs thousands of fits."""
+    """The call will take long, or longer than it need."""
 
 
 @contextmanager

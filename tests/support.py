@@ -143,7 +143,7 @@ def assert_within_mcse(values, exact, floor=0.01):
 def normal_glm_scores(X, y, splits):
     """`exact_scores` under BayesianGLM's documented priors, by quadrature over sigma."""
     elpd, mean, pit = np.full((3, len(y)), np.nan)
-    sigma = np.geomspace(0.005, 12, 500)[:, None]
+    sigma = np.geomspace(0.005, 100, 700)[:, None]
     for train, test in splits:
         scales = np.where(np.ptp(X[train], axis=0) > 0, X[train].std(axis=0), 1)
         design = np.column_stack([np.ones(len(y)), (X - X[train].mean(axis=0)) / scales])

@@ -12,8 +12,8 @@ from sklearn.model_selection import cross_val_predict
 import bayescv as bcv
 from bayescv.data.dataset import HoldOut
 from bayescv.estimation import evaluation
+from bayescv.estimation.case import Improvement
 from bayescv.estimation.repairs import REPAIRS
-from bayescv.estimation.study import Estimate
 from bayescv.metrics import BUILT_IN
 from bayescv.metrics.base import Metric, Scale
 from bayescv.models.protocol import Fit, Model
@@ -38,13 +38,13 @@ def test_a_repair(monkeypatch, tmp_path):
     design, y = with_outlier()
     exact = exact_scores(conjugate_covariance(design), y, each_left_out(20))[0]
 
-    def look_up(case, values, doubtful, budget):
+    def look_up(case, values, doubt):
         better = {}
-        for unit in doubtful:
+        for unit in doubt.units:
             places, _ = case.units.held_out(unit)
             found = replace(values.take(places), elpd=exact[case.posterior.rows[places]])
-            better[unit] = Estimate(found.from_source("looked_up"))
-        return better
+            better[unit] = found.from_source("looked_up")
+        return Improvement(better)
 
     monkeypatch.setattr(evaluation, "REPAIRS", [look_up, *REPAIRS])
     result = bcv.compare({"m": conjugate_draws(design, y)}, cv=bcv.LOO())

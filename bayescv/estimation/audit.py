@@ -11,8 +11,8 @@ import numpy as np
 from bayescv.estimation.case import Case
 from bayescv.stats.pointwise import Pointwise
 
-# When this share of units is flagged, a low k says little about the others.
-MANY_FLAGGED = 0.2
+# When this share of units is flagged or has a k this high, a low k says little about the others.
+MANY_DOUBTS, HIGH_K = 0.2, 0.5
 BATCH = 10
 # In ELPD. The audit ends once the bias left, and the noise of that bound, are under this.
 TOLERATED_BIAS = 0.5
@@ -26,14 +26,14 @@ class Audit:
     def __init__(
         self, case: Case, values: Pointwise, flagged: np.ndarray, noisy: np.ndarray
     ) -> None:
-        self.units = case.units
-        self.suspect = _suspects(case, flagged) & ~flagged & ~noisy
+        self.units, k = case.units, values.filled("pareto_k")[case.units.first]
+        self.suspect = _suspects(case, flagged | (k > HIGH_K)) & ~flagged & ~noisy
         self.risk = np.maximum(case.units.totals(values.filled("p_eff")), 1e-6)
 
     def next_batch(self, values: Pointwise, done: np.ndarray) -> np.ndarray:
         """Give the units to repair next; none once the bias left is small."""
         checked, left = self.suspect & done, np.flatnonzero(self.suspect & ~done)
-        if checked.any():
+        if checked.any() and len(left):
             with np.errstate(invalid="ignore"):
                 changes = values.filled("elpd") - values.filled("elpd_first")
             changes = self.units.totals(changes)[checked]
@@ -46,12 +46,12 @@ class Audit:
         return left[np.argsort(-self.risk[left], kind="stable")][:BATCH]
 
 
-def _suspects(case: Case, flagged: np.ndarray) -> np.ndarray:
+def _suspects(case: Case, has_high_k: np.ndarray) -> np.ndarray:
     units = case.units
-    if case.stand_in is None or not case.stand_in.plan.design.leaves_one_out:
+    if not case.removes:
         return np.zeros(len(units), dtype=bool)
     copies = np.ones(len(units)) if units.whole else units.totals(np.ones(len(units.trials)))
-    if np.average(flagged, weights=copies) >= MANY_FLAGGED:
+    if np.average(has_high_k, weights=copies) >= MANY_DOUBTS:
         return np.ones(len(units), dtype=bool)
     own = case.posterior.has_own_parameter(units.unit_of)
     return (np.bincount(units.unit_of, own) > 0) & (copies == 1)

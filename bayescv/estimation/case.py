@@ -1,13 +1,14 @@
 """What a repair is given: one fit's draws, and the units that were estimated from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayescv.estimation.study import Estimate, Request, Study
+from bayescv.estimation.study import Request, Study
 from bayescv.models.bayesian.posterior import Posterior
-from bayescv.models.protocol import Model
+from bayescv.models.protocol import Diagnostics, Fit, Model
+from bayescv.running.budget import spare_fits
 from bayescv.schemes.base import Plan
 from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.pointwise import Pointwise
@@ -60,7 +61,8 @@ class Units:
 class StandIn:
     """Says that one fit stands in for the units' own, and holds what it takes to make those.
 
-    Unit ``u`` is ``plan.hold_outs[numbers[u]]``.
+    Unit ``u`` is ``plan.hold_outs[numbers[u]]``. Where training sets grow, `gained` lists the
+    observations that the units train on and the fit did not.
     """
 
     label: str
@@ -68,6 +70,7 @@ class StandIn:
     plan: Plan
     numbers: np.ndarray
     study: Study
+    gained: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,10 @@ class Case:
     posterior : Posterior
         Its `rows` are the observations that `units` divides.
     units : Units
+    groups : ndarray or None
+        The group of each of those observations.
+    joint : bool
+        Whether a unit's observations have one density together.
     request : Request
     stand_in : StandIn or None
         None if the posterior is that of the units' own training set.
@@ -88,11 +95,65 @@ class Case:
 
     posterior: Posterior
     units: Units
+    groups: np.ndarray | None
+    joint: bool
     request: Request
     stand_in: StandIn | None = None
     including: np.ndarray | None = None
 
+    @property
+    def removes(self) -> bool:
+        """Whether the posterior was fitted to the units, and each is taken out of it."""
+        return self.stand_in is not None and self.stand_in.plan.design.leaves_one_out
 
-# Takes a case, its values so far, the units still in doubt (worst first), and how many of them
-# may get a refit. Gives, for each unit that it settles, the values of `units.held_out(unit)`.
-Repair = Callable[[Case, Pointwise, np.ndarray, int], dict[int, Estimate]]
+    @property
+    def can_mix(self) -> bool:
+        """Whether the model and the policy allow units to share a refit."""
+        return self.posterior.model.can_mix and self.request.policy.refit != "each"
+
+    def fits_for(self, n_units: int) -> int:
+        """Guess how many fits it takes to repair so many units."""
+        if self.can_mix:
+            return int(min(n_units, 3 + n_units // 10))
+        return int(1.5 * n_units)
+
+    def expect_fits(self, n_fits: int) -> None:
+        """Give notice of fits that nobody could foresee."""
+        if self.stand_in is not None:
+            cheaper = "max_fits= sets a cap, and marks what is left undone."
+            n_fits = int(min(n_fits, spare_fits()))
+            self.stand_in.study.runner.pace.expect(self.stand_in.label, n_fits, cheaper)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What a repair is asked to settle.
+
+    Attributes
+    ----------
+    units : ndarray
+        The units in doubt, worst first.
+    suspects : ndarray
+        Further units that an audit may turn to. A repair takes these too if they cost it little.
+    refits_left : int
+        How many units may still get a refit. `running.budget` says how many fits may be made.
+    """
+
+    units: np.ndarray
+    suspects: np.ndarray
+    refits_left: int
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """For each unit that a repair settled, the values of ``units.held_out(unit)``.
+
+    `diagnostics` covers all its fits, useful or not. `fit` is as in `Estimate`.
+    """
+
+    values: dict[int, Pointwise] = field(default_factory=dict)
+    diagnostics: Diagnostics = Diagnostics()
+    fit: Fit | None = None
+
+
+Repair = Callable[[Case, Pointwise, Doubt], Improvement]

@@ -53,7 +53,9 @@ def collect(
             all_scores[name] = _with_spread(means, scores, repeats, folds, plan)
     kept = replace(values, influence=None, lppd=None, crps=None, misclassified=None)
     merged = kept.merged("repeats", repeats)
-    return Outcome(merged, all_scores, elpd_mcse, news.choices, news.n_draws, news.k_threshold)
+    return Outcome(
+        merged, all_scores, elpd_mcse, news.choices, news.n_draws, news.k_threshold, news.n_fits
+    )
 
 
 def _with_spread(

@@ -30,14 +30,22 @@ def diagnose(
     """Give the findings, each with its model and, unless it holds under all, its scheme."""
     found = [*_of_fits(news), *_while_choosing(news.inner_findings)]
     if outcome.values.elpd is not None:
-        found[:0] = _of_densities(model, outcome, plan)
+        found[:0] = _of_densities(outcome, plan, _remedy(model, news))
         found += _of_high_k(outcome, plan.design, news.n_parameters)
     found = [replace(finding, model=label, cv=plan.label) for finding in found]
     gaps = _of_gaps(model, outcome, plan, metrics)
     return found + [replace(finding, model=label) for finding in gaps]
 
 
-def _of_densities(model: Model, outcome: Outcome, plan: Plan) -> Iterator[Finding]:
+def _remedy(model: Model, news: Diagnostics) -> str:
+    if not model.can_refit:
+        return "Pass Bayes(model, idata), or a refit function, so that they can be refitted."
+    if not news.fits_short:
+        return "Use the default refit settings."
+    return f"The budget ran out: raise max_fits by about {news.fits_short}."
+
+
+def _of_densities(outcome: Outcome, plan: Plan, remedy: str) -> Iterator[Finding]:
     design, data, values = plan.design, plan.data, outcome.values
 
     def about(code: str, observations: np.ndarray, message: str) -> Iterator[Finding]:
@@ -51,15 +59,10 @@ def _of_densities(model: Model, outcome: Outcome, plan: Plan) -> Iterator[Findin
             yield Finding(code, None, message.replace("{rows}", named), rows)
 
     flagged, unrepaired = outcome.marked("flagged"), outcome.marked("unrepaired")
-    fate = "Refits replaced those estimates, so there is nothing to do."
+    fate = "Those estimates were repaired, so there is nothing to do."
     if len(unrepaired):
-        fate = "Some remain unrepaired." if len(unrepaired) < len(flagged) else "None was refitted."
+        fate = "Some remain unrepaired." if len(unrepaired) < len(flagged) else "None was repaired."
     yield from about("high_pareto_k", flagged, f"Pareto k is too high for {{rows}}. {fate}")
-    remedy = (
-        "Use the default refit settings."
-        if model.can_refit
-        else "Pass Bayes(model, idata), or a refit function, so that they can be refitted."
-    )
     yield from about(
         "unrepaired",
         unrepaired,
@@ -69,17 +72,17 @@ def _of_densities(model: Model, outcome: Outcome, plan: Plan) -> Iterator[Findin
         "unaudited",
         outcome.marked("unaudited"),
         "PSIS can be too kind to {rows} although k is low, since units have parameters of their "
-        f"own or many are flagged. {remedy}",
+        f"own or many have a high k. {remedy}",
     )
     yield from about(
         "noisy_rows",
         outcome.marked("noisy"),
-        "Estimates for {rows} passed k but were noisy, and were refitted.",
+        "Estimates for {rows} passed k but were noisy, and were repaired.",
     )
     yield from about(
         "audit",
         outcome.marked("audited"),
-        "A low k proves little for this model, so {rows} were refitted too, until the bias left "
+        "A low k proves little for this model, so repairs also covered {rows}, until the bias left "
         "was small.",
     )
     refitted = values.source == REFIT

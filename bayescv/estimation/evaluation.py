@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from bayescv.estimation.collecting import collect
+from bayescv.estimation.costs import out_of_reach
 from bayescv.estimation.diagnosis import diagnose
 from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
 from bayescv.estimation.repairs import REPAIRS
@@ -37,12 +38,16 @@ def evaluate(
     for metric in metrics.values():
         needs |= metric.needs
     request = Request(needs, study.seed, plan.policy, tuple(REPAIRS))
-    answers: dict[str, Answer] = {
-        label: reason for label, model in models.items() if (reason := obstacle(model, plan))
-    }
-    for route in ROUTES:
-        if left := {label: model for label, model in models.items() if label not in answers}:
-            answers |= route(left, plan, request, study)
+    answers: dict[str, Answer] = {}
+    for label, model in models.items():
+        budget = study.budgets.get(label)
+        if reason := obstacle(model, plan) or (budget and out_of_reach(budget, plan)):
+            answers[label] = reason
+        elif budget:
+            with study.spending_of(label) as alone:
+                answers |= _answers({label: model}, plan, request, alone)
+    others = {label: model for label, model in models.items() if label not in answers}
+    answers |= _answers(others, plan, request, study)
 
     outcomes, findings = {}, []
     for label, model in models.items():
@@ -56,3 +61,13 @@ def evaluate(
         outcomes[label] = collect([one for one, _ in answer], values, news, plan, metrics)
         findings += diagnose(label, model, outcomes[label], news, plan, metrics)
     return Evaluation(outcomes, findings)
+
+
+def _answers(
+    models: Mapping[str, Model], plan: Plan, request: Request, study: Study
+) -> dict[str, Answer]:
+    answers: dict[str, Answer] = {}
+    for route in ROUTES:
+        if left := {label: model for label, model in models.items() if label not in answers}:
+            answers |= route(left, plan, request, study)
+    return answers

@@ -1,6 +1,7 @@
 """The job that fits a hold-out's training set and scores its test observations."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,8 @@ def hold_out_task(
     estimates = {}
     for label, fit in _fits(models, where, data, hold_out, request.seed):
         with while_fitting(label, where):
-            estimate = _scored(models[label], fit, data, hold_out, request, including)
-        news = fit.diagnostics + estimate.diagnostics
-        estimates[label] = Estimate(estimate.values, news, fit if keep_fit else None)
+            estimate = score_hold_out(models[label], fit, data, hold_out, request, including)
+        estimates[label] = replace(estimate, fit=fit) if keep_fit else estimate
     return estimates
 
 
@@ -44,20 +44,24 @@ def _fits(
         return iter([(label, model.fit(data.training_set(hold_out), seed))])
 
 
-def _scored(
+def score_hold_out(
     model: Model,
     fit: Fit,
     data: Dataset,
     hold_out: HoldOut,
     request: Request,
-    including: np.ndarray | None,
+    including: np.ndarray | None = None,
 ) -> Estimate:
+    """Score a hold-out from the fit to its training set, with any repairs."""
     posterior = None
     if isinstance(model, Reweighting) and Need.DENSITY in request.needs:
         posterior = model.posterior(fit, data, hold_out)
     if posterior is None:
-        return Estimate(model.predict(fit, data, hold_out, request.needs).from_source(FOLD))
+        values = model.predict(fit, data, hold_out, request.needs)
+        return Estimate(values.from_source(FOLD), fit.diagnostics)
     trials, joint = data.test_trials(hold_out), hold_out.joint
     units = Units(np.zeros(len(trials)) if joint else posterior.patterns, trials, whole=joint)
     values = posterior.unseen(trials, request.needs, joint).from_source(FOLD)
-    return repaired(Case(posterior, units, request, including=including), values)
+    groups = None if data.groups is None else data.groups[hold_out.test]
+    estimate = repaired(Case(posterior, units, groups, joint, request, including=including), values)
+    return Estimate(estimate.values, fit.diagnostics + estimate.diagnostics)

@@ -11,6 +11,7 @@ from bayescv.errors import while_fitting
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
 from bayescv.models.protocol import Model
+from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import using_cores
 from bayescv.stats.draws import Need
 
@@ -47,7 +48,15 @@ class FullFits(Mapping[str, Any]):
 def training_errors(models: Mapping[str, Model], study: Study) -> dict[str, float]:
     """Give the in-sample MSE of the models that have a mean."""
     data, errors = study.data, {}
-    for label, fit in study.full_fits(models).items():
+    fits = study.full_fits({label: m for label, m in models.items() if label not in study.budgets})
+    for label in models.keys() & study.budgets.keys():
+        with study.spending_of(label) as alone:
+            is_free = study.budgets[label].covers_full_fit or models[label].stored_fit(data)
+            needed = 0 if is_free else models[label].cost(data) or 1
+            if needed <= spare_fits():
+                take_spare(needed)
+                fits |= alone.full_fits({label: models[label]})
+    for label, fit in fits.items():
         with while_fitting(label, FULL_FIT):
             prediction = models[label].predict(fit, data, data.in_sample, Need.MEAN).prediction
         if prediction is not None:

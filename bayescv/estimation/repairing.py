@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from bayescv.estimation.audit import Audit
-from bayescv.estimation.case import Case, Units
+from bayescv.estimation.case import Case, Doubt, Units
 from bayescv.estimation.study import Estimate
 from bayescv.models.protocol import Diagnostics
+from bayescv.running.budget import spare_fits
 from bayescv.stats import psis
 from bayescv.stats.montecarlo import standard_error
 from bayescv.stats.pointwise import REFIT, Pointwise
@@ -29,23 +30,27 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
     noisy = _noisy(case, values) & ~flagged & (not by_k_alone)
     audit = Audit(case, values, flagged, noisy)
 
-    budget = len(units) if policy.max_refits is None else policy.max_refits
-    if not (policy.refit and case.posterior.model.can_refit):
-        budget = 0
+    refits_left = len(units) if policy.max_refits is None else policy.max_refits
+    if not case.posterior.model.can_refit:
+        refits_left = 0
     worst_first = np.argsort(-k, kind="stable")
     doubtful, done = worst_first[(flagged | noisy)[worst_first]], np.zeros(len(units), dtype=bool)
     news, fit, cleared = Diagnostics(k_threshold=threshold), None, False
+    suspects = worst_first[audit.suspect[worst_first] & (not by_k_alone)]
     while not cleared:
-        for repair in case.request.repairs:
-            left = doubtful[~done[doubtful]]
-            if len(left) and (better := repair(case, values, left, budget)):
-                values, done[list(better)] = _with_better(values, better, units), True
-                for estimate in better.values():
-                    news, fit = news + estimate.diagnostics, estimate.fit
-                    budget -= estimate.values.filled("source")[0] == REFIT
+        for repair in case.request.repairs if policy.refit else ():
+            doubt = Doubt(doubtful[~done[doubtful]], suspects[~done[suspects]], refits_left)
+            if len(doubt.units) or len(doubt.suspects):
+                found = repair(case, values, doubt)
+                values, done[list(found.values)] = _with_better(values, found.values, units), True
+                news, fit = news + found.diagnostics, found.fit or fit
+                refits_left -= sum(
+                    one.filled("source")[0] == REFIT for one in found.values.values()
+                )
         if by_k_alone or not done[doubtful].all():
             break
-        doubtful = audit.next_batch(values, done)
+        # The audit's batches are those suspects that no repair could take along.
+        doubtful, suspects = audit.next_batch(values, done), suspects[:0]
         cleared = not len(doubtful)
 
     marks = {
@@ -55,6 +60,9 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
         "audited": audit.suspect & done,
         "unaudited": audit.suspect & ~done & (not cleared),
     }
+    if policy.refit and refits_left and not spare_fits():
+        n_left = np.count_nonzero((flagged | noisy | marks["unaudited"]) & ~done)
+        news += Diagnostics(fits_short=case.fits_for(int(n_left)))
     by_row = {name: marked[units.unit_of] for name, marked in marks.items()}
     return Estimate(replace(values, **by_row), news, fit)
 
@@ -66,9 +74,10 @@ def _noisy(case: Case, values: Pointwise) -> np.ndarray:
     return rough | (case.units.of_held_out(values.filled("p_eff")) > NOISY_P_EFF)
 
 
-def _with_better(values: Pointwise, better: dict[int, Estimate], units: Units) -> Pointwise:
-    places = [units.members(unit) for unit in better]
-    parts = [estimate.values for estimate in better.values()]
+def _with_better(values: Pointwise, better: dict[int, Pointwise], units: Units) -> Pointwise:
+    if not better:
+        return values
+    places, parts = [units.members(unit) for unit in better], list(better.values())
     if not units.whole:
         parts = [part.take(np.zeros_like(at)) for part, at in zip(parts, places, strict=True)]
     return values.repaired_at(np.concatenate(places), Pointwise.joined(parts))

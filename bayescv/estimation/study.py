@@ -1,12 +1,14 @@
 """What an evaluation works with, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import while_fitting
 from bayescv.models.protocol import Diagnostics, Fit, Model
+from bayescv.running.budget import Budget, spending
 from bayescv.running.runner import Job, Runner
 from bayescv.schemes.base import RepairPolicy
 from bayescv.stats.draws import Need
@@ -41,13 +43,11 @@ class Estimate:
 Answer = list[tuple[HoldOut, Estimate]] | str
 
 
-def job_for(
-    task: Callable, models: dict[str, Model], where: str, data: Dataset, *args: Any, n_fits: int = 1
-) -> Job:
+def job_for(task: Callable, models: dict[str, Model], where: str, data: Dataset, *args: Any) -> Job:
     """Describe a call of ``task(models, where, data, *args)`` on models that share work."""
     first = next(iter(models.values()))
     arguments = (first.used_part(data), *args)
-    return Job(task, models, where, arguments, n_fits, first.uses_threads(data), first.compilation)
+    return Job(task, models, where, arguments, 1, first.uses_threads(data), first.compilation)
 
 
 def _fit_task(models: dict[str, Model], where: str, data: Dataset, seed: int) -> dict[str, Fit]:
@@ -63,7 +63,21 @@ class Study:
     data: Dataset
     runner: Runner
     seed: int
+    budgets: Mapping[str, Budget] = field(default_factory=dict)
     _full_fits: dict[str, Fit] = field(default_factory=dict)
+    _charged: set[str] = field(default_factory=set)
+
+    @contextmanager
+    def spending_of(self, label: str) -> Iterator["Study"]:
+        """Give a study that works in this thread, with each sampler run charged to a budget."""
+        with spending(self.budgets[label]):
+            yield replace(self, runner=Runner(pace=self.runner.pace), budgets={})
+
+    def charge(self, label: str) -> int:
+        """Count the fits behind a model's full fit, for the first scheme that asks."""
+        is_new = label not in self._charged
+        self._charged.add(label)
+        return self._full_fits[label].diagnostics.n_fits if is_new else 0
 
     def quietly(self) -> "Study":
         """Give the same study without progress bars, for work that shows its own."""

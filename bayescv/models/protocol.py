@@ -29,6 +29,10 @@ class Diagnostics:
 
     Attributes
     ----------
+    n_fits : int
+        For a sampled model, its sampler runs.
+    fits_short : int
+        About how many more would settle the units that the budget left in doubt.
     problems : tuple of str
         What was wrong with each fit that sampled poorly.
     n_retried : int
@@ -40,6 +44,8 @@ class Diagnostics:
         Those of the first fit that has draws.
     """
 
+    n_fits: int = 0
+    fits_short: int = 0
     problems: tuple[str, ...] = ()
     n_retried: int = 0
     choices: tuple[str, ...] = ()
@@ -56,6 +62,8 @@ class Diagnostics:
             return next((v for part in parts if (v := getattr(part, name)) is not None), None)
 
         return cls(
+            sum(part.n_fits for part in parts),
+            sum(part.fits_short for part in parts),
             tuple(problem for part in parts for problem in part.problems),
             sum(part.n_retried for part in parts),
             tuple(choice for part in parts for choice in part.choices),
@@ -72,7 +80,7 @@ class Fit:
     """What a model learned from a training set. Only that model can read `state`."""
 
     state: Any
-    diagnostics: Diagnostics = Diagnostics()
+    diagnostics: Diagnostics = Diagnostics(n_fits=1)
 
 
 class Model(ABC):
@@ -135,13 +143,21 @@ class Model(ABC):
         """Give the fit that came with the model, if it is of this training set."""
         return None
 
-    def cost(self, data: Dataset) -> int:
-        """Count the fits that one call of `fit` makes."""
+    def cost(self, data: Dataset) -> int | None:
+        """Count the fits that one call of `fit` needs; if any samples, only those that do.
+
+        None means that they cannot be counted beforehand.
+        """
         return 1
 
     def uses_threads(self, data: Dataset) -> bool:
         """Tell whether a fit spends most of its time outside the GIL."""
         return self.sampler is not None
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether a fit runs a sampler."""
+        return self.sampler is not None or any(m.is_sampled for m in self.candidates.values())
 
     @property
     def compilation(self) -> Setup | None:
@@ -167,6 +183,8 @@ class Reweighting(ABC):
 class ClosedForm(ABC):
     """The ability to skip fits by algebra. Both methods give values for ``data.rows``."""
 
+    # Whether the formulas can apply at all, before the data are seen.
+    has_formula = True
     has_waic = False
 
     @abstractmethod

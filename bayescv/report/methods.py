@@ -61,10 +61,12 @@ def _schemes(record: Record) -> Iterator[str]:
             )
         if any(outcome.values.elpd_first is not None for outcome in record.under(cv).values()):
             text += (
-                " Unreliable densities were estimated again from refits, by bridge sampling "
-                "(Meng and Wong 1996) where needed."
+                " Unreliable densities were estimated again: by integrating out a unit's own "
+                "parameters, from a refit that units shared (Silva and Zanella 2024), or from a "
+                "unit's own refit and bridge sampling (Meng and Wong 1996)."
             )
-        yield text
+        counts = [outcome.n_fits for outcome in record.under(cv).values() if outcome.n_fits]
+        yield f"{text} It took {counted(sum(counts), 'fit')}." if counts else text
 
 
 def _sampling(record: Record) -> Iterator[str]:

@@ -7,11 +7,11 @@ from matplotlib.ticker import MaxNLocator
 
 from bayescv.errors import InputError
 from bayescv.report import style
-from bayescv.report.style import BLUE, GREY, MARKERS, ORANGE, PALETTE, VERMILION, safe
+from bayescv.report.style import BLUE, GREEN, GREY, MARKERS, ORANGE, PALETTE, VERMILION, safe
 from bayescv.results.labelled import by_row, randomised_pit, row_merger
 from bayescv.results.record import Record
 from bayescv.results.verdict import metric_title
-from bayescv.stats.pointwise import MEAN, REFIT
+from bayescv.stats.pointwise import FIRST_SOURCES, MEAN, REFIT
 
 N_LABELLED = 8
 N_BINS = 10
@@ -52,11 +52,12 @@ def pareto_k(ax: Axes, record: Record, model: str, cv: str) -> Axes:
     ceiling = max(1.0, k[np.isfinite(k)].max(initial=0)) * 1.1
     undefined, k = np.isinf(k), np.minimum(k, ceiling)
     unrepaired = values.filled("unrepaired")
-    refitted = (values.source == REFIT) & ~unrepaired
-    kept = ~refitted & ~unrepaired
+    repaired = ~np.isin(values.filled("source"), ("", *FIRST_SOURCES)) & ~unrepaired
+    kept = ~repaired & ~unrepaired
     ax.scatter(rows[kept], k[kept], color=BLUE, label="kept", **style.dots(kept.sum()))
     for chosen, name, marker, colour in (
-        (refitted, "refitted", "D", ORANGE),
+        (repaired & (values.source == REFIT), "refitted", "D", ORANGE),
+        (repaired & (values.source != REFIT), "integrated", "s", GREEN),
         (unrepaired, "unrepaired", "X", VERMILION),
     ):
         if chosen.any():

@@ -8,7 +8,7 @@ import pandas as pd
 from bayescv.results.labelled import by_row, row_merger
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict
-from bayescv.stats.pointwise import MEAN
+from bayescv.stats.pointwise import MEAN, REFIT
 
 ABSENT = "–"
 MAX_FLAGGED = 25
@@ -85,6 +85,8 @@ def ranked_table(
     for name in ("flagged", "refit", "unrepaired"):
         if sampled and rows[f"n_{name}"].any():
             columns[name] = [str(count) for count in rows[f"n_{name}"]]
+    if sampled and rows["n_fits"].any():
+        columns["fits"] = [number(count, 0) for count in rows["n_fits"]]
     note = f"{design.description}; predicts {design.task}"
     cells = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table(cv, note, list(columns), cells, n_hidden)
@@ -118,7 +120,10 @@ def flagged_tables(record: Record) -> list[Table]:
                 shown["predicted after"] = np.where(repaired, after, np.nan)
             decimals = decimals_for(record.target.std(axis=0), 3)
             columns |= {name: [number(v, decimals) for v in vs] for name, vs in shown.items()}
-        columns["status"] = ["refitted" if done else "unrepaired" for done in repaired]
+        columns["status"] = [
+            {REFIT: "refitted"}.get(source, source) if done else "unrepaired"
+            for source, done in zip(values.filled("source"), repaired, strict=True)
+        ]
         cells = [list(row) for row in zip(*columns.values(), strict=True)]
         tables.append(Table(f"{model} under {cv}", "", list(columns), cells, n_hidden))
     return tables

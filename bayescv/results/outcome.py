@@ -136,6 +136,8 @@ class Outcome:
     n_draws : int or None
     k_threshold : float or None
         The Pareto k past which rows were flagged.
+    n_fits : int or None
+        The fits that it took; None in a file that did not record them.
     """
 
     values: Pointwise
@@ -144,6 +146,7 @@ class Outcome:
     choices: tuple[str, ...] = ()
     n_draws: int | None = None
     k_threshold: float | None = None
+    n_fits: int | None = None
 
     def marked(self, flag: str) -> np.ndarray:
         """Give the observations that have a flag."""

@@ -28,7 +28,7 @@ class Job:
         The fold, for error messages.
     args : tuple
     n_fits : int
-        How many fits the job makes.
+        How many fits the job makes of each model.
     threads : bool
         Whether the job releases the GIL for most of its time.
     setup : Setup or None

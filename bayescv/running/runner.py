@@ -4,7 +4,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from joblib import delayed
@@ -12,8 +12,9 @@ from joblib.parallel import SequentialBackend, ThreadingBackend, get_active_back
 
 from bayescv.running.cache import Cache
 from bayescv.running.jobs import Job, Setup
+from bayescv.running.pace import Pace
 from bayescv.running.processes import in_processes, worker_pool
-from bayescv.running.progress import MANY_FITS, progress_bar, warn_of_cost
+from bayescv.running.progress import progress_bar
 from bayescv.running.recall import Place, Recall
 from bayescv.running.stopping import raise_if_stopped
 from bayescv.running.threads import in_threads
@@ -22,7 +23,6 @@ __all__ = ["Job", "Runner", "Setup"]
 
 # Worker processes take a few seconds to start and import.
 WORTH_PROCESSES = 8.0
-PACE_SECONDS = 0.3
 SECONDS_TO_JUDGE = 0.5
 
 # Each job's index and result, as it finishes.
@@ -37,11 +37,10 @@ class Runner:
     progress: bool | None = False
     cache: Cache | None = None
     outermost: bool = False
+    pace: Pace = field(default_factory=Pace)
 
-    def run(
-        self, jobs: Sequence[Job], title: str, cheaper: str = "", slow: bool = False
-    ) -> list[dict[str, Any]]:
-        """Give the jobs' results in order. `cheaper` is the advice if they are very many."""
+    def run(self, jobs: Sequence[Job], title: str, slow: bool = False) -> list[dict[str, Any]]:
+        """Give the jobs' results in order."""
         if not self.outermost:
             return [_unless_stopped(job) for job in jobs]
         places = [(index, label) for index, job in enumerate(jobs) for label in job.models]
@@ -49,7 +48,7 @@ class Runner:
         recall = Recall(self.cache, jobs) if self.cache is not None and jobs else None
 
         def compute(wanted: Iterable[Place], heading: str) -> None:
-            with closing(self._watched(_cut_down(jobs, wanted), heading, cheaper, slow)) as done:
+            with closing(self._watched(_cut_down(jobs, wanted), heading, slow)) as done:
                 for index, result in done:
                     for label, value in result.items():
                         values[index, label] = value
@@ -58,49 +57,45 @@ class Runner:
 
         if recall is not None:
             compute(recall.to_test(), f"{title} (testing the cache)")
+            for index, label in recall.trusted().keys() - values.keys():
+                self.pace.cancel(label, jobs[index].n_fits)
             values.update(recall.trusted())
         compute([place for place in places if place not in values], title)
         return [{k: values[index, k] for k in job.models} for index, job in enumerate(jobs)]
 
-    def _watched(self, jobs: dict[int, Job], title: str, cheaper: str, slow: bool) -> Finished:
-        """Run jobs under a progress bar, and state the time of very many once it can be told."""
+    def _watched(self, jobs: dict[int, Job], title: str, slow: bool) -> Finished:
+        """Run jobs under a progress bar, and note how long they take."""
         if not jobs:
             return
-        n_fits = sum(job.n_fits for job in jobs.values())
-        to_announce = many = n_fits >= MANY_FITS
-        heading = f"{title} ({n_fits:,} fits)" if many else title
-        n_done, started = 0, time.perf_counter()
-        with (
-            progress_bar(self.progress, heading, len(jobs), slow or many) as bar,
-            closing(self._spread(jobs)) as finished,
-        ):
-            for index, result in finished:
-                yield index, result
-                bar.update()
-                n_done += jobs[index].n_fits
-                if to_announce and (elapsed := time.perf_counter() - started) > PACE_SECONDS:
-                    to_announce = False
-                    warn_of_cost(title, n_fits, elapsed * n_fits / max(n_done, 1), cheaper)
-
-    def _spread(self, jobs: dict[int, Job]) -> Finished:
         backend, backend_jobs = get_active_backend(prefer="threads")
         if isinstance(backend, ThreadingBackend | SequentialBackend):
-            return self._locally(jobs)
-        return in_processes(jobs, worker_pool(backend_jobs or -1, backend))
+            self._set_up(list({j.setup.key: j.setup for j in jobs.values() if j.setup}.values()))
+            finished = self._locally(jobs)
+        else:
+            finished = in_processes(jobs, worker_pool(backend_jobs or -1, backend))
+        last = time.perf_counter()
+        with (
+            progress_bar(self.progress, title, len(jobs), slow) as bar,
+            closing(finished),
+        ):
+            for index, result in finished:
+                seconds, job = time.perf_counter() - last, jobs[index]
+                yield index, result
+                bar.update()
+                self.pace.record(dict.fromkeys(job.models, job.n_fits), seconds)
+                last = time.perf_counter()
 
     def _set_up(self, setups: list[Setup]) -> None:
         """Compile side by side, if the first compilation shows that this pays for the workers."""
-        if self.n_jobs == 1 or len(setups) < 3:
+        if not setups:
             return
         started = time.perf_counter()
         _attempt(setups[0])
-        if (time.perf_counter() - started) * (len(setups) - 1) > WORTH_PROCESSES:
+        is_long = (time.perf_counter() - started) * (len(setups) - 1) > WORTH_PROCESSES
+        if self.n_jobs > 1 and len(setups) > 2 and is_long:
             list(worker_pool(self.n_jobs)(delayed(_attempt)(setup) for setup in setups[1:]))
 
     def _locally(self, jobs: dict[int, Job]) -> Finished:
-        self._set_up(
-            list({job.setup.key: job.setup for job in jobs.values() if job.setup}.values())
-        )
         threaded = {index: job for index, job in jobs.items() if job.threads}
         if len(threaded) < 2 or self.n_jobs == 1:
             threaded = {}

@@ -18,11 +18,13 @@ LAYOUT_FOLDS, LAYOUT_ROWS = 60, 1000
 class RepairPolicy:
     """The user's say in which estimates are repaired. See `LOO`."""
 
-    refit: bool = True
+    refit: bool | str = True
     k_threshold: float | None = None
     max_refits: int | None = None
 
     def __post_init__(self) -> None:
+        if self.refit not in (True, False, "each"):
+            raise InputError(f"refit must be True, False or 'each', not {self.refit!r}.")
         k, most = self.k_threshold, self.max_refits
         if k is not None and not (isinstance(k, Real) and not np.isnan(k)):
             raise InputError(f"k_threshold must be a number, not {k!r}.")

@@ -26,8 +26,8 @@ class Folds(Scheme):
     cv : int, splitter or iterable of (train, test) pairs, default 10
     repeats : int, default 1
         How many times an integer `cv` is shuffled afresh.
-    refit : bool, default True
-        Whether a Bayesian model's heavy-tailed or noisy densities are repaired by further fits.
+    refit : bool or "each", default True
+        Whether a Bayesian model's heavy-tailed or noisy densities are repaired, as in `LOO`.
     k_threshold : float, optional
         Repair exactly the rows whose Pareto k is higher.
     """
@@ -35,7 +35,7 @@ class Folds(Scheme):
     cv: Any = 10
     _: KW_ONLY
     repeats: int = 1
-    refit: bool = True
+    refit: bool | str = True
     k_threshold: float | None = None
     # Index pairs in an inner loop count the rows of the training set, as in scikit-learn.
     _inner: bool = field(default=False, repr=False)

@@ -17,13 +17,14 @@ from bayescv.schemes.base import Plan, RepairPolicy, Scheme, task_of
 class LOO(Scheme):
     """Leave one row out, or one group with ``groups``, or one trial with ``unit="trial"``.
 
-    Bayesian models are scored by Pareto-smoothed importance sampling, then refitted for the units
+    Bayesian models are scored by Pareto-smoothed importance sampling, then repaired for the units
     where that fails. Estimators use a closed form where one exists, and one fit a unit otherwise.
 
     Parameters
     ----------
-    refit : bool, default True
-        Whether to refit the units that need it. If not, they are reported as unrepaired.
+    refit : bool or "each", default True
+        True repairs the units in doubt by the cheapest route that is accurate. ``"each"`` gives
+        every one a refit of its own. False leaves them, and reports them as unrepaired.
     k_threshold : float, optional
         Refit exactly the units whose Pareto k is higher. By default the threshold is
         min(1 - 1 / log10(draws), 0.7), and noisy or suspect units are refitted as well.
@@ -33,7 +34,7 @@ class LOO(Scheme):
         Score the joint density of a group's rows, and not each row's own.
     """
 
-    refit: bool = True
+    refit: bool | str = True
     k_threshold: float | None = None
     max_refits: int | None = None
     joint: bool = False

@@ -43,7 +43,9 @@ def bridge(low: np.ndarray, high: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def climb(
-    without: np.ndarray, including: np.ndarray, sample_at: Callable[[float], np.ndarray] | None
+    without: np.ndarray,
+    including: np.ndarray,
+    sample_at: Callable[[float], np.ndarray | None] | None,
 ) -> tuple[float, np.ndarray]:
     """Estimate a held-out log density, adding rungs until it is accurate.
 
@@ -52,7 +54,8 @@ def climb(
     without, including : ndarray of shape (draws,)
         The unit's log-likelihood at draws from the fits with weight 0 and weight 1 on it.
     sample_at : callable or None
-        Gives the same for a fit at another weight. None if the model cannot be tempered.
+        Gives the same for a fit at another weight, or None if no more may be made. It is None
+        itself if the model cannot be tempered.
 
     Returns
     -------
@@ -65,15 +68,18 @@ def climb(
         steps = [bridge((b - a) * rungs[a], (b - a) * rungs[b]) for a, b in spans]
         influence = np.sum([step[1] for step in steps], axis=0)
         noisy = standard_error(influence) > TARGET_MCSE
-        if sample_at is None or not noisy or len(rungs) >= MAX_RUNGS:
-            return sum(step[0] for step in steps), influence
         a, b = spans[int(np.argmax([standard_error(step[1]) for step in steps]))]
         weight = a + (b - a) * _split_point(rungs[a], rungs[b])
-        rungs[weight] = sample_at(weight)
+        rung = sample_at(weight) if sample_at and noisy and len(rungs) < MAX_RUNGS else None
+        if rung is None:
+            return sum(step[0] for step in steps), influence
+        rungs[weight] = rung
 
 
 def _split_point(low: np.ndarray, high: np.ndarray) -> float:
     """Split a span where both halves are about as hard: nearer the more diffuse rung."""
+    if not (np.isfinite(low).any() and np.isfinite(high).any()):
+        return 0.5
     spread_low, spread_high = (
         np.ptp(np.quantile(values[np.isfinite(values)], [0.1, 0.9])) + 1e-12
         for values in (low, high)

@@ -44,3 +44,8 @@ class Draws:
     cdf_below: np.ndarray | None = None
     replicates: np.ndarray | None = None
     sigma: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | list[int]) -> "Draws":
+        """Give the draws of some of the rows."""
+        arrays = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return Draws(**{name: one[rows] for name, one in arrays.items()}, simulated=self.simulated)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayescv.stats import lags
 
@@ -33,6 +34,13 @@ def collapse(patterns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.
     kept = np.flatnonzero(weights > 0)
     first, places = distinct_rows(patterns[kept])
     return kept[first], np.bincount(places, weights[kept]).astype(float)
+
+
+def collapsed_places(patterns: np.ndarray, kept: np.ndarray, rows: np.ndarray) -> sparse.csr_array:
+    """Mark, for each of `rows`, which of the rows that `collapse` kept stands for it."""
+    places = pd.Index(patterns[kept]).get_indexer(patterns[rows])
+    entries = (np.ones(len(rows)), (np.arange(len(rows)), places))
+    return sparse.csr_array(entries, (len(rows), len(kept)))
 
 
 def sole_users(keys: np.ndarray, units: np.ndarray) -> np.ndarray:

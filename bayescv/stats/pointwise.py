@@ -38,7 +38,8 @@ def _flag() -> Any:
     return _declare(HIGHEST, FIRST, HIGHEST, blank=False)
 
 
-@dataclass(frozen=True)
+# Never changed in place, but not frozen: an inner loop makes thousands, and freezing is slow.
+@dataclass
 class Pointwise:
     """Arrays with one entry for each observation; None where a model has no such values.
 
@@ -97,7 +98,9 @@ class Pointwise:
 
     def from_source(self, source: str) -> Self:
         """Say how all the entries were found."""
-        return replace(self, source=np.full(len(self), source, dtype=object))
+        return type(self)(
+            **vars(self) | {"source": np.array(source, dtype=object).repeat(len(self))}
+        )
 
     def repaired_at(self, places: np.ndarray, better: Self) -> Self:
         """Put better estimates in some places, and keep the first ones beside them."""

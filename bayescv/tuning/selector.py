@@ -7,6 +7,7 @@ import numpy as np
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
+from bayescv.estimation.costs import needed_fits, uses_full_fit
 from bayescv.estimation.evaluation import evaluate
 from bayescv.estimation.obstacles import check_plan, obstacle, sees_inside_forecast
 from bayescv.estimation.study import Study
@@ -98,13 +99,14 @@ class Selector(Model, Reweighting):
                 "cannot be ranked. Use metric='mse'."
             )
 
-    def cost(self, data: Dataset) -> int:
-        """Count the inner fits of all candidates."""
-        n_folds = self.scheme.plan(data, self.seed).design.n_folds
-        return 1 + sum(
-            1 if model.own_response() else model.cost(data) * n_folds
-            for model in self.candidates.values()
-        )
+    def cost(self, data: Dataset) -> int | None:
+        """Count the inner fits of the candidates, and the winner's."""
+        plan = self.scheme.plan(data, self.seed)
+        counted = [m for m in self.candidates.values() if m.is_sampled == self.is_sampled]
+        if any(model.cost(data) is None for model in counted):
+            return None
+        refitted = [model.cost(data) or 1 for model in counted if not uses_full_fit(model, plan)]
+        return sum(needed_fits(model, plan) for model in counted) + max(refitted, default=0)
 
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the candidates."""
@@ -121,7 +123,12 @@ class Selector(Model, Reweighting):
         label = ranking.choose(self.rule)
         fit = study.full_fits({label: self.candidates[label]})[label]
         found = tuple(one for one in inner.findings if one.serious or one.code in NOTES)
-        news = Diagnostics(inner_findings=found) + replace(fit.diagnostics, choices=(label,))
+        n_fits = {name: outcome.n_fits or 0 for name, outcome in inner.outcomes.items()}
+        n_fits[label] += study.charge(label)
+        is_sampled = self.is_sampled
+        total = sum(n for k, n in n_fits.items() if self.candidates[k].is_sampled == is_sampled)
+        own = replace(fit.diagnostics, n_fits=total, choices=(label,))
+        news = Diagnostics(inner_findings=found) + own
         return Fit(Choice(label, fit, ranking.scores), news)
 
     def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:

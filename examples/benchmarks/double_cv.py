@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from harness import data_set, measure, report, timed
+from harness import IS_SMALL, data_set, measure, report, timed
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold
 
-N_REPEATS = 10
+N_REPEATS = 1 if IS_SMALL else 10
 OUTER = RepeatedKFold(n_splits=4, n_repeats=N_REPEATS, random_state=0)
 # Nine rows in each, so that the search's mean over folds is the pooled MSE.
 INNER = KFold(5, shuffle=True, random_state=0)
@@ -40,7 +40,11 @@ def peer(X, y):
 
 
 if __name__ == "__main__":
-    table = data_set("gasoline", simulate).to_numpy()
+    frame = data_set("gasoline", simulate)
+    table = frame.to_numpy()
     runs = [measure(side, table[:, 1:].copy(), table[:, 0].copy()) for side in (ours, peer)]
     np.testing.assert_allclose(runs[0].answer, runs[1].answer, atol=1e-8)
     report("Repeated double CV", *runs)
+    framed = measure(ours, frame.iloc[:, 1:], frame.iloc[:, 0])
+    np.testing.assert_allclose(framed.answer, runs[0].answer, atol=1e-8)
+    report("The same on a DataFrame, against an array", framed, runs[0])

@@ -15,6 +15,9 @@ from pathlib import Path
 
 import pandas as pd
 
+# With --small, a script only checks its answers, on too little data for its times to mean much.
+IS_SMALL = "--small" in sys.argv
+
 _timings = []
 
 
@@ -68,6 +71,6 @@ def data_set(name, simulate):
     """Read a public data set from the folder given with --data, or simulate one of its shape."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--data", type=Path, help=f"a folder that holds {name}.csv")
-    folder = parser.parse_args().data
+    folder = parser.parse_known_args()[0].data
     print(f"Data: {name if folder else 'simulated'}")
     return pd.read_csv(folder / f"{name}.csv") if folder else simulate()

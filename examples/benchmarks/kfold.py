@@ -1,10 +1,11 @@
 """10-fold cross-validation of a ridge regression, against cross_val_predict."""
 
 import numpy as np
-from harness import measure, report, timed
+from harness import IS_SMALL, measure, report, timed
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
 
+SHAPES = [(500, 10), (5000, 20), (50_000, 50)]
 FOLDS = KFold(10, shuffle=True, random_state=0)
 
 
@@ -33,7 +34,7 @@ def peer(shape):
 
 
 if __name__ == "__main__":
-    for shape in ((500, 10), (5000, 20), (50_000, 50)):
+    for shape in SHAPES[:1] if IS_SMALL else SHAPES:
         runs = measure(ours, shape), measure(peer, shape)
         np.testing.assert_allclose(runs[0].answer, runs[1].answer, rtol=1e-10)
         report(f"{shape[0]:,} rows of {shape[1]} features", *runs)

@@ -1,7 +1,7 @@
 """LOO of a PyMC regression on 200,000 rows, whose log-likelihood matrix alone is 6.4 GB."""
 
 import numpy as np
-from harness import measure, timed
+from harness import IS_SMALL, measure, timed
 
 
 def ours(n_rows):
@@ -24,7 +24,7 @@ def ours(n_rows):
 
 if __name__ == "__main__":
     runs, matrices = [], []
-    for n_rows in (20_000, 200_000):
+    for n_rows in (10_000, 60_000) if IS_SMALL else (20_000, 200_000):
         run, matrix = measure(ours, n_rows), n_rows * 4000 * 8 / 2**30
         print(f"{n_rows:,} rows: {run.seconds:.1f} s, {run.gibibytes:.2f} GiB, matrix {matrix:.2f}")
         runs.append(run)
@@ -33,4 +33,4 @@ if __name__ == "__main__":
     share = (runs[1].gibibytes - runs[0].gibibytes) / (matrices[1] - matrices[0])
     print(f"Peak memory grows by {share:.1%} of what the matrix does")
     assert share < 0.1
-    assert runs[1].gibibytes < matrices[1] / 4
+    assert IS_SMALL or runs[1].gibibytes < matrices[1] / 4

@@ -2,12 +2,12 @@
 
 import numpy as np
 import xarray as xr
-from harness import measure, report, timed
+from harness import IS_SMALL, measure, report, timed
 
 
 def draws():
     rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(2, 20_000))
+    x, y = rng.normal(size=(2, 500 if IS_SMALL else 20_000))
     slope = rng.normal(0, 0.01, (4, 1000, 1))
     log_lik = slope * x - y
     log_lik **= 2

@@ -122,9 +122,10 @@ def test_rows_with_their_own_parameter_are_audited():
     model, covariance = hierarchy(np.arange(30), y, 1.7)
     exact = exact_scores(covariance, y, each_left_out(30))[0].sum()
     result = bcv.compare(
-        {"m": model}, cv={"default": bcv.LOO(), "k alone": bcv.LOO(k_threshold=0.7)}
+        {"m": model},
+        cv={"audited": bcv.LOO(refit="each"), "k alone": bcv.LOO(refit="each", k_threshold=0.7)},
     )
-    row = result.table.loc["m", "default"]
+    row = result.table.loc["m", "audited"]
     assert row.n_refit > row.n_flagged
     assert row.elpd == pytest.approx(exact, abs=0.5 + 3 * row.elpd_mcse)
     assert result.table.elpd["m", "k alone"] > row.elpd
@@ -135,7 +136,7 @@ def test_rows_with_their_own_parameter_are_audited():
 def test_an_audit_that_finds_no_bias_stops_early():
     y = np.random.default_rng(0).normal(size=150)
     model, covariance = hierarchy(np.arange(150), y, 0.1)
-    result = bcv.compare({"m": model}, cv=bcv.LOO())
+    result = bcv.compare({"m": model}, cv=bcv.LOO(refit="each"))
     row = result.table.iloc[0]
     assert 0 < row.n_refit <= 40
     assert len(finding(result, "audit").rows) == row.n_refit

@@ -37,6 +37,7 @@ def test_a_logged_response_equals_the_closed_form_on_the_original_scale():
     )
 
 
+@pytest.mark.slow
 def test_stored_draws_score_as_bambi_scores_them():
     model = bmb.Model("y ~ x + kind + (x | g)", DATA)
     model.set_alias({"sigma": "spread", "x|g": "slopes"})

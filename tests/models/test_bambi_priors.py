@@ -12,7 +12,7 @@ from scipy import sparse, special, stats
 
 import bayescv as bcv
 from bayescv.models.adapt import adapt
-from bayescv.models.bayesian.model import Chains
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Context
 from bayescv.models.pymc.interpreter import Program
 from tests.support import assert_within_mcse, point
@@ -67,7 +67,8 @@ def adapted(model, unit=None):
 
 def log_posterior(model, draws, training, weights=None):
     density = Program([model.density.theta, *model.density.arrays], [model.density.logp])
-    data = model._fit_data(model.weights_of(training) if weights is None else weights, training)
+    weights = model.weights_of(training) if weights is None else weights
+    data = model._fit_data(training, weights).arrays
     return np.array([density(theta, *data)[0] for theta in draws])
 
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 import bayescv as bcv
 from bayescv.models.adapt import adapt
-from bayescv.models.bayesian.model import Chains
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Context
 from bayescv.stats.draws import Need
 from tests.support import QUICK, assert_within_mcse, point

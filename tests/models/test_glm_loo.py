@@ -35,8 +35,11 @@ AWKWARD = {
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_loo_equals_quadrature_with_priors_scaled_on_the_other_rows(kind):
     X, y = AWKWARD[kind]
-    values = point(bcv.compare({"m": bcv.BayesianGLM()}, X, y, cv=bcv.LOO()))
-    assert "psis" in values.source
+    schemes = {"default": bcv.LOO(), "k alone": bcv.LOO(k_threshold=0.4)}
+    result = bcv.compare({"m": bcv.BayesianGLM()}, X, y, cv=schemes)
+    values, by_k = (point(result, cv=cv) for cv in schemes)
+    assert "psis" in by_k.source
+    assert_within_mcse(by_k, normal_glm_scores(X.astype(float), y, each_left_out(N))[0])
     assert_within_mcse(values, normal_glm_scores(X.astype(float), y, each_left_out(N))[0])
 
 

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import bayescv as bcv
 from bayescv.models.adapt import adapt
-from bayescv.models.bayesian.model import Chains
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Context
 from bayescv.models.pymc import interpreter
 from bayescv.models.pymc.batching import OverDraws

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import bayescv as bcv
 from bayescv.models.adapt import adapt
-from bayescv.models.bayesian.model import Chains
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Context
 from bayescv.models.pymc.interpreter import Program
 from bayescv.stats.draws import Need
@@ -159,7 +159,7 @@ def test_a_held_out_row_is_gone_and_each_row_is_scored_as_pymc_scores_it(name):
     without, ours = build(CASES[name], kept), adapted(full)
     density = Program([ours.density.theta, *ours.density.arrays], [ours.density.logp])
     training = np.isin(np.arange(N), kept) * 1.0
-    data = ours._fit_data(training, training)
+    data = ours._fit_data(training, training).arrays
     draws = ours.start + np.random.default_rng(1).uniform(-0.5, 0.5, (3, len(ours.start)))
     log_lik = ours.evaluator(Chains(draws[None], 3, 0))(np.arange(N), Need.DENSITY).log_lik
     logp, terms = without.compile_logp(), full.compile_logp(full["y"], sum=False)

@@ -165,6 +165,7 @@ def test_a_held_out_row_with_an_invalid_parameter_does_not_truncate_the_posterio
     assert "poor_fit" not in codes(result)
 
 
+@pytest.mark.slow
 def test_a_held_out_row_that_overflows_does_not_reach_the_gradient(rng):
     x = np.r_[np.linspace(-1, 1, 30), 5000.0]
     y = np.r_[rng.poisson(np.exp(1 + x[:30])), 0]

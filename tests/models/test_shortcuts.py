@@ -25,7 +25,7 @@ from sklearn.preprocessing import (
 
 import bayescv as bcv
 from bayescv.data.alignment import align
-from bayescv.models.estimators.pipelines import features_are_fixed
+from bayescv.models.estimators.pipelines import changes_features
 from tests.support import point, regression, shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning", "ignore:Singular")
@@ -206,33 +206,44 @@ NUMBERS = columns(("passthrough", ["a", "b"]))
 
 
 @pytest.mark.parametrize(
-    ("steps", "fixed", "has_waic"),
+    ("steps", "n_fits", "has_waic"),
     [
-        ([NUMBERS, PolynomialFeatures(), Normalizer()], True, True),
-        ([NUMBERS, make_union(FunctionTransformer(np.log), FunctionTransformer())], True, True),
-        ([columns((encoder(), ["site"]), ("drop", ["lone"]), remainder=Normalizer())], True, True),
-        ([columns((encoder(), make_column_selector("site")), (encoder(), []))], True, True),
-        ([columns((encoder(categories=[list("uvw")]), ["lone"]))], True, True),
-        ([columns((make_pipeline(FunctionTransformer(), encoder()), ["lone"]))], False, True),
-        ([columns(("drop", ["a", "b"]), remainder=encoder())], False, True),
-        ([columns((encoder(min_frequency=4), ["site"]))], False, True),
-        ([NUMBERS, SimpleImputer(), StandardScaler(), SplineTransformer()], False, True),
-        ([NUMBERS, FunctionTransformer(lambda X: X / X.max(axis=0))], False, False),
-        ([columns((PCA(1), ["a", "b"]))], False, False),
-        ([NUMBERS, KNNImputer()], False, False),
-        ([NUMBERS, SelectKBest(f_regression, k=1)], False, False),
+        ([NUMBERS, PolynomialFeatures(), Normalizer()], 0, True),
+        ([NUMBERS, make_union(FunctionTransformer(np.log), FunctionTransformer())], 0, True),
+        ([columns((encoder(), ["site"]), ("drop", ["lone"]), remainder=Normalizer())], 0, True),
+        ([columns((encoder(), make_column_selector("site")), (encoder(), []))], 0, True),
+        ([columns((encoder(categories=[list("uvw")]), ["lone"]))], 0, True),
+        ([columns((make_pipeline(FunctionTransformer(), encoder()), ["lone"]))], 1, True),
+        ([columns(("drop", ["a", "b"]), remainder=encoder())], 1, True),
+        ([columns((encoder(min_frequency=4), ["site"]))], 12, True),
+        ([NUMBERS, SimpleImputer(), StandardScaler(), SplineTransformer()], 12, True),
+        ([NUMBERS, FunctionTransformer(lambda X: X / X.max(axis=0))], 12, False),
+        ([columns((PCA(1), ["a", "b"]))], 12, False),
+        ([NUMBERS, KNNImputer()], 12, False),
+        ([NUMBERS, SelectKBest(f_regression, k=1)], 12, False),
     ],
 )
-def test_closed_forms_follow_only_steps_that_allow_them(steps, fixed, has_waic):
+def test_closed_forms_follow_only_steps_that_allow_them(steps, n_fits, has_waic):
     schemes = {"loo": bcv.LOO(), "fits": LeaveOneOut(), "waic": bcv.WAIC()}
     result = bcv.compare({"m": make_pipeline(*steps, bcv.BayesianLinear())}, FRAME, Y, cv=schemes)
     loo = point(result, cv="loo")
     np.testing.assert_allclose(loo.elpd, point(result, cv="fits").elpd)
-    assert set(loo.source.values) == {"closed_form" if fixed else "refit"}
+    assert (loo.source == "refit").sum() == result.table.n_fits["m", "loo"] == n_fits
     assert (("m", "waic") in result.table.index) == has_waic
 
 
 @pytest.mark.parametrize(("group_size", "fixed"), [(2, True), (4, False)])
 def test_a_level_must_recur_in_another_group(group_size, fixed):
     data = align(FRAME, Y, np.arange(12) // group_size, {}, {"m": False})
-    assert features_are_fixed([columns((encoder(), ["site"]))], data) == fixed
+    assert changes_features([columns((encoder(), ["site"]))], data).any() != fixed
+
+
+def test_one_hot_columns_keep_the_closed_form_of_ready_made_dummies():
+    rng = np.random.default_rng(0)
+    arms = pd.DataFrame({"arm": rng.choice(["a", "b", "c"], 3000)})
+    y = (arms.arm == "a") + rng.normal(size=3000)
+    encoded = make_pipeline(OneHotEncoder(), bcv.BayesianLinear())
+    ours = bcv.compare({"m": encoded}, arms, y, cv=bcv.LOO()).table
+    dummies = bcv.compare({"m": bcv.BayesianLinear()}, pd.get_dummies(arms), y, cv=bcv.LOO()).table
+    assert ours.n_fits.item() == 0
+    np.testing.assert_allclose(ours[["elpd", "mse"]], dummies[["elpd", "mse"]], rtol=1e-10)

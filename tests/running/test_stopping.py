@@ -10,7 +10,9 @@ import pytensor.tensor as pt
 import pytest
 
 import bayescv as bcv
+from bayescv.models.bayesian.chains import Weighting
 from bayescv.models.bayesian.sampling import sampler_settings
+from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
 from tests.support import QUICK, conjugate_model, with_outlier
 
@@ -67,17 +69,24 @@ def test_a_parameter_without_a_posterior_is_explained_and_no_chain_starts(sample
     with pytest.raises(bcv.FitError, match=r"'m' failed in fold.*flat prior.*proper prior"):
         bcv.compare({"m": model}, groups=groups, cv=2, n_jobs=2)
     assert not samplers
+    with pytest.raises(bcv.FitError, match=r"flat prior.*proper prior"):
+        bcv.compare({"m": model}, groups=groups, cv=bcv.LOO())
 
 
 def test_chains_start_in_a_narrow_support_and_none_where_it_is_out_of_reach(samplers):
-    theta, bound = pt.dvector(shape=(1,)), pt.dvector()
-    density = Density(theta, [bound], (pt.log(bound - theta) + theta).sum())
-    settings = sampler_settings(QUICK)
+    theta, bound, weight = pt.dvector(shape=(1,)), pt.dvector(), pt.dvector()
+    logp = (weight * (pt.log(bound - theta) + theta)).sum()
+    density, ones = Density(theta, [bound, weight], logp, [weight]), np.ones(1)
+
+    def sample(below):
+        data, weighting = FitData([below * ones, ones], None), Weighting(ones, ones)
+        return density.sample(lambda _: data, weighting, np.zeros(1), sampler_settings(QUICK), 0)
+
     with pytest.raises(RuntimeError, match=r"NaN or infinite at all.*initval"):
-        density.sample([np.array([-5.0])], np.zeros(1), settings, 0)
+        sample(below=-5.0)
     assert not samplers
     # One start in 200 is below the bound, and the distance from it is Gamma(2).
-    draws, _ = density.sample([np.array([-0.99])], np.zeros(1), settings, 0)
+    draws, _ = sample(below=-0.99)
     distance = -0.99 - draws[..., 0]
     assert distance.min() > 0
     assert abs(distance.mean() - 2) < 4 * arviz.mcse(distance)

@@ -15,13 +15,12 @@ import sklearn
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import Ridge
-from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayescv as bcv
-from bayescv.running import progress, runner
+from bayescv.running import runner
 from bayescv.running.runner import Job, Runner, Setup
 from tests.running.powers import ESTIMATOR, notebook
 from tests.support import QUICK, ROOT, conjugate_model, regression, with_outlier
@@ -206,7 +205,7 @@ def test_a_dask_cluster_gives_the_same_table_although_a_worker_is_killed(monkeyp
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
         client.run(count_compilations)
         victim = min(client.run(os.getpid).values())
-        spread = runner.Runner._spread
+        spread = runner.Runner._watched
 
         def sabotaged(self, *args):
             for result in spread(self, *args):
@@ -215,7 +214,7 @@ def test_a_dask_cluster_gives_the_same_table_although_a_worker_is_killed(monkeyp
                     os.kill(victim, signal.SIGKILL)
                 yield result
 
-        monkeypatch.setattr(runner.Runner, "_spread", sabotaged)
+        monkeypatch.setattr(runner.Runner, "_watched", sabotaged)
         scope = notebook(ESTIMATOR)
         with joblib.parallel_config(backend="dask"):
             table = run()
@@ -227,15 +226,6 @@ def test_a_dask_cluster_gives_the_same_table_although_a_worker_is_killed(monkeyp
     pd.testing.assert_frame_equal(table, local, check_exact=True)
     assert any(made)
     assert all(len(digests) == len(set(digests)) for digests in made)
-
-
-def test_thousands_of_fits_are_announced_before_they_are_done(monkeypatch):
-    monkeypatch.setattr(progress, "LONG_SECONDS", 0)
-    with (
-        pytest.raises(bcv.CostWarning, match=r"20,000 fits, about \d+ .*K-fold"),
-        warnings.catch_warnings(action="error", category=bcv.CostWarning),
-    ):
-        bcv.compare({"m": KNeighborsRegressor()}, *regression(20_000), cv=bcv.LOO())
 
 
 @pytest.mark.parametrize("place", ["terminal", "notebook", "log"])

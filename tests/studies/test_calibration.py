@@ -30,6 +30,7 @@ def test_the_verdict_is_seldom_wrong_and_names_a_strong_winner(scenario, n, n_tr
     calibration.check(calibration.study([(scenario, n)], n_trials, n_jobs=1), n_trials)
 
 
+@pytest.mark.slow
 def test_the_mcse_of_a_repaired_total_is_its_spread_over_seeds():
     X, y = with_outlier()
     model = conjugate_model(X, y)

@@ -55,4 +55,4 @@ def test_manual(page, tmp_path):
 
 @pytest.mark.parametrize("name", ["kfold", "double_cv", "stored_draws", "memory"])
 def test_a_benchmark_agrees_with_its_peer(name, tmp_path):
-    assert "GiB" in run(tmp_path, EXAMPLES / "benchmarks" / f"{name}.py")
+    assert "GiB" in run(tmp_path, EXAMPLES / "benchmarks" / f"{name}.py", "--small")

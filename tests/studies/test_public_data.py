@@ -28,6 +28,7 @@ def test_roaches_poisson(seed):
     result = bcv.compare({"m": roaches()}, cv=bcv.LOO(), seed=seed)
     row, worst = result.table.iloc[0], np.abs(point(result).elpd.values - exact.elpd).max()
     assert worst < 0.3
+    assert row.n_fits <= 16
     assert row.elpd == pytest.approx(-5478.97, abs=3)
     assert row.mse == pytest.approx(2105.8, rel=0.01)
     assert point(result).elpd_first.sum() > -5478.97 + 8
@@ -37,9 +38,11 @@ def test_roaches_poisson(seed):
 @pytest.mark.slow
 def test_roaches_with_an_intercept_for_each_row():
     row = bcv.compare({"m": roaches(per_row=True)}, cv=bcv.LOO()).table.iloc[0]
-    assert row.elpd == pytest.approx(-878.4, abs=3)
+    assert row.elpd == pytest.approx(-878.5, abs=1)
+    assert row.n_fits <= 4
 
 
+@pytest.mark.slow
 def test_wells():
     data, models = shared("wells"), {}
     for label, arsenic in (("plain", data.arsenic), ("log", np.log(data.arsenic))):
@@ -53,6 +56,7 @@ def test_wells():
     assert result.verdict.winner == "log"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centred", [False, True])
 def test_eight_schools(centred):
     data = shared("eight_schools")
@@ -64,6 +68,7 @@ def test_eight_schools(centred):
     assert elpd == pytest.approx(-30.85, abs=0.3)
 
 
+@pytest.mark.slow
 def test_mesquite():
     data = shared("mesquite")
     terms = " + ".join(
@@ -74,6 +79,7 @@ def test_mesquite():
     assert elpd == pytest.approx(-291.5, abs=1.5)
 
 
+@pytest.mark.slow
 def test_lake_huron():
     level = shared("lake_huron").level.to_numpy()
     lags = np.column_stack([level[4 - lag : -lag] for lag in range(1, 5)])
@@ -86,6 +92,7 @@ def test_lake_huron():
     assert "lagged_response" in codes(result)
 
 
+@pytest.mark.slow
 def test_milk():
     data = shared("milk").dropna()
     data = data.assign(kcal=data["kcal.per.g"], neocortex=data["neocortex.perc"] / 100)
@@ -109,8 +116,22 @@ def test_sleepstudy_fresh_and_from_stored_draws():
 
 
 @pytest.mark.slow
-def test_radon_by_county_agrees_with_a_fit_for_each_county():
-    data = shared("radon")
-    model = bmb.Model("log_radon ~ floor + log_uranium + (1 | county)", data)
-    table = bcv.compare({"m": model}, groups=data.county, cv={"loo": bcv.LOO(), "all": 85}).table
-    assert np.ptp(table.elpd) < 0.5 + 3 * np.hypot(*table.elpd_mcse)
+@pytest.mark.parametrize(
+    ("name", "formula", "group"),
+    [
+        ("sleepstudy", "Reaction ~ Days + (Days | Subject)", "Subject"),
+        ("radon", "log_radon ~ floor + log_uranium + (1 + floor | county)", "county"),
+    ],
+)
+def test_new_groups_agree_with_a_fit_for_each_group(name, formula, group):
+    data = shared(name)
+    models, codes = {"m": bmb.Model(formula, data)}, pd.factorize(data[group])[0]
+    result = bcv.compare(models, groups=codes, cv=bcv.LOO())
+    assert result.table.n_fits.item() <= 4
+    # The groups that move the posterior most are the hardest to get without a fit.
+    hardest = point(result).pareto_k.to_series().groupby(codes).max().nlargest(4).index
+    splits = [(np.flatnonzero(codes != g), np.flatnonzero(codes == g)) for g in hardest]
+    rows = np.isin(codes, hardest)
+    fitted = point(bcv.compare(models, cv=bcv.Folds(splits, refit="each")))
+    error = np.hypot(fitted.elpd_mcse, point(result).elpd_mcse)
+    assert (abs(fitted.elpd - point(result).elpd) < 4.5 * error + 0.01)[rows].all()

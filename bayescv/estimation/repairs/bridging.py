@@ -1,40 +1,42 @@
 """Bridge a unit's density to a fit that has the unit, where a plain mean over draws is poor."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from bayescv.estimation.case import Case
-from bayescv.estimation.study import Estimate
+from bayescv.estimation.case import Case, Doubt, Improvement
+from bayescv.models.bayesian.posterior import Posterior, sharing
 from bayescv.models.protocol import Diagnostics
+from bayescv.running.budget import take_spare
 from bayescv.stats.bridge import climb
 from bayescv.stats.pointwise import REFIT, Pointwise
 
 
-def bridge(case: Case, values: Pointwise, doubtful: np.ndarray, budget: int) -> dict[int, Estimate]:
+def bridge(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     """Find each density anew. The prediction and the PIT already come from the right fit."""
     if case.stand_in is not None:
-        return {}
-    return {unit: _bridged(case, values, unit) for unit in doubtful[:budget]}
+        return Improvement()
+    better = {}
+    news: list[Diagnostics] = []
+    for unit in doubt.units[: doubt.refits_left]:
+        places, trials = case.units.held_out(unit)
+        posterior = case.posterior.about(places)
+        sample_at = partial(_sample_at, posterior, trials, case.request.seed, news)
+        if (including := sample_at(1.0) if case.including is None else case.including) is None:
+            break
+        tempered = sample_at if posterior.model.can_temper else None
+        elpd, influence = climb(posterior.log_lik(trials), including, tempered)
+        together = Pointwise(elpd=np.array([elpd]), influence=influence[None])
+        better[unit] = sharing(values.take(places), together, trials).from_source(REFIT)
+    return Improvement(better, Diagnostics.total(news))
 
 
-def _bridged(case: Case, values: Pointwise, unit: int) -> Estimate:
-    places, trials = case.units.held_out(unit)
-    posterior, news = case.posterior.about(places), []
-
-    def sample_at(weight: float) -> np.ndarray:
-        rung = posterior.with_added(weight * trials, case.request.seed)
-        news.append(rung.chains.diagnostics)
-        return rung.log_lik(trials)
-
-    elpd, influence = climb(
-        posterior.log_lik(trials),
-        sample_at(1.0) if case.including is None else case.including,
-        sample_at if posterior.model.can_temper else None,
-    )
-    better = replace(
-        values.take(places),
-        elpd=np.full(len(places), elpd / trials.sum()),
-        influence=np.tile(influence / trials.sum(), (len(places), 1)),
-    )
-    return Estimate(better.from_source(REFIT), Diagnostics.total(news))
+def _sample_at(
+    posterior: Posterior, trials: np.ndarray, seed: int, news: list[Diagnostics], weight: float
+) -> np.ndarray | None:
+    """Give the unit's log-likelihood in a fit with this weight on it, if the budget allows one."""
+    if not take_spare():
+        return None
+    rung = posterior.with_added(weight * trials, seed)
+    news.append(rung.chains.diagnostics)
+    return rung.log_lik(trials)

@@ -5,10 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from bayescv.estimation.fitting import hold_out_task
+import numpy as np
+
+from bayescv.data.dataset import HoldOut
+from bayescv.errors import while_fitting
+from bayescv.estimation.fitting import hold_out_task, score_hold_out
 from bayescv.estimation.obstacles import NO_POSTERIOR
-from bayescv.estimation.study import Answer, Request, Study, job_for
+from bayescv.estimation.study import Answer, Estimate, Request, Study, job_for
 from bayescv.models.protocol import Model, SharedFits
+from bayescv.running.budget import spare_fits
 from bayescv.schemes.base import Plan
 from bayescv.schemes.splits import check_fold_count
 from bayescv.stats.pointwise import REFIT
@@ -35,32 +40,59 @@ def fit_hold_outs(
     models: Mapping[str, Model], numbers: Iterable[int], plan: Plan, request: Request, study: Study
 ) -> dict[str, Any]:
     """Give each model's estimates for some of a plan's hold-outs."""
+    named = [(plan.name(number), plan.hold_outs[number]) for number in numbers]
+    if spare_fits() < np.inf:
+        answers = {k: _worst_first(k, model, named, plan, request) for k, model in models.items()}
+    else:
+        answers = _side_by_side(models, named, plan, request, study)
+    if not plan.design.leaves_one_out:
+        return answers
+    return {
+        label: [(at, replace(one, values=one.values.from_source(REFIT))) for at, one in parts]
+        for label, parts in answers.items()
+    }
+
+
+def _side_by_side(
+    models: Mapping[str, Model],
+    named: list[tuple[str, HoldOut]],
+    plan: Plan,
+    request: Request,
+    study: Study,
+) -> dict[str, list[tuple[HoldOut, Estimate]]]:
     bundles: dict[Any, dict[str, Model]] = defaultdict(dict)
     for label, model in models.items():
         shared = model.bundle if isinstance(model, SharedFits) else None
         bundles[(label,) if shared is None else shared][label] = model
-    named = [(plan.name(number), plan.hold_outs[number]) for number in numbers]
     jobs = []
     for bundle in bundles.values():
+        job = job_for(hold_out_task, bundle, "", plan.data)
         # An inner loop has no use for the count, which is costly for a selector.
-        n_fits = sum(m.cost(plan.data) for m in bundle.values()) if study.runner.outermost else 1
-        job = job_for(hold_out_task, bundle, "", plan.data, n_fits=n_fits)
+        if study.runner.outermost:
+            job = replace(job, n_fits=next(iter(bundle.values())).cost(plan.data) or 1)
         jobs += [replace(job, where=at, args=(*job.args, one, request)) for at, one in named]
-
-    slow = any(model.sampler is not None for model in models.values())
-    results = study.runner.run(jobs, f"Scheme {plan.label!r}", _cheaper(plan), slow)
-    answers: dict[str, Any] = {label: [] for label in models}
+    slow = any(model.is_sampled for model in models.values())
+    answers: dict[str, list] = {label: [] for label in models}
+    results = study.runner.run(jobs, f"Scheme {plan.label!r}", slow)
     for job, result in zip(jobs, results, strict=True):
         for label, estimate in result.items():
-            if plan.design.leaves_one_out:
-                estimate = replace(estimate, values=estimate.values.from_source(REFIT))
             answers[label].append((job.args[1], estimate))
     return answers
 
 
-def _cheaper(plan: Plan) -> str:
-    if plan.design.leaves_one_out:
-        return "K-fold (cv=10) answers nearly the same question with 10 training sets."
-    if plan.design.grows:
-        return "TimeSeriesSplit(10) also forecasts forward, from 10 origins."
-    return "Fewer folds, repeats or candidates would cost less."
+def _worst_first(
+    label: str, model: Model, named: list[tuple[str, HoldOut]], plan: Plan, request: Request
+) -> list[tuple[HoldOut, Estimate]]:
+    """Make every fit before any repair, so that a budget goes to the worst errors."""
+    unrepaired = replace(request, policy=replace(request.policy, refit=False))
+    estimates = [
+        hold_out_task({label: model}, where, plan.data, one, unrepaired, keep_fit=True)[label]
+        for where, one in named
+    ]
+    errors = [np.nansum(np.square(one.values.filled("influence"))) for one in estimates]
+    for number in np.argsort(np.negative(errors), kind="stable"):
+        (where, hold_out), fit = named[number], estimates[number].fit
+        assert fit is not None
+        with while_fitting(label, where):
+            estimates[number] = score_hold_out(model, fit, plan.data, hold_out, request)
+    return [(hold_out, one) for (_, hold_out), one in zip(named, estimates, strict=True)]

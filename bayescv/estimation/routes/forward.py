@@ -59,7 +59,11 @@ def _estimates(
             ahead = posterior.about(hold_out.test)
             values = ahead.reweighted(log_ratios, trials, request.needs, hold_out.joint)
         units = Units(np.zeros(len(trials)), trials, whole=True)
-        stand_in = StandIn(label, model, plan, np.array([number]), study)
+        stand_in = StandIn(
+            label, model, plan, np.array([number]), study, np.flatnonzero(training > trained)
+        )
+        groups = None if data.groups is None else data.groups[hold_out.test]
+        case = Case(ahead, units, groups, hold_out.joint, request, stand_in)
         first = replace(values, lppd=None).from_source(PSIS)
-        estimate, previous = repaired(Case(ahead, units, request, stand_in), first), hold_out
+        estimate, previous = repaired(case, first), hold_out
         yield estimate

@@ -10,6 +10,7 @@ from bayescv.estimation.case import Case, StandIn, Units
 from bayescv.estimation.obstacles import can_reweight
 from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import FULL_FIT, Answer, Estimate, Request, Study
+from bayescv.estimation.support import limit_support
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Model, Reweighting
 from bayescv.schemes.base import Plan
@@ -49,7 +50,11 @@ def by_psis(
                 numbers = np.unique(groups, return_inverse=True)[1][units.first]
                 values = _each_group_left_out(posterior, units, needs, plan.design.joint)
         stand_in = StandIn(label, models[label], plan, numbers, study)
-        case = Case(posterior, units, replace(request, needs=needs), stand_in)
+        case = Case(
+            posterior, units, groups, plan.design.joint, replace(request, needs=needs), stand_in
+        )
+        unbounded = limit_support(case)[units.unit_of]
+        values = replace(values, pareto_k=np.where(unbounded, np.inf, values.filled("pareto_k")))
         estimate = repaired(case, _with_p_eff(values).from_source(PSIS))
         estimate = Estimate(_with_p_eff(estimate.values), news + estimate.diagnostics)
         answers[label] = [(data.in_sample, estimate)]
@@ -66,7 +71,7 @@ def _full_posteriors(
         with while_fitting(label, FULL_FIT):
             posterior = model.posterior(fit, plan.data, plan.data.in_sample)
         if posterior is not None:
-            yield label, posterior, fit.diagnostics
+            yield label, posterior, replace(fit.diagnostics, n_fits=study.charge(label))
 
 
 def _each_group_left_out(posterior: Posterior, units: Units, needs: Need, joint: bool) -> Pointwise:

@@ -1,8 +1,8 @@
 """A model whose one primitive is sampling with a weight on each observation's likelihood."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from scipy import sparse
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response import Response
+from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.posterior import Posterior
-from bayescv.models.protocol import Diagnostics, Fit, Model, Reweighting
+from bayescv.models.protocol import Fit, Model, Reweighting
 from bayescv.results.outcome import Design
+from bayescv.running.budget import run_sampler, take_spare
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.pointwise import Pointwise
@@ -25,24 +27,6 @@ Evaluator = Callable[[np.ndarray, Need], Draws]
 # (sets, draws) and up to a constant for each set, the log of the prior that the changed set
 # would have had, over the prior that the draws were made with.
 PriorShift = Callable[[sparse.csr_array], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Chains:
-    """Posterior draws, which only the model that made them can read, and their diagnosis."""
-
-    draws: Any
-    n_draws: int
-    seed: int
-    problem: str | None = None
-    retried: bool = False
-    stats: Mapping[str, np.ndarray] = field(default_factory=dict)
-
-    @property
-    def diagnostics(self) -> Diagnostics:
-        """The news of these draws."""
-        problems = (self.problem,) if self.problem else ()
-        return Diagnostics(problems, int(self.retried), n_draws=self.n_draws)
 
 
 class BayesianModel(Model, Reweighting):
@@ -59,6 +43,10 @@ class BayesianModel(Model, Reweighting):
         The nearest earlier row whose response a row's likelihood reads.
     can_temper : bool
         Whether `sample` takes weights between 0 and 1.
+    can_mix : bool
+        Whether it takes a mixture.
+    shows_prior : bool
+        Whether `prior_terms` is written, and the draws are continuous parameters in one array.
     releases_gil : bool
     has_power_tails : bool
     """
@@ -69,16 +57,13 @@ class BayesianModel(Model, Reweighting):
     lag: int | None = None
     has_density = True
     can_temper = True
+    can_mix = shows_prior = False
     releases_gil = True
     has_power_tails = False
 
     @abstractmethod
-    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
-        """Sample the posterior in which each plain log-likelihood term has the given weight.
-
-        `weights` already holds any `fit_weights`. Priors that are scaled on the data are scaled
-        on `training`, the trials of each observation in the training set.
-        """
+    def sample(self, weighting: Weighting, seed: int) -> Chains:
+        """Run the sampler once."""
 
     @abstractmethod
     def evaluator(self, chains: Chains) -> Evaluator:
@@ -87,6 +72,11 @@ class BayesianModel(Model, Reweighting):
     @abstractmethod
     def to_tree(self, chains: Chains) -> Any:
         """Give the draws as an ArviZ DataTree."""
+
+    @property
+    def is_sampled(self) -> bool:
+        """Always true, though the sampler may be the user's own."""
+        return True
 
     def weights_of(self, training: np.ndarray) -> np.ndarray:
         """Give the likelihood weights of a training set."""
@@ -108,10 +98,26 @@ class BayesianModel(Model, Reweighting):
         """Mark the observations of units that alone inform some parameter."""
         return np.zeros(len(units), dtype=bool)
 
+    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give all terms of the log density but the scored ones, each of shape (terms, draws).
+
+        The second array has those of priors that are scaled on the training rows.
+        """
+        raise NotImplementedError
+
+    def draw(self, weighting: Weighting, seed: int) -> Chains:
+        """Sample, and if the draws are poor and the budget allows, once more with care."""
+        chains = run_sampler(_sample_task, self, weighting, seed)
+        if chains.problem and self.sampler is not None and not weighting.careful and take_spare():
+            again = run_sampler(_sample_task, self, replace(weighting, careful=True), seed)
+            return replace(again, n_runs=2)
+        return chains
+
     def fit(self, training: Dataset, seed: int) -> Fit:
         """Sample, with a seed that depends on the training set, so that no two fits share one."""
         trials = training.trials
-        return self._as_fit(self.sample(self.weights_of(trials), derive_seed(seed, trials), trials))
+        weighting = Weighting(self.weights_of(trials), trials)
+        return self._as_fit(self.draw(weighting, derive_seed(seed, trials)))
 
     def stored_fit(self, training: Dataset) -> Fit | None:
         """Give the stored draws."""
@@ -154,3 +160,9 @@ class BayesianModel(Model, Reweighting):
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the sampler."""
         return self.releases_gil
+
+
+def _sample_task(
+    models: dict[str, BayesianModel], where: str, weighting: Weighting, seed: int
+) -> dict[str, Chains]:
+    return {label: model.sample(weighting, seed) for label, model in models.items()}

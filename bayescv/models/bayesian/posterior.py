@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy import sparse
 
+from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.running.cores import map_blocks
 from bayescv.running.seeds import derive_seed
 from bayescv.stats import psis
@@ -20,7 +21,7 @@ from bayescv.stats.scores import crps_of_draws
 from bayescv.stats.waic import waic
 
 if TYPE_CHECKING:
-    from bayescv.models.bayesian.model import BayesianModel, Chains, PriorShift
+    from bayescv.models.bayesian.model import BayesianModel, PriorShift
 
 BLOCK_ELEMENTS = 2**18
 # Draws are resampled to a nearby posterior only if they keep this share of their worth.
@@ -45,7 +46,7 @@ class Posterior:
     def __init__(
         self,
         model: "BayesianModel",
-        chains: "Chains",
+        chains: Chains,
         training: np.ndarray,
         rows: np.ndarray,
         class_targets: np.ndarray | None = None,
@@ -57,9 +58,36 @@ class Posterior:
 
     def about(self, places: np.ndarray) -> Self:
         """Give the same draws as they bear on some of `rows`."""
+        return self.about_all(self.rows[places])
+
+    def about_all(self, rows: np.ndarray) -> Self:
+        """Give the same draws as they bear on any of the model's observations."""
         part = copy(self)
-        part.rows = self.rows[places]
+        part.rows = rows
         return part
+
+    def of_chains(self, chains: Chains) -> "Posterior":
+        """Give other draws of the same model, as they bear on the same rows."""
+        return Posterior(self.model, chains, self.training, self.rows, self.class_targets)
+
+    @property
+    def flat_draws(self) -> np.ndarray:
+        """The parameters, of shape (draws, parameters), if the model's draws are such."""
+        return self.chains.draws.reshape(self.chains.n_draws, -1)
+
+    @property
+    def fit_weights(self) -> np.ndarray:
+        """The weight that one trial of each row has in a fit."""
+        return self._fit_weights[self.rows]
+
+    def evaluate_at(self, draws: np.ndarray, needs: Need) -> Draws:
+        """Evaluate all the rows at other values of `flat_draws`, valid or not."""
+        chains = replace(self.chains, draws=draws[None], n_draws=len(draws))
+        return self.model.evaluator(chains)(self.rows, self._possible(needs))
+
+    def terms(self) -> np.ndarray:
+        """Give each row's log-likelihood at each draw."""
+        return self._draws(self.rows, Need.DENSITY).log_lik
 
     @property
     def patterns(self) -> np.ndarray:
@@ -86,7 +114,7 @@ class Posterior:
 
     def likelihood_ratios(self, change: np.ndarray) -> np.ndarray:
         """Give what a change in each row's training trials adds to the log-likelihood."""
-        return self.log_lik(change * self._fit_weights[self.rows])
+        return self.log_lik(change * self.fit_weights)
 
     def prior_ratios(self, change: np.ndarray) -> np.ndarray:
         """Give what that change adds to the log prior, if priors are scaled on the data."""
@@ -101,7 +129,7 @@ class Posterior:
         Such a fit has the priors of the other rows, and weight 1 on these. The result is None if
         that is too far from this fit.
         """
-        excess = trials * (1 - self._fit_weights[self.rows])
+        excess = trials * (1 - self.fit_weights)
         weights = scaled_exp(self.log_lik(excess) + self.prior_ratios(-trials))[0]
         if weights.mean() ** 2 < MIN_EFFICIENCY * np.square(weights).mean():
             return None
@@ -113,8 +141,8 @@ class Posterior:
         """Sample again with so much of each row's likelihood added, and the priors unchanged."""
         weights = self.model.weights_of(self.training).copy()
         weights[self.rows] += trials
-        chains = self.model.sample(weights, derive_seed(seed, weights), self.training)
-        return Posterior(self.model, chains, self.training, self.rows, self.class_targets)
+        weighting = Weighting(weights, self.training)
+        return self.of_chains(self.model.draw(weighting, derive_seed(seed, weights)))
 
     def unseen(self, trials: np.ndarray, needs: Need, joint: bool) -> Pointwise:
         """Score rows that the fit left out, with the Pareto k of their density's draws."""
@@ -125,7 +153,7 @@ class Posterior:
         values = self._map(needs, score)
         if joint:
             log_lik = self.log_lik(trials)[None]
-            values = _sharing(values, summarise(Draws(log_lik)), trials)
+            values = sharing(values, summarise(Draws(log_lik)), trials)
             values = replace(values, pareto_k=psis.smooth(log_lik)[1].repeat(len(trials)))
         return replace(values, lppd=None)
 
@@ -134,11 +162,22 @@ class Posterior:
     ) -> Pointwise:
         """Score the rows by PSIS, under ratios that they share."""
         log_weights, k = psis.smooth(log_ratios[None])
+        values = self.weighted(log_weights, trials, needs, joint)
+        return replace(values, pareto_k=k.repeat(len(trials)))
+
+    def weighted(
+        self, log_weights: np.ndarray, trials: np.ndarray, needs: Need, joint: bool
+    ) -> Pointwise:
+        """Score the rows under weights that they share, of shape (1, draws)."""
         values = self._map(needs, lambda rows, draws: self._summarise(rows, draws, log_weights))
         if joint:
             together = summarise(Draws(self.log_lik(trials)[None]), log_weights)
-            values = _sharing(values, together, trials)
-        return replace(values, pareto_k=k.repeat(len(trials)))
+            values = sharing(values, together, trials)
+        return values
+
+    def summarised(self, draws: Draws, log_weights: np.ndarray) -> Pointwise:
+        """Score the rows from draws that were made elsewhere."""
+        return self._in_common_terms(self._summarise(self.rows, draws, log_weights))
 
     def each_left_out(self, needs: Need) -> Pointwise:
         """Score each row by PSIS without one trial of it."""
@@ -174,22 +213,25 @@ class Posterior:
 
     def _map(self, needs: Need, score: Callable[[np.ndarray, Draws], Pointwise]) -> Pointwise:
         first, places = distinct_rows(self.patterns)
-        distinct, response = self.rows[first], self.model.response
-        if response.n_classes:
-            needs &= ~Need.REPLICATES
+        distinct, needs = self.rows[first], self._possible(needs)
 
         def score_block(block: slice) -> Pointwise:
             return score(distinct[block], self._draws(distinct[block], needs))
 
         values = Pointwise.joined(list(map_blocks(score_block, self._blocks(len(distinct)))))
+        return self._in_common_terms(values.take(places) if len(distinct) < len(places) else values)
+
+    def _possible(self, needs: Need) -> Need:
+        return needs & ~Need.REPLICATES if self.model.response.n_classes else needs
+
+    def _in_common_terms(self, values: Pointwise) -> Pointwise:
+        """Put predictions on the scale that is scored, and say what kind the densities are."""
         if (chances := values.prediction) is not None and self.class_targets is not None:
             chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
             values = replace(values, prediction=chances @ self.class_targets)
-        if len(distinct) < len(self.rows):
-            values = values.take(places)
-        if response.is_mass is None:
+        if (is_mass := self.model.response.is_mass) is None:
             return values
-        return replace(values, is_mass=response.is_mass[self.rows].astype(float))
+        return replace(values, is_mass=is_mass[self.rows].astype(float))
 
     def _draws(self, rows: np.ndarray, needs: Need) -> Draws:
         draws = self._evaluate(rows, needs)
@@ -212,7 +254,7 @@ class Posterior:
         return replace(values, crps=crps_of_draws(errors, weights))
 
 
-def _sharing(values: Pointwise, together: Pointwise, trials: np.ndarray) -> Pointwise:
+def sharing(values: Pointwise, together: Pointwise, trials: np.ndarray) -> Pointwise:
     """Give each trial an equal share of a joint density."""
     size = trials.sum()
     shares = {name: np.repeat(one / size, len(trials), axis=0) for name, one in together.items()}

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.differentiate import derivative
 
 from bayescv.errors import InputError
-from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator, PriorShift
+from bayescv.models.bayesian.chains import Chains, Weighting
+from bayescv.models.bayesian.model import BayesianModel, Evaluator, PriorShift
 from bayescv.models.bayesian.tails import with_simulated_mean
 from bayescv.models.options import LOG, Transform
 from bayescv.running.runner import Setup
@@ -31,6 +32,7 @@ class Transformed(BayesianModel):
         self.patterns, self.sampler, self.findings = model.patterns, model.sampler, model.findings
         self.can_refit, self.can_temper = model.can_refit, model.can_temper
         self.releases_gil, self.fit_weights = model.releases_gil, model.fit_weights
+        self.can_mix, self.shows_prior = model.can_mix, model.shows_prior
         self.no_mean, self.lag = model.no_mean, model.lag
         if self._explodes():
             self.no_mean = self.no_mean or EXPLODES
@@ -48,9 +50,13 @@ class Transformed(BayesianModel):
             )
         self.response = replace(response, values=y)
 
-    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
+    def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Fit the model on its own scale."""
-        return self.model.sample(weights, seed, training)
+        return self.model.sample(weighting.without(self.log_jacobian), seed)
+
+    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Ask the model."""
+        return self.model.prior_terms(draws)
 
     @property
     def compilation(self) -> Setup | None:

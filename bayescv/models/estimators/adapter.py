@@ -18,8 +18,8 @@ from bayescv.models.estimators.grouping import fit_whole
 from bayescv.models.estimators.limits import check_training_set
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.pipelines import (
+    changes_features,
     descendants,
-    features_are_fixed,
     seeded_clone,
     steps_of,
     suits_waic,
@@ -50,6 +50,7 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
         self.is_classifier = is_classifier(self.estimator)
         self.has_density = has_density(self.estimator)
         self.steps = steps_of(self.estimator)
+        self.has_formula = shortcuts.has_formula(self.steps)
         self.has_waic = type(self.steps[-1]) is BayesianLinear and suits_waic(self.steps[:-1])
         self.recipe = Recipe(self.steps)
         self.bundle = self.recipe.bundle
@@ -95,7 +96,7 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
             return suits_waic(transformers)
         while transformers and _only_rescales(transformers[-1]):
             transformers.pop()
-        return design.leaves_one_out and features_are_fixed(transformers, data)
+        return design.leaves_one_out and not changes_features(transformers, data).any()
 
     def leave_one_out(self, data: Dataset, needs: Need) -> tuple[Pointwise, np.ndarray] | None:
         """Give leave-one-out values for least squares, ridge and `BayesianLinear`."""
@@ -109,12 +110,17 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
         """Refuse what this training set cannot support."""
         check_training_set(self.estimator, data, training.rows)
 
-    def cost(self, data: Dataset) -> int:
+    def cost(self, data: Dataset) -> int | None:
         """Count a grid search's inner fits too."""
         last = self.steps[-1]
-        if not isinstance(last, GridSearchCV):
+        is_search = isinstance(last, GridSearchCV)
+        predictor = steps_of(last.estimator)[-1] if is_search else last
+        if self.is_sampled and not isinstance(predictor, SampledEstimator):
+            return None
+        if not is_search:
             return 1
         k = last.cv if isinstance(last.cv, int) else getattr(last.cv, "n_splits", 5)
+        k = len(last.cv) if isinstance(last.cv, list) else k
         return 1 + k * len(ParameterGrid(last.param_grid))
 
     def uses_threads(self, data: Dataset) -> bool:

@@ -59,9 +59,12 @@ class Fitted:
     def as_fit(self) -> Fit:
         """Add the news of the fit: what a search chose, and how sampling went."""
         last, inner = steps_of(self.estimator)[-1], innermost(self.estimator)[0]
-        news = inner._diagnostics() if isinstance(inner, SampledEstimator) else Diagnostics()
+        news = inner._diagnostics() if isinstance(inner, SampledEstimator) else Diagnostics(1)
         if hasattr(last, "best_params_"):
-            news = replace(news, choices=(describe_parameters(last.best_params_),))
+            tried = getattr(last, "cv_results_", {}).get("params", ())
+            n_inner = getattr(last, "n_splits_", 0) * len(tried)
+            choice = describe_parameters(last.best_params_)
+            news = replace(news, n_fits=news.n_fits + n_inner, choices=(choice,))
         return Fit(self, news)
 
     def predictor_and_features(self, data: Dataset, hold_out: HoldOut) -> tuple[Any, Any]:

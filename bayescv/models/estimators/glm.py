@@ -16,8 +16,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import ConvergenceWarning, InputError
+from bayescv.models.bayesian.chains import Weighting
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import sampler_settings
+from bayescv.models.estimators.pipelines import densified
 from bayescv.models.estimators.sampled import SampledEstimator
 from bayescv.models.protocol import Diagnostics
 
@@ -79,12 +81,12 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         -------
         self
         """
-        X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
+        X, y = validate_data(self, densified(X), y, dtype=float, ensure_min_samples=2)
         self._check_response(y)
         if self.family == "bernoulli":
             self.classes_ = np.unique(y)
         self._model, ones = self._build(X, self._encode(y)), np.ones(len(y))
-        self._chains = self._model.sample(ones, int(self.random_state or 0), ones)
+        self._chains = self._model.draw(Weighting(ones, ones), int(self.random_state or 0))
         if self._chains.problem:
             message = f"{self!r} sampled poorly: {self._chains.problem}. Take more draws."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -148,7 +150,7 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.input_tags.sparse = True
         if self.family == "bernoulli":
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_class=False)
@@ -158,7 +160,7 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
 
     def _moments(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "coef_")
-        X = validate_data(self, X, reset=False, dtype=float)
+        X = validate_data(self, densified(X), reset=False, dtype=float)
         return self._model.predictive_moments(self._chains, X)
 
     def _check_response(self, y: np.ndarray) -> None:
@@ -190,7 +192,7 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         model, classes = self._model, None
         training, rows = np.ones(len(model.y)), np.arange(len(model.y))
         if hold_out.train is not hold_out.test:
-            X = np.vstack([model.X, validate_data(self, X, reset=False, dtype=float)])
+            X = np.vstack([model.X, validate_data(self, densified(X), reset=False, dtype=float)])
             model = self._build(X, np.r_[model.y, self._encode(data.y[hold_out.test])])
             training = np.r_[training, np.zeros(len(hold_out.test))]
             rows = np.flatnonzero(training == 0)

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayescv.errors import InputError
+from bayescv.models.estimators.pipelines import densified
 from bayescv.stats.linear import RidgeFit
 
 
@@ -50,7 +51,9 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         """
         if not (isinstance(self.alpha, Real) and 0 < float(self.alpha) < np.inf):
             raise InputError(f"alpha must be a positive number, not {self.alpha!r}.")
-        X, y = validate_data(self, X, y, y_numeric=True, dtype=float, ensure_min_samples=2)
+        X, y = validate_data(
+            self, densified(X), y, y_numeric=True, dtype=float, ensure_min_samples=2
+        )
         self._solution = RidgeFit(X, y.astype(float), float(self.alpha))
         self.coef_ = self._solution.coef
         self.intercept_ = self._solution.y_mean - self._solution.x_mean @ self.coef_
@@ -77,6 +80,11 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         predictive, df = self._solution.predictive(X), self._solution.df
         return predictive.loc, predictive.scale * (np.sqrt(df / (df - 2)) if df > 2 else np.inf)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _features(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=float)
+        return validate_data(self, densified(X), reset=False, dtype=float)

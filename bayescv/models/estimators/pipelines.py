@@ -128,13 +128,19 @@ def fit_transform(step: Any, X: Any, y: np.ndarray | None) -> Any:
     return step.fit(X, y).transform(X)
 
 
+def densified(X: Any) -> Any:
+    """Fill in the zeros of a sparse matrix, such as a one-hot encoder gives."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
 def as_matrix(X: Any) -> np.ndarray | None:
     """Give X as finite doubles, or None if an estimator would not compute with just those."""
     if sparse.issparse(X) or len(X.shape) != 2:
         return None
-    if isinstance(X, pd.DataFrame) and all(dtype.kind in "biuf" for dtype in X.dtypes):
+    types = X.dtypes.unique() if isinstance(X, pd.DataFrame) else []
+    if len(types) and all(dtype.kind in "biuf" for dtype in types):
         # Beside booleans or small integers, single precision stays single.
-        common = np.result_type(*{getattr(dtype, "numpy_dtype", dtype) for dtype in X.dtypes})
+        common = np.result_type(*{getattr(dtype, "numpy_dtype", dtype) for dtype in types})
         X = X.to_numpy(dtype=common if common.kind == "f" else float, na_value=np.nan)
     array = np.asarray(X)
     if array.dtype.kind not in "biu" and array.dtype != float:
@@ -143,15 +149,14 @@ def as_matrix(X: Any) -> np.ndarray | None:
     return array if np.isfinite(array).all() else None
 
 
-def features_are_fixed(transformers: list[Any], data: Dataset) -> bool:
-    """Tell whether leaving any one unit out provably leaves every row's features as they are."""
+def changes_features(transformers: list[Any], data: Dataset) -> np.ndarray:
+    """Mark the rows without whose unit the features of other rows might be different."""
     parts = [part for step in transformers for part in descendants(step)]
     if not all(_learns_nothing(part) or _learns_only_levels(part) for part in parts):
-        return False
-    if not any(type(part) in ENCODERS for part in parts):
-        return True
+        return np.ones(len(data.rows), dtype=bool)
     units = np.arange(len(data.rows)) if data.groups is None else data.groups[data.rows]
-    return _levels_recur(transformers, take_rows(data.X, data.rows), units)
+    X = take_rows(data.X, data.rows) if any(type(part) in ENCODERS for part in parts) else None
+    return _has_own_level(transformers, X, units)
 
 
 def suits_waic(transformers: list[Any]) -> bool:
@@ -181,18 +186,19 @@ def _learns_only_levels(step: Any) -> bool:
     return type(step) in ENCODERS and step.min_frequency is None and step.max_categories is None
 
 
-def _levels_recur(steps: list[Any], X: Any, units: np.ndarray) -> bool:
-    """Tell whether each level that an encoder learns from X occurs in two units or more."""
+def _has_own_level(steps: list[Any], X: Any, units: np.ndarray) -> np.ndarray:
+    """Mark the rows with a level that an encoder learns from no other unit."""
+    marked = np.zeros(len(units), dtype=bool)
     if not any(type(part) in ENCODERS for step in steps for part in descendants(step)):
-        return True
+        return marked
     step, *later = steps
     if type(step) is Pipeline:
-        return _levels_recur(steps_of(step) + later, X, units)
+        return _has_own_level(steps_of(step) + later, X, units)
     fitted = clone(step).fit(snapshot(X))
     if type(step) in ENCODERS and isinstance(step.categories, str):
         codes = preprocessing.OrdinalEncoder(encoded_missing_value=-1).fit_transform(X)
-        if any(sole_users(column, units).any() for column in np.asarray(codes).T):
-            return False
+        for column in np.asarray(codes).T:
+            marked |= sole_users(column, units)
     branches = [(part, X) for part in children(step)]
     if type(step) is ColumnTransformer:
         branches = [
@@ -200,7 +206,7 @@ def _levels_recur(steps: list[Any], X: Any, units: np.ndarray) -> bool:
             for _, part, columns in fitted.transformers_
             if is_estimator(part) and np.size(columns)
         ]
-    branches_recur = all(
-        _levels_recur([part], own, units) for part, own in branches if own.shape[1:] != (0,)
-    )
-    return branches_recur and _levels_recur(later, fitted.transform(snapshot(X)), units)
+    for part, own in branches:
+        if own.shape[1:] != (0,):
+            marked |= _has_own_level([part], own, units)
+    return marked | _has_own_level(later, fitted.transform(snapshot(X)), units)

@@ -74,6 +74,6 @@ class Preprocessed(Model, Reweighting):
         unknown = np.zeros(len(data.y))
         self.last.check(replace(training, X=unknown), replace(data, X=unknown))
 
-    def cost(self, data: Dataset) -> int:
+    def cost(self, data: Dataset) -> int | None:
         """Ask the last step."""
-        return self.last.cost(data)
+        return self.last.cost(replace(data, X=np.zeros(len(data.y))))

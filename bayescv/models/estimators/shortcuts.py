@@ -19,7 +19,7 @@ from bayescv.models.estimators.paths import (
 )
 from bayescv.models.estimators.pipelines import (
     as_matrix,
-    features_are_fixed,
+    changes_features,
     fit_transform,
     suits_waic,
 )
@@ -32,18 +32,25 @@ N_CHECKED_ROWS = 6
 AGREEMENT = 1e-7
 
 
+def has_formula(steps: list[Any]) -> bool:
+    """Tell whether the last step has a closed form for leave-one-out."""
+    last = steps[-1]
+    return is_least_squares(last) or is_exact_ridge(last) or type(last) is BayesianLinear
+
+
 def leave_one_out(
     steps: list[Any], data: Dataset, needs: Need
 ) -> tuple[Pointwise, np.ndarray] | None:
     """Give PRESS or the conjugate predictive, where that equals refitting every step."""
     *transformers, last = steps
-    least_squares = is_least_squares(last)
-    if not (least_squares or is_exact_ridge(last) or type(last) is BayesianLinear):
+    if not has_formula(steps):
         return None
+    least_squares = is_least_squares(last)
     # Least squares with an intercept predicts the same however its columns are scaled.
     ends_scaled = bool(transformers) and type(transformers[-1]) is StandardScaler
     harmless = least_squares and last.fit_intercept and ends_scaled
-    if not features_are_fixed(transformers[:-1] if harmless else transformers, data):
+    keeps_features = ~changes_features(transformers[:-1] if harmless else transformers, data)
+    if not keeps_features.any():
         return None
     X = _features(transformers, data)
     if X is None:
@@ -54,7 +61,8 @@ def leave_one_out(
         fit = clone(last).fit(X, y)._solution
         predictive, accurate = fit.leave_one_out()
         values = density_values(predictive, y, needs)
-        return replace(values, p_eff=fit.in_sample_log_density() - values.filled("elpd")), accurate
+        p_eff = fit.in_sample_log_density() - values.filled("elpd")
+        return replace(values, p_eff=p_eff), accurate & keeps_features
 
     X = as_matrix(X)
     if X is None:
@@ -62,7 +70,10 @@ def leave_one_out(
     fit = RidgeFit(X, y, getattr(last, "alpha", 0.0), last.fit_intercept)
     if least_squares and not _has_clear_rank(fit, last.tol):
         return None
-    prediction, accurate = fit.leave_one_out()[0].loc, 1 - fit.leverage > MIN_SLACK
+    prediction, accurate = (
+        fit.leave_one_out()[0].loc,
+        (1 - fit.leverage > MIN_SLACK) & keeps_features,
+    )
     if not rounds_little(fit, last):
         # The two routes would part first at the rows of highest leverage.
         by_leverage = np.argsort(-fit.leverage)

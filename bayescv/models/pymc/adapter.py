@@ -8,26 +8,32 @@ import cloudpickle
 import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import explicit_graph_inputs
+from scipy import sparse
+from scipy.special import logsumexp
 
 from bayescv.errors import InputError
 from bayescv.findings import Finding, listing
+from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.layout import choose_names, combine, lay_out
-from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator, PriorShift
+from bayescv.models.bayesian.model import BayesianModel, Evaluator, PriorShift
 from bayescv.models.bayesian.sampling import (
     check_draw_count,
-    diagnosed_fit,
+    diagnosed_run,
+    given_initvals,
     jittered,
     sampler_settings,
 )
 from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc import belonging, posterior, refusals
-from bayescv.models.pymc.batching import stabilised
+from bayescv.models.pymc.batching import OverDraws, stabilised
 from bayescv.models.pymc.compound import CompoundSampler
 from bayescv.models.pymc.freezing import Freezer, initial_values
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK, Program
 from bayescv.models.pymc.likelihood import Likelihood
+from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.pymc.part import Part
 from bayescv.models.pymc.scaled_priors import ScaledPriors
@@ -40,11 +46,13 @@ from bayescv.stats.patterns import response_lag, row_patterns
 
 N_STARTS = 50
 N_CHECKED_DRAWS = 5
+_PROGRAMS = ("_prior_program", "_terms_program")
 
 
 class PyMCModel(BayesianModel):
     """Reads the user's model once, and works on private copies of its graphs from then on."""
 
+    can_mix = shows_prior = True
     # Deterministics that an exported fit leaves out.
     not_exported: tuple[str, ...] = ()
 
@@ -60,7 +68,10 @@ class PyMCModel(BayesianModel):
         logps = dict(
             zip([*scored, *others], model.logp([*scored, *others], sum=False), strict=True)
         )
-        start = initial_values(model)
+        start = initial_values(
+            model,
+            given_initvals(context.sampler, options.sampler, [rv.name for rv in model.free_RVs]),
+        )
         idle = _idle_imputations(model, logps)
         others = [variable for variable in others if variable not in idle]
         refusals.check_continuous([rv for rv in model.free_RVs if rv not in idle])
@@ -94,9 +105,15 @@ class PyMCModel(BayesianModel):
         arrays += self.priors.arrays
         likelihood = pt.add(0.0, *(part.weighted_log_lik for part in self.parts))
         replaced = [rest.pop(model[name]).sum() for name in self.priors.names]
-        kept = [terms.sum() for terms in rest.values()]
+        self.fixed_terms = list(rest.values())
+        kept = [terms.sum() for terms in self.fixed_terms]
         self.log_prior = pt.add(0.0, *self.priors.log_densities, *kept)
-        self.density = Density(freezer.theta, arrays, likelihood + self.log_prior)
+        self.density = Density(
+            freezer.theta,
+            arrays,
+            likelihood + self.log_prior,
+            [part.weights for part in self.parts],
+        )
         refusals.check_gradient(self.density.logp, freezer.theta)
         continuous = freezer.continuous
         self.engine: Density | CompoundSampler = self.density
@@ -106,7 +123,10 @@ class PyMCModel(BayesianModel):
             # PyMC's step methods add the priors as they were built.
             potential = likelihood + sum(self.priors.log_densities) - sum(replaced)
             self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, potential)
-            self.releases_gil = False
+            self.releases_gil = self.can_mix = self.shows_prior = False
+        # Without some unit, an improper prior may leave no posterior, which only its own fit shows.
+        if any(isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in model.free_RVs):
+            self.can_mix = False
         self._check_start(continuous)
 
         self.idata, self.stored, inherited = options.idata, None, {}
@@ -161,9 +181,12 @@ class PyMCModel(BayesianModel):
         trials = self.response.trials
         return np.ones(len(self.response.values)) if trials is None else trials.astype(float)
 
-    def _fit_data(self, weights: np.ndarray, training: np.ndarray) -> list[np.ndarray]:
+    def _fit_data(self, training: np.ndarray, weights: np.ndarray) -> FitData:
         data = [array for part in self.parts for array in part.fit_data(weights)]
-        return [*data, *self.priors.fit_data(training)]
+        return FitData(
+            [*data, *self.priors.fit_data(training)],
+            lambda rows: sparse.hstack([part.places(weights, rows) for part in self.parts]),
+        )
 
     def _check_start(self, continuous: np.ndarray) -> None:
         """Refuse rows whose log-likelihood is undefined wherever a chain could start."""
@@ -196,12 +219,13 @@ class PyMCModel(BayesianModel):
         (logp,) = stabilised([self.density.logp])
         inputs = [self.density.theta, *self.density.arrays]
         program = Program(inputs, [logp, pt.grad(logp, inputs[0], disconnected_inputs="ignore")])
-        data = self._fit_data(self.weights_of(self._all_rows), self._all_rows)
+        data = self._fit_data(self._all_rows, self.weights_of(self._all_rows)).arrays
         belonging.check_data(self.idata, self.variables.observed)
         belonging.check_posterior(
             self.idata, theta, lambda at: program(at, *data), continuous, same_density
         )
-        return Chains(theta, n_draws, 0, sampling_problem(theta, count_divergences(self.idata)))
+        problem = sampling_problem(theta, count_divergences(self.idata))
+        return Chains(theta, n_draws, 0, problem, n_runs=0)
 
     @property
     def compilation(self) -> Setup | None:
@@ -214,24 +238,32 @@ class PyMCModel(BayesianModel):
         """Give the user's draws, which answer to all the rows."""
         return self.stored if np.array_equal(training, self._all_rows) else None
 
-    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
+    def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Sample with each distinct kept row's log-likelihood multiplied by its weight."""
         assert self.sampler is not None
-        sample = partial(self.engine.sample, self._fit_data(weights, training), self.start)
-        chains = diagnosed_fit(sample, self.sampler, seed)
-        self._check_scoring(chains, weights, training)
+        data_of = partial(self._fit_data, weighting.training)
+        sample = partial(self.engine.sample, data_of, weighting, self.start)
+        chains = diagnosed_run(sample, self.sampler, weighting, seed)
+        self._check_scoring(chains, weighting)
         return chains
 
-    def _check_scoring(self, chains: Chains, weights: np.ndarray, training: np.ndarray) -> None:
+    def _check_scoring(self, chains: Chains, weighting: Weighting) -> None:
         """Fail unless the terms that are scored add up to the density that was sampled."""
         picked = np.linspace(0, chains.n_draws - 1, N_CHECKED_DRAWS).astype(int)
         draws = chains.draws.reshape(chains.n_draws, -1)[picked]
         # NaN where there are only discrete variables, whose step methods record no density.
         sampled = chains.stats["lp"].ravel()[picked]
-        scales = self.priors.fit_data(training)
+        scales = self.priors.fit_data(weighting.training)
         prior = [self._prior_program(theta, *scales)[0] for theta in draws]
-        terms = np.vstack([prior, *(part.weighted_terms(draws, weights) for part in self.parts)])
+        terms = np.vstack(
+            [prior, *(part.weighted_terms(draws, weighting.weights) for part in self.parts)]
+        )
         scored = terms.sum(axis=0)
+        if (mixture := weighting.mixture) is not None:
+            rows = np.unique(mixture.changes.indices)
+            evaluate = self.evaluator(Chains(draws[None], len(draws), 0))
+            ratios = mixture.changes[:, rows] @ evaluate(rows, Need.DENSITY).log_lik
+            scored += logsumexp(ratios + mixture.offsets[:, None], axis=0)
         rounding = 0.01 + 1e-6 * np.abs(terms).sum(axis=0, where=np.isfinite(terms))
         wrong = ~(np.abs(scored - sampled) <= rounding) & ~np.isnan(sampled)
         if wrong.any():
@@ -246,6 +278,19 @@ class PyMCModel(BayesianModel):
     def _prior_program(self) -> Program:
         with PYTENSOR_LOCK:
             return Program([self.density.theta, *self.priors.arrays], stabilised([self.log_prior]))
+
+    @cached_property
+    def _terms_program(self) -> OverDraws:
+        with PYTENSOR_LOCK:
+            scales = map(pt.constant, self.priors.fit_data(self._all_rows))
+            scaled = [f.log_density(w) for f, w in zip(self.priors.factors, scales, strict=True)]
+            return OverDraws([self.density.theta], stabilised([*self.fixed_terms, *scaled]))
+
+    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the terms of the priors, the potentials and any variable that is not scored."""
+        terms = [values.reshape(len(draws), -1) for values in self._terms_program(draws)]
+        none, n_fixed = np.empty((len(draws), 0)), len(self.fixed_terms)
+        return np.hstack([none, *terms[:n_fixed]]).T, np.hstack([none, *terms[n_fixed:]]).T
 
     def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift | None:
         """Say how the priors that are scaled on the data would change with the training set."""
@@ -302,7 +347,7 @@ class PyMCModel(BayesianModel):
     @cached_property
     def _pickled(self) -> bytes:
         with PYTENSOR_LOCK:
-            state = {name: value for name, value in vars(self).items() if name != "_prior_program"}
+            state = {name: value for name, value in vars(self).items() if name not in _PROGRAMS}
             return cloudpickle.dumps(state | {"idata": None, "stored": None})
 
     def __reduce__(self) -> tuple:

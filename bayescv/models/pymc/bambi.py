@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayescv.data.inputs import read_labels
 from bayescv.errors import InputError
-from bayescv.models.bayesian.model import Chains
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.adapter import PyMCModel
 from bayescv.models.pymc.bambi_priors import automatic_priors, name_of, scale_name

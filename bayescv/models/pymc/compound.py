@@ -1,7 +1,7 @@
 """Sampling models with discrete latent variables, by PyMC's own step methods."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pytensor.graph.replace import clone_replace
 
+from bayescv.models.bayesian.chains import Weighting
 from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.freezing import as_tensors
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+from bayescv.models.pymc.mixture import FitData
 from bayescv.running.stopping import raise_if_stopped
 
 
@@ -80,7 +82,12 @@ class CompoundSampler:
         return self._steps[key]
 
     def sample(
-        self, data: Sequence[np.ndarray], start: np.ndarray, settings: Mapping[str, Any], seed: int
+        self,
+        data_of: Callable[[np.ndarray], FitData],
+        weighting: Weighting,
+        start: np.ndarray,
+        settings: Mapping[str, Any],
+        seed: int,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
         size = (settings["chains"], settings["draws"])
@@ -90,7 +97,7 @@ class CompoundSampler:
             [np.full(v.size, v.dtype.kind == "f") for v in self._point(start).values()]
         )
         with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
-            for shared, values in zip(self.shared, data, strict=True):
+            for shared, values in zip(self.shared, data_of(weighting.weights).arrays, strict=True):
                 shared.set_value(values)
             step, untuned = self._step(start, settings)
             for chain, rng in enumerate(np.random.default_rng(seed).spawn(size[0])):

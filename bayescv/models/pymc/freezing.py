@@ -52,12 +52,12 @@ def current_values(variables: Sequence[Any], seed: int = 0) -> list[np.ndarray]:
     return Program(shared, variables)(*(rng if v in generators else v.get_value() for v in shared))
 
 
-def initial_values(model: Any) -> dict[Any, np.ndarray]:
-    """Give the starting value of each value variable, as PyMC would choose it."""
+def initial_values(model: Any, given: dict[str, Any]) -> dict[Any, np.ndarray]:
+    """Give the starting value of each value variable, as PyMC would choose it if none is given."""
     expressions = make_initial_point_expression(
         free_rvs=model.free_RVs,
         rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies=model.rvs_to_initial_values,
+        initval_strategies=model.rvs_to_initial_values | {model[k]: v for k, v in given.items()},
         return_transformed=True,
     )
     value_vars = [model.rvs_to_values[rv] for rv in model.free_RVs]

@@ -12,15 +12,17 @@ import xarray as xr
 from scipy import sparse, special, stats
 
 from bayescv.data.response import Response
+from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.layout import pit_draws
-from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator, PriorShift
-from bayescv.models.bayesian.sampling import diagnosed_fit
+from bayescv.models.bayesian.model import BayesianModel, Evaluator, PriorShift
+from bayescv.models.bayesian.sampling import diagnosed_run
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.stored.trees import DRAW_DIMS
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.moments import NearbyMoments, moments
-from bayescv.stats.patterns import collapse, row_patterns, sole_users_of_columns
+from bayescv.stats.patterns import collapse, collapsed_places, row_patterns, sole_users_of_columns
 
 # Theta holds the logs of these, then the intercept, then the slopes.
 EXTRAS = {
@@ -69,11 +71,13 @@ def _density(family: str) -> Density:
         response = pm.NegativeBinomial.dist(mu=pt.exp(eta), alpha=extras[0] ** -2)
     logp += (weights * pm.logp(response, y)).sum()
     (logp,) = pm.pytensorf.rewrite_graph([logp], include=("local_check_parameter_to_ninf_switch",))
-    return Density(theta, [design, y, offset, weights, scales], logp)
+    return Density(theta, [design, y, offset, weights, scales], logp, [weights])
 
 
 class GLM(BayesianModel):
     """A GLM over some rows. Its draws are in the units of the data."""
+
+    can_mix = True
 
     def __init__(
         self,
@@ -105,22 +109,30 @@ class GLM(BayesianModel):
             centre = np.log(mean[:, 0] + 0.5 / size)
         return _Scales(centre[:, None], scale[:, None], mean[:, 1:], std[:, 1:])
 
-    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
+    def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Sample on the scale that standardises the training set."""
         assert self.sampler is not None
-        mean, std = moments(np.column_stack([self.y, self.X]), training)
-        centre, scale, x_mean, x_scale = self._scales(mean[None], std[None], training.sum())
-        rows, totals = collapse(self.patterns, weights)
-        design = np.column_stack([np.ones(len(rows)), (self.X[rows] - x_mean) / x_scale])
-        y = (self.y[rows] - centre[0]) / scale[0] if self.continuous else self.y[rows]
-        offset = np.full(len(rows), 0.0 if self.continuous else centre[0])
+        mean, std = moments(np.column_stack([self.y, self.X]), weighting.training)
+        centre, scale, x_mean, x_scale = self._scales(
+            mean[None], std[None], weighting.training.sum()
+        )
         scales = np.r_[INTERCEPT_SCALE, np.full(self.X.shape[1], self.prior_scale)]
+
+        def data_of(weights: np.ndarray) -> FitData:
+            rows, totals = collapse(self.patterns, weights)
+            design = np.column_stack([np.ones(len(rows)), (self.X[rows] - x_mean) / x_scale])
+            y = (self.y[rows] - centre[0]) / scale[0] if self.continuous else self.y[rows]
+            offset = np.full(len(rows), 0.0 if self.continuous else centre[0])
+            places = partial(collapsed_places, self.patterns, rows)
+            return FitData([design, y, offset, totals, scales], places)
+
+        # The sampler's terms are densities of the standardised response.
+        weighting = weighting.without(np.full(len(self.y), -np.log(scale[0, 0])))
         with PYTENSOR_LOCK:
             density = _density(self.family)
         n_extras = len(EXTRAS[self.family])
-        start = np.zeros(n_extras + len(scales))
-        sample = partial(density.sample, [design, y, offset, totals, scales], start)
-        chains = diagnosed_fit(sample, self.sampler, seed)
+        sample = partial(density.sample, data_of, weighting, np.zeros(n_extras + len(scales)))
+        chains = diagnosed_run(sample, self.sampler, weighting, seed)
 
         extras, intercept, slopes = np.split(chains.draws, [n_extras, n_extras + 1], axis=2)
         slopes = slopes * scale / x_scale

@@ -14,7 +14,7 @@ import scipy.special
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.basic import AllocEmpty
+from pytensor.tensor.basic import Alloc, AllocEmpty
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
@@ -65,6 +65,14 @@ def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left @ right
 
 
+def _filled(value: np.ndarray, lengths: Sequence[np.ndarray], n_batch: int) -> np.ndarray:
+    """Broadcast the values of all draws in one call. The lengths are the same in every draw."""
+    batch = np.broadcast_shapes(value.shape[:n_batch], *(length.shape for length in lengths))
+    new_axes = tuple(range(n_batch, n_batch + len(lengths) - (value.ndim - n_batch)))
+    shape = (*batch, *(length.flat[0] for length in lengths))
+    return np.broadcast_to(np.expand_dims(value, new_axes), shape).copy(order="F")
+
+
 def _widened(args: Sequence[Any], node: Any) -> list[Any]:
     """Bring booleans and integers to the type of a node's result, as compiled code does.
 
@@ -92,6 +100,8 @@ def perform(node: Any, args: Sequence[Any]) -> list[Any]:
             return [np.asarray(function(*args), dtype=node.outputs[0].type.dtype)]
     if isinstance(getattr(op, "core_op", op), Dot):
         return [_matmul(*_widened(args, node)).astype(node.outputs[0].type.dtype, copy=False)]
+    if isinstance(getattr(op, "core_op", None), Alloc):
+        return [_filled(args[0], args[1:], op.batch_ndim(node))]
     if isinstance(op, OpFromGraph):
         return _inner_program(op)(*args)
     if is_plain_loop(node):

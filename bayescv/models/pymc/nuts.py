@@ -6,7 +6,7 @@ fixes the number of parameters. Handing nutpie the density alone is four to five
 
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -20,11 +20,22 @@ import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
+from bayescv.models.bayesian.chains import Weighting
 from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.batching import stabilised
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.linking import SelfContained
+from bayescv.models.pymc.mixture import FitData, mixture_callback, mixture_table
+from bayescv.models.pymc.tables import (
+    DOUBLES,
+    INTEGERS,
+    SIGNATURE,
+    TERMS,
+    Table,
+    reading_code,
+    table_of,
+)
 from bayescv.running.cores import allowed_cores
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.stopping import raise_if_stopped
@@ -35,17 +46,19 @@ SECONDS_BETWEEN_LOOKS = 0.1
 _compiled: OrderedDict[str, Any] = OrderedDict()
 
 _FLAGS = ("floatX", "numba__fastmath")
-_DOUBLES = numba.types.CPointer(numba.types.double)
-_TABLE = numba.types.CPointer(numba.types.int64)
 
-# nutpie's calling convention. A positive code makes it reject the point and carry on.
+# A positive code makes nutpie reject the point and carry on.
 _CALLBACK = """
 def callback(size, position, gradient_out, logp_out, table):
     try:
-        logp, gradient = density(carray(position, (np.int64(size),)), {arrays})
+        logp, gradient, terms = density(carray(position, (np.int64(size),)), {arrays})
     except Exception:
         return 1
     logp_out[0] = logp.item()
+    if table[{terms}]:
+        terms_out = carray(pointer(table[{terms}]), terms.shape, np.float64)
+        for i in range(len(terms)):
+            terms_out[i] = terms[i]
     for i in range(size):
         gradient_out[i] = gradient[i]
         if not np.isfinite(gradient[i]):
@@ -55,10 +68,16 @@ def callback(size, position, gradient_out, logp_out, table):
 
 
 class Density:
-    """A log density of ``theta`` and of arrays that may change, in length too, between fits."""
+    """A log density of ``theta`` and of arrays that may change, in length too, between fits.
 
-    def __init__(self, theta: Any, arrays: Sequence[Any], logp: Any) -> None:
-        self.theta, self.arrays, self.logp = theta, list(arrays), logp
+    `weights` are those of the arrays that multiply the log-likelihood terms.
+    """
+
+    def __init__(
+        self, theta: Any, arrays: Sequence[Any], logp: Any, weights: Sequence[Any]
+    ) -> None:
+        self.theta, self.arrays, self.logp, self.weights = theta, list(arrays), logp, list(weights)
+        self.is_weights = [any(array is one for one in weights) for array in arrays]
         # They change the compiled code, and a worker has its own.
         self.flags = {name: getattr(pytensor.config, name) for name in _FLAGS}
         self.digest = fingerprint([graph_digest([theta, *arrays], [logp]), self.flags])
@@ -84,22 +103,34 @@ class Density:
             _compiled.move_to_end(self.digest)
             return _compiled[self.digest]
 
+    def _table(self, data: Sequence[np.ndarray]) -> Table:
+        pairs = zip(data, self.arrays, strict=True)
+        typed = [np.ascontiguousarray(values, dtype=array.dtype) for values, array in pairs]
+        return table_of(typed, self.is_weights)
+
     def sample(
-        self, data: Sequence[np.ndarray], start: np.ndarray, settings: Mapping[str, Any], seed: int
+        self,
+        data_of: Callable[[np.ndarray], FitData],
+        weighting: Weighting,
+        start: np.ndarray,
+        settings: Mapping[str, Any],
+        seed: int,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
-        pairs = zip(data, self.arrays, strict=True)
-        data = [np.ascontiguousarray(values, dtype=array.dtype) for values, array in pairs]
-        table = np.array([n for values in data for n in (values.ctypes.data, *values.shape)])
         size = len(start)
         with PYTENSOR_LOCK:
-            callback, copy_position = self.callback(), _copy_position()
+            density, copy_position = self.callback(), _copy_position()
+            callback = density if weighting.mixture is None else mixture_callback()
+        if weighting.mixture is None:
+            table = self._table(data_of(weighting.weights).arrays)
+        else:
+            table = mixture_table(self._table, data_of, weighting, density.address)
         model = CompiledPyMCModel(
             compiled_logp_func=callback,
             compiled_expand_func=copy_position,
-            initial_point_func=_Starts(callback, table, start, seed),
-            user_data=table,
-            shared_data=dict(enumerate(data)),
+            initial_point_func=_Starts(callback, table.entries, start, seed),
+            user_data=table.entries,
+            shared_data={},
             shared_var_keys={},
             n_expanded=size,
             shape_info=(["theta"], [slice(0, size)], [(size,)]),
@@ -119,6 +150,7 @@ class Density:
             chains=settings["chains"],
             target_accept=settings["target_accept"],
             maxdepth=settings["max_treedepth"],
+            adaptation=settings.get("adaptation", "diag"),
             cores=min(allowed_cores(), settings["chains"]),
             seed=seed,
             progress_bar=False,
@@ -198,15 +230,10 @@ def compile_density(density: Density) -> Any:
     (logp,) = stabilised([density.logp])
     gradient = pt.grad(logp, density.theta, disconnected_inputs="ignore")
     inputs = [density.theta, *density.arrays]
-    arrays, entry = [], 0
-    for array in density.arrays:
-        shape = "".join(f"table[{entry + 1 + axis}], " for axis in range(array.ndim))
-        dtype = "bool_" if array.dtype == "bool" else array.dtype
-        arrays.append(f"carray(pointer(table[{entry}]), ({shape}), np.{dtype})")
-        entry += 1 + array.ndim
+    terms = pt.concatenate(pt.grad(logp, density.weights))
     with warnings.catch_warnings(action="ignore"):
         function = pytensor.function(
-            inputs, [logp, gradient], mode="NUMBA", on_unused_input="ignore"
+            inputs, [logp, gradient, terms], mode="NUMBA", on_unused_input="ignore"
         )
         scope = {
             "__name__": __name__,
@@ -215,14 +242,15 @@ def compile_density(density: Density) -> Any:
             "pointer": address_as_void_pointer,
             "np": np,
         }
-        source = _CALLBACK.format(arrays=", ".join(arrays))
+        source = _CALLBACK.format(
+            arrays=reading_code(density.arrays, density.is_weights), terms=TERMS
+        )
         # Under the key that PyTensor gave the density, the callback joins it in PyTensor's cache.
         key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
         key = key and fingerprint([key, source, SelfContained.__name__])
         callback = compile_numba_function_src(source, "callback", scope, cache_key=key)
-        signature = numba.types.int64(numba.types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, _TABLE)
         is_cached = bool(key and pytensor.config.numba__cache)
-        return numba.cfunc(signature, cache=is_cached, pipeline_class=SelfContained)(callback)
+        return numba.cfunc(SIGNATURE, cache=is_cached, pipeline_class=SelfContained)(callback)
 
 
 @cache
@@ -235,4 +263,4 @@ def _copy_position() -> Any:
         return 0
 
     count = numba.types.uint64
-    return numba.cfunc(numba.types.int64(count, count, _DOUBLES, _DOUBLES, _TABLE))(copy)
+    return numba.cfunc(numba.types.int64(count, count, DOUBLES, DOUBLES, INTEGERS))(copy)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import explicit_graph_inputs
+from scipy import sparse
 
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.bayesian.layout import Selection, from_replicates, pit_draws
-from bayescv.models.bayesian.model import Chains, Evaluator
+from bayescv.models.bayesian.model import Evaluator
 from bayescv.models.pymc.batching import OverRows
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.freezing import Freezer
@@ -18,7 +20,13 @@ from bayescv.models.pymc.interpreter import Program
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.rows import select_rows
 from bayescv.stats.draws import Draws, Need
-from bayescv.stats.patterns import collapse, row_patterns, sole_users, sole_users_of_columns
+from bayescv.stats.patterns import (
+    collapse,
+    collapsed_places,
+    row_patterns,
+    sole_users,
+    sole_users_of_columns,
+)
 
 # Replicates come for all rows at once, so as many as this are kept between blocks.
 MAX_REPLICATES = 20_000_000
@@ -69,6 +77,14 @@ class Part:
         """Give the values of `fit_leaves` and `weights`: each distinct kept row once."""
         rows, totals = collapse(self.fit_patterns, weights[self.selection.span])
         return [*(self.graph.leaves[leaf][rows] for leaf in self.fit_leaves), totals]
+
+    def places(self, weights: np.ndarray, observations: np.ndarray) -> sparse.csr_array:
+        """Mark, for some of the model's observations, the entry of `fit_data` that each one has."""
+        kept, _ = collapse(self.fit_patterns, weights[self.selection.span])
+        own = observations - self.selection.start
+        is_mine = (own >= 0) & (own < self.size)
+        places = collapsed_places(self.fit_patterns, kept, own[is_mine])
+        return sparse.eye_array(len(own), format="csr")[:, is_mine] @ places
 
     def weighted_terms(self, draws: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Score the rows of a fit at a few draws, each times its weight in that fit."""

@@ -11,7 +11,7 @@ import xarray as xr
 from pytensor.graph.traversal import explicit_graph_inputs
 
 from bayescv.errors import InputError
-from bayescv.models.bayesian.model import Chains
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.pymc.batching import OverDraws
 from bayescv.models.pymc.freezing import Freezer, current_values, substitute
 from bayescv.models.stored.trees import DRAW_DIMS
@@ -134,7 +134,8 @@ def inherited_settings(idata: xr.DataTree) -> dict[str, Any]:
     """Read the sampler settings that stored draws record."""
     stats = sample_stats(idata)
     attrs = dict(idata["posterior"].attrs) | stats.attrs
-    nutpie = json.loads(attrs.get("inference_library_settings", "{}")).get("settings", {})
+    recorded = json.loads(attrs.get("inference_library_settings", "{}"))
+    nutpie = recorded.get("settings", {})
     step_size = nutpie.get("adapt_options", {}).get("step_size_settings", {})
     found = {
         "chains": idata["posterior"].sizes["chain"],
@@ -142,6 +143,7 @@ def inherited_settings(idata: xr.DataTree) -> dict[str, Any]:
         "tune": attrs.get("tuning_steps", nutpie.get("num_tune")),
         "target_accept": step_size.get("target_accept"),
         "max_treedepth": nutpie.get("maxdepth"),
+        "adaptation": "low_rank" if recorded.get("adaptation") == "low_rank" else None,
     }
     if not nutpie and "acceptance_rate" in stats:
         # Other samplers do not record their target, but their acceptance rate settles near it.

@@ -13,6 +13,7 @@ from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.findings import listing
+from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.layout import (
     FOLLOWS_OUTCOME,
     Selection,
@@ -21,7 +22,7 @@ from bayescv.models.bayesian.layout import (
     from_replicates,
     lay_out,
 )
-from bayescv.models.bayesian.model import BayesianModel, Chains, Evaluator
+from bayescv.models.bayesian.model import BayesianModel, Evaluator
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import check_draw_count
 from bayescv.models.options import Bayes, Context
@@ -144,18 +145,18 @@ class StoredDraws(BayesianModel):
 
     def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Give the stored draws, which answer to a weight of 1 on every row."""
-        return self._as_chains(self.tree, 0) if (training == 1).all() else None
+        return self._as_chains(self.tree, 0, n_runs=0) if (training == 1).all() else None
 
-    def sample(self, weights: np.ndarray, seed: int, training: np.ndarray) -> Chains:
+    def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Call the user's refit function."""
         assert self.refit is not None
-        tree = self.refit(weights.copy(), seed)
+        tree = self.refit(weighting.weights.copy(), seed)
         self._check_values(self._matrices(tree))
-        return self._as_chains(tree, seed)
+        return self._as_chains(tree, seed, n_runs=1)
 
-    def _as_chains(self, tree: xr.DataTree, seed: int) -> Chains:
+    def _as_chains(self, tree: xr.DataTree, seed: int, n_runs: int) -> Chains:
         sizes = tree["log_likelihood"].sizes
-        return Chains(tree, sizes["chain"] * sizes["draw"], seed, stored_problem(tree))
+        return Chains(tree, sizes["chain"] * sizes["draw"], seed, stored_problem(tree), n_runs)
 
     def evaluator(self, chains: Chains) -> Evaluator:
         """Read blocks of rows from the stored arrays."""

@@ -1,0 +1,152 @@
+"""Integrate out the parameters that a unit has to itself. It takes no fit.
+
+PSIS fails on such a unit because its parameters follow its own outcome. With its likelihood
+replaced by the integral over their prior, it moves the other parameters no more than any row does.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayescv.estimation.case import Case, Doubt, Improvement
+from bayescv.models.bayesian.integrated import Integrated
+from bayescv.models.bayesian.ownership import Ownership, find_ownership
+from bayescv.models.bayesian.posterior import Posterior, sharing
+from bayescv.stats import psis
+from bayescv.stats.draws import Draws
+from bayescv.stats.heldout import summarise
+from bayescv.stats.montecarlo import standard_error
+from bayescv.stats.pointwise import Pointwise
+
+INTEGRATED = "integrated"
+ACCEPTED_MCSE = 0.1
+NO_CLUSTER = -1
+# Rows times draws: of the clusters worked on at once, and of any one cluster.
+BATCH_ELEMENTS, MAX_ELEMENTS = 2**20, 2**24
+
+
+@dataclass(frozen=True)
+class _Cluster:
+    """One cluster's integrals: its joint log density, and its rows' draws and their weights."""
+
+    log_density: np.ndarray
+    draws: Draws
+    log_weights: np.ndarray
+
+
+def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
+    """Settle the units whose own parameters are few, and independent of other units'."""
+    model, units = case.posterior.model, case.units
+    if (
+        case.request.policy.refit == "each"
+        or not model.shows_prior
+        or model.fit_weights is not None
+    ):
+        return Improvement()
+    posterior, clusters, trials = _clusters(case)
+    n_gained = len(clusters) - len(units.trials)
+    gained, tested = set(clusters[:n_gained]), clusters[n_gained:]
+    units_in = defaultdict(list)
+    for unit in (*doubt.units, *doubt.suspects):
+        for cluster in set(tested[units.held_out(unit)[0]]):
+            units_in[cluster].append(unit)
+    needed = np.array(sorted((gained | units_in.keys()) - {NO_CLUSTER}), dtype=int)
+    if not posterior.has_own_parameter(clusters)[np.isin(clusters, needed)].any():
+        return Improvement()
+
+    ownership = find_ownership(posterior, clusters)
+    found: dict[int, _Cluster] = {}
+    settled = {}
+    for cluster, integrals in _integrals(case, posterior, clusters, trials, ownership, needed):
+        # Only a lone unit can span several clusters, so the others need not be kept.
+        found = (found if len(units) == 1 else {}) | {cluster: integrals}
+        for unit in units_in[cluster] if len(units) > 1 else [0]:
+            if found.keys() >= gained | set(tested[units.held_out(unit)[0]]):
+                added = np.r_[trials[:n_gained], np.zeros(len(tested))]
+                log_ratios = posterior.prior_ratios(added) if n_gained else 0.0
+                log_ratios += sum(found[earlier].log_density for earlier in gained)
+                if (better := _scored(case, unit, tested, found, log_ratios)) is not None:
+                    settled[unit] = better.from_source(INTEGRATED)
+    return Improvement(settled)
+
+
+def _clusters(case: Case) -> tuple[Posterior, np.ndarray, np.ndarray]:
+    """Give the rows to integrate over, each one's cluster, and its trials.
+
+    A cluster is a group, or else a row. The rows that the units' training set has gained since the
+    case's fit come first.
+    """
+    posterior, codes, trials = case.posterior, case.groups, case.units.trials
+    if case.stand_in is not None and len(gained := case.stand_in.gained):
+        data = case.stand_in.plan.data
+        posterior = posterior.about_all(np.r_[gained, posterior.rows])
+        codes = None if data.groups is None else data.groups[posterior.rows]
+        trials = data.trials[posterior.rows]
+    clusters = np.arange(len(trials)) if codes is None else np.unique(codes, return_inverse=True)[1]
+    # Trials that stay in the training set inform the same parameters.
+    staying = posterior.training[posterior.rows]
+    if case.removes:
+        copies = case.units.totals(np.ones(len(trials)))[case.units.unit_of]
+        staying = 0 if case.units.whole else copies - 1
+    return posterior, np.where(staying > 0, NO_CLUSTER, clusters), trials
+
+
+def _integrals(
+    case: Case,
+    posterior: Posterior,
+    clusters: np.ndarray,
+    trials: np.ndarray,
+    ownership: Ownership,
+    needed: np.ndarray,
+) -> Iterator[tuple[int, _Cluster]]:
+    """Yield the clusters whose integrals pass their checks."""
+    owners = ownership.parameters[ownership.parameters >= 0]
+    n_own = np.bincount(owners, minlength=len(clusters))[needed]
+    sizes = np.bincount(clusters[clusters >= 0])[needed] * posterior.chains.n_draws
+    for dimension in np.unique(n_own[n_own > 0]):
+        alike = (n_own == dimension) & (sizes <= MAX_ELEMENTS)
+        batches = np.cumsum(sizes[alike]) // BATCH_ELEMENTS
+        for batch in np.unique(batches):
+            places = np.flatnonzero(np.isin(clusters, needed[alike][batches == batch]))
+            part = Integrated(posterior.about(places), clusters[places], trials[places], ownership)
+            log_density = part.log_density()
+            draws, log_weights = part.draws(case.request.needs)
+            for number in np.flatnonzero(part.accurate):
+                rows = np.flatnonzero(clusters[places] == part.names[number])
+                one = _Cluster(log_density[number], draws.take(rows), log_weights[rows])
+                yield part.names[number], one
+
+
+def _scored(
+    case: Case,
+    unit: int,
+    clusters: np.ndarray,
+    found: dict[int, _Cluster],
+    log_ratios: np.ndarray | float,
+) -> Pointwise | None:
+    """Score a unit from its clusters' integrals; None if the result is still in doubt."""
+    places, trials = case.units.held_out(unit)
+    own = np.unique(clusters[places])
+    log_density = np.sum([found[cluster].log_density for cluster in own], axis=0)
+    if case.removes:
+        log_ratios = case.posterior.about(places).prior_ratios(-trials) - log_density
+    log_weights, k = psis.smooth(log_ratios + np.zeros((1, len(log_density))))
+    parts = []
+    for place in places:
+        cluster = found[clusters[place]]
+        row = [int(np.count_nonzero(clusters[:place] == clusters[place]))]
+        weights = log_weights + cluster.log_weights[row]
+        one = case.posterior.about(np.array([place]))
+        parts.append(one.summarised(cluster.draws.take(row), weights - weights.max()))
+    better, size = Pointwise.joined(parts), 1.0
+    # Where the density asked for is that of whole clusters, the quadrature has it exactly.
+    if case.joint or np.count_nonzero(np.isin(clusters, own)) == trials.sum() == 1:
+        together, size = summarise(Draws(log_density[None]), log_weights), trials.sum()
+        better = sharing(better, together, trials)
+        if not case.removes:
+            k = np.maximum(k, psis.smooth(log_density[None])[1])
+    error = standard_error(better.filled("influence")).max() * size
+    threshold = psis.k_threshold(len(log_density))
+    return replace(better, lppd=None) if k[0] <= threshold and error <= ACCEPTED_MCSE else None

@@ -1,0 +1,77 @@
+"""What one sampler run is asked for, and what it gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayescv.models.protocol import Diagnostics
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Posteriors whose weights differ by `changes`, of shape (components, observations).
+
+    The log of component c's density, before normalising, has ``offsets[c]`` added.
+    """
+
+    changes: sparse.csr_array
+    offsets: np.ndarray
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """What to sample.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n,)
+        The factor on each plain log-likelihood term, with any fit weights already in it.
+    training : ndarray of shape (n,)
+        The trials of each observation in the training set, on which any priors are scaled.
+    mixture : Mixture or None
+    careful : bool
+        Whether to take smaller steps, and twice as many.
+    """
+
+    weights: np.ndarray
+    training: np.ndarray
+    mixture: Mixture | None = None
+    careful: bool = False
+
+    def without(self, constants: np.ndarray) -> "Weighting":
+        """Ask the same of a sampler whose log-likelihood terms lack these constants."""
+        if self.mixture is None:
+            return self
+        offsets = self.mixture.offsets + self.mixture.changes @ constants
+        return replace(self, mixture=replace(self.mixture, offsets=offsets))
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Posterior draws, which only the model that made them can read, and their diagnosis.
+
+    `n_runs` counts the sampler runs behind them: 2 after a retry, and 0 if they came ready made.
+    """
+
+    draws: Any
+    n_draws: int
+    seed: int
+    problem: str | None = None
+    n_runs: int = 1
+    stats: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def retried(self) -> bool:
+        """Whether a first run sampled poorly."""
+        return self.n_runs > 1
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The news of these draws."""
+        problems = (self.problem,) if self.problem else ()
+        return Diagnostics(
+            n_fits=self.n_runs, problems=problems, n_retried=int(self.retried), n_draws=self.n_draws
+        )
