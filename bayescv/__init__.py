@@ -17,6 +17,7 @@ from bayescv.models.estimators.glm import BayesianGLM
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.noise import WithNoise
 from bayescv.models.options import Bayes, Transform
+from bayescv.models.rebuilt.estimator import Rebuild
 from bayescv.results.result import Result, load
 from bayescv.results.verdict import Verdict
 from bayescv.schemes.folds import Folds
@@ -45,6 +46,7 @@ __all__ = [
     "Folds",
     "InputError",
     "ParetoKWarning",
+    "Rebuild",
     "Result",
     "Select",
     "SpatialBlocks",

@@ -12,22 +12,22 @@ from joblib import cpu_count
 
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import count_rows
+from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
 from bayescv.estimation.costs import allot, by_urgency, expect_fits
 from bayescv.estimation.evaluation import evaluate
 from bayescv.estimation.full_fits import FullFits, training_errors
-from bayescv.estimation.obstacles import check_plan
+from bayescv.estimation.obstacles import check_default_schemes, check_plan
 from bayescv.estimation.study import Study
 from bayescv.estimation.time_order import leaks_in_time
-from bayescv.findings import Finding, warn_of
+from bayescv.findings import Finding, counted, listing, warn_of
 from bayescv.metrics import read_metrics
 from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import scores_classes
-from bayescv.models.adapt import adapt_all
 from bayescv.models.bayesian.sampling import sampler_settings
-from bayescv.models.options import Context
+from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Model, leaves, mixes_labels_and_chances
-from bayescv.models.shared_data import shared_data
+from bayescv.models.shared_data import adapt_to_shared_rows, shared_data
 from bayescv.results.record import Record
 from bayescv.results.result import Result
 from bayescv.results.review import review
@@ -64,7 +64,8 @@ def compare(
     ----------
     models : dict
         Labels and models: scikit-learn estimators, PyMC or Bambi models, ArviZ DataTrees,
-        `Bayes`, `Select`, or a `family`, whose members get labels such as ``label[degree=3]``.
+        `Bayes`, `Rebuild`, `Select`, or a `family`, whose members get labels such as
+        ``label[degree=3]``.
     X : array-like of shape (n_samples, n_features), optional
         NumPy, pandas or polars. Only estimators need it.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
@@ -119,15 +120,17 @@ def compare(
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
     n_rows = next((count_rows(rows) for rows in (y, X, groups) if rows is not None), None)
-    context = Context(int(seed), unit, sampler, n_rows)
+    context = Context(int(seed), unit, sampler, n_rows, table_of(X, y))
 
     # Threads that silence a library's warnings can leave the filters changed; this restores them.
     with warnings.catch_warnings(), using_cores(runner.n_jobs):
         # Read and check everything, before any fit.
-        adapted = adapt_all(given, context)
-        all_data = shared_data(adapted, X, y, groups)
+        adapted, shared = adapt_to_shared_rows(given, context, X, y, groups)
+        all_data = shared_data(adapted, X, y, groups, shared)
         all_metrics = _checked_metrics(metrics, adapted, all_data)
         data, plans = make_plans(cv, test, all_data, context.seed)
+        if cv is None:
+            check_default_schemes(adapted, data)
         for plan in plans:
             check_plan(adapted, plan)
         budgets = allot(adapted, plans, max_fits, runner)
@@ -163,7 +166,7 @@ def compare(
     findings = [finding for evaluation in evaluations.values() for finding in evaluation.findings]
     if not record.outcomes:
         raise InputError(f"No model can be scored under this cv. {findings[0]}")
-    findings = [*_input_findings(adapted, data, plans), *findings, *review(record)]
+    findings = [*_input_findings(adapted, all_data, shared, plans), *findings, *review(record)]
     record = replace(record, findings=tuple(dict.fromkeys(findings)))
     warn_of(record.findings, stacklevel=3)
     return Result(record, FullFits(adapted, study), X)
@@ -200,9 +203,15 @@ def _checked_metrics(given: Any, models: dict[str, Model], data: Dataset) -> dic
 
 
 def _input_findings(
-    models: dict[str, Model], data: Dataset, plans: list[Plan]
+    models: dict[str, Model], data: Dataset, shared: SharedRows | None, plans: list[Plan]
 ) -> Iterator[Finding]:
     """Yield what was noticed about the models and the data before any fit."""
+    if shared is not None:
+        yield shared.finding
+    elif len(absent := data.labels.delete(data.positions).tolist()):
+        rows = f"{counted(len(absent), 'row')} ({listing(absent)})"
+        message = f"{rows} have no response and are not scored."
+        yield Finding("missing_response", None, message, tuple(absent))
     if data.classes is not None and _scored_classes(data) is None:
         message = (
             "Some models predict numbers and others classes, so MSE treats the labels as numbers "

@@ -1,6 +1,7 @@
 """Data and independent answers that several test modules share."""
 
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -123,6 +124,15 @@ def stored(log_lik, y=None, labels=None):
 def point(result, model="m", cv=None):
     values = result.pointwise.sel(model=model)
     return values.isel(cv=0) if cv is None else values.sel(cv=cv)
+
+
+def built(define, **options):
+    """A PyMC model of whatever `define` declares."""
+    import pymc as pm
+
+    with warnings.catch_warnings(action="ignore"), pm.Model(**options) as model:
+        define()
+    return model
 
 
 def codes(result):

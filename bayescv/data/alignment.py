@@ -9,17 +9,26 @@ import pandas as pd
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import check_same_order, read_column, read_features, read_labels
 from bayescv.data.pairing import Rows, check_pairing
-from bayescv.data.response import Response
+from bayescv.data.response import Response, same_rows
 from bayescv.errors import InputError
 
 REMEDY = (
     "All models must score the same response in the same row order. If a model describes log y, "
     "pass it as Bayes(model, transform='log')."
 )
+LABEL_ROWS = (
+    "If some lose their first rows to lags, label the rows, by a data frame's index or by coords "
+    "and dims. They are then compared on the rows that all have."
+)
 
 
 def align(
-    X: Any, y: Any, groups: Any, responses: dict[str, Response], classifiers: dict[str, bool]
+    X: Any,
+    y: Any,
+    groups: Any,
+    responses: dict[str, Response],
+    classifiers: dict[str, bool],
+    scored: np.ndarray | None = None,
 ) -> Dataset:
     """Build the shared data set.
 
@@ -31,6 +40,8 @@ def align(
         What each Bayesian model observed.
     classifiers : dict
         For each estimator, whether it is a classifier.
+    scored : ndarray, optional
+        The rows of y that are scored, if not all of them.
     """
     if classifiers and (X is None or y is None):
         raise InputError(
@@ -47,12 +58,13 @@ def align(
     votes = [r.n_classes > 0 for r in responses.values() if not r.is_open] + [*classifiers.values()]
     as_classes = all(votes) if votes else None
     responses = {label: response.settled(as_classes) for label, response in responses.items()}
-    source, values, layout = _reference(y, responses, bool(classifiers))
+    source, values, layout = _reference(y, responses, bool(classifiers), scored)
     matched = {
-        label: _match(label, response, source, values, layout)
+        label: match_response(label, response, source, values, layout)
         for label, response in responses.items()
     }
-    _check_labels(labelled, responses, values, bool(classifiers))
+    if scored is None:
+        _check_labels(labelled, responses, values, bool(classifiers))
     if X is not None and X.shape[0] != layout.n_rows:
         raise InputError(
             f"X has {X.shape[0]} rows but {source} has {layout.n_rows}. Pass the same rows in both."
@@ -102,10 +114,10 @@ def _check_labels(
 
 
 def _reference(
-    y: Any, responses: dict[str, Response], has_estimators: bool
+    y: Any, responses: dict[str, Response], has_estimators: bool, scored: np.ndarray | None
 ) -> tuple[str, np.ndarray, Response]:
     """Choose the response that all others must match: its name, values and layout."""
-    known = [item for item in responses.items() if item[1].known] or list(responses.items())
+    known = sorted(responses.items(), key=lambda item: np.isnan(item[1].values).mean())
     if known and known[0][1].trials is not None:
         if has_estimators or y is not None:
             raise InputError(
@@ -114,23 +126,24 @@ def _reference(
             )
     elif y is not None:
         values = read_column(y, "y")
-        return "y", values, Response(np.empty(0), np.arange(len(values)), len(values))
+        positions = np.arange(len(values)) if scored is None else scored
+        return "y", values[positions], Response(np.empty(0), positions, len(values))
     label, response = known[0]
     values = response.values.astype(int) if response.n_classes else response.values
     return f"model {label!r}", values, response
 
 
-def _match(
+def match_response(
     label: str, response: Response, source: str, values: np.ndarray, layout: Response
 ) -> list:
     """Refuse a response that differs from the reference; else name the model's classes."""
     own = response.values
     if len(own) != len(values) or (response.known and own.shape != values.shape):
         is_matrix = own.ndim > 1 or values.ndim > 1
-        hint = " For a two-dimensional response, see Bayes(by=...)." if is_matrix else ""
+        hint = "For a two-dimensional response, see Bayes(by=...)." if is_matrix else LABEL_ROWS
         raise InputError(
             f"Model {label!r} has a response of shape {own.shape} but {source} has "
-            f"{values.shape}. {REMEDY}{hint}"
+            f"{values.shape}. {REMEDY} {hint}"
         )
     if not response.known:
         return []
@@ -142,7 +155,7 @@ def _match(
             f"trials. {REMEDY}"
         )
     numeric = values.dtype.kind in "biuf"
-    differs = ~_same(own, values.astype(float)) if numeric else np.ones(len(own), dtype=bool)
+    differs = ~same_rows(own, values.astype(float)) if numeric else np.ones(len(own), dtype=bool)
     codes = (response.first_class + np.arange(response.n_classes)).tolist()
     if not differs.any():
         return codes
@@ -154,19 +167,37 @@ def _match(
             if not numeric or len(names) == response.n_classes:
                 return [names.get(code, f"unseen {code}") for code in codes]
     row = int(np.argmax(differs))
-    reordered = numeric and _same(np.sort(own, axis=0), np.sort(values, axis=0).astype(float)).all()
+    reordered = (
+        numeric and same_rows(np.sort(own, axis=0), np.sort(values, axis=0).astype(float)).all()
+    )
     raise InputError(
         f"The response of model {label!r} differs from that of {source} "
         f"{'in order' if reordered else 'in value'}: at position {layout.positions[row]} they are "
-        f"{own[row]} and {values[row]}. {REMEDY}"
+        f"{own[row]} and {values[row]}. {_remedy(label, own, source, values)}"
     )
 
 
-def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Compare rows, allowing for single-precision storage but not for another value."""
-    spread = second.std(axis=0)
-    tolerance = np.minimum(1e-6 * np.abs(second) + 1e-9 * spread, 1e-3 * spread + 1e-12)
-    return (np.abs(first - second) <= tolerance).reshape(len(first), -1).all(axis=1)
+def _remedy(label: str, own: np.ndarray, source: str, values: np.ndarray) -> str:
+    """Say how to bring a response in line with the reference."""
+    if np.isnan(own).any():
+        return (
+            "Stacked variables have their rows one after the other. If its potential holds the "
+            "censored rows, pass Bayes(..., censored=mask) to put them in their places."
+        )
+    if own.ndim > 1 or values.dtype.kind not in "iuf" or len(np.unique(values)) < 3:
+        return REMEDY
+    if not (np.ptp(own) and abs(np.corrcoef(own, values)[0, 1]) > 1 - 1e-10):
+        return REMEDY
+    rescaled = f"model {label!r}"
+    if source != "y" and abs(values.mean()) / values.std() < abs(own.mean()) / own.std() - 1e-6:
+        # Scores should be on the raw scale, and a standardised response is the one nearer to 0.
+        rescaled, own, values = source, values, own
+    scale, shift = np.polyfit(own, values, 1).tolist()
+    return (
+        f"They differ only by a shift and a scale, as raw and standardised values do. Pass "
+        f"{rescaled} as Bayes(model, transform=Transform(lambda y: (y - {shift!r}) / {scale!r}, "
+        f"lambda z: {shift!r} + {scale!r} * z))."
+    )
 
 
 def _with_groups(data: Dataset, groups: Any) -> Dataset:

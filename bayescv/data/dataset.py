@@ -140,12 +140,6 @@ class Dataset:
         rows = self.rows[trials[self.rows] > 0] if hold_out.train is None else hold_out.train
         return replace(self, trials=trials, rows=rows)
 
-    def subset(self, rows: np.ndarray, X: Any) -> "Dataset":
-        """Give some observations alone, numbered from 0, with other features."""
-        names = ("y", "target", "positions", "trials", "groups", "codes")
-        kept = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
-        return replace(self, X=X, rows=np.arange(len(rows)), **kept)
-
     def name_rows(self, observations: np.ndarray) -> tuple:
         """Give the row labels of some observations."""
         return tuple(self.labels[np.unique(self.positions[observations])].tolist())

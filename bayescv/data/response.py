@@ -18,7 +18,7 @@ class Response:
     Attributes
     ----------
     values : ndarray of shape (n,) or (n, outputs)
-        NaN throughout if stored draws came without their data.
+        NaN where they are not known: in a potential, or in stored draws without their data.
     positions : ndarray of shape (n,)
         The row of the user's table that each observation comes from.
     n_rows : int
@@ -52,7 +52,7 @@ class Response:
 
     @property
     def known(self) -> bool:
-        """Whether the values are known."""
+        """Whether any of the values are known."""
         return not np.isnan(self.values).all()
 
     @property
@@ -84,3 +84,10 @@ class Response:
         )
         classes[self.values.astype(int) - self.first_class] = data.codes
         return data.class_targets[classes]
+
+
+def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Compare responses, allowing for single precision and for unknown values, but no more."""
+    spread = np.ma.masked_invalid(second).std(axis=0)
+    tolerance = np.minimum(1e-6 * np.abs(second) + 1e-9 * spread, 1e-3 * spread + 1e-12)
+    return ~(np.abs(first - second) > np.asarray(tolerance)).reshape(len(first), -1).any(axis=1)

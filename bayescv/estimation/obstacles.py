@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError, about_model
 from bayescv.findings import counted
 from bayescv.models.protocol import ClosedForm, Model, Reweighting, leaves
@@ -15,6 +16,28 @@ NO_POSTERIOR = (
 )
 
 
+LOOKS_BACK = (
+    "Each of its rows is predicted from the rows before it. Later training rows would read a "
+    "held-out y, so a row's term is not its density given them, and only forecasts are scored."
+)
+
+
+def initial_rows(model: Model) -> int | None:
+    """Count the rows that only start a series, if the model or any candidate is a recursion."""
+    counts = [leaf.n_initial for _, leaf in leaves({"": model}) if leaf.n_initial is not None]
+    return max(counts, default=None)
+
+
+def check_default_schemes(models: Mapping[str, Model], data: Dataset) -> None:
+    """Refuse a recursion, which none of the default schemes can score."""
+    for label, model in models.items():
+        if initial_rows(model) is not None:
+            raise InputError(
+                f"Model {label!r} is a time series, which the default cv cannot score. "
+                f"{LOOKS_BACK} Pass cv=LFO(min_train={data.n_units // 2}), or another first origin."
+            )
+
+
 def can_reweight(model: Model, plan: Plan) -> bool:
     """Tell whether one of a model's fits can stand in for the plan's others."""
     return isinstance(model, Reweighting) and model.can_reweight(plan.data, plan.design)
@@ -23,6 +46,11 @@ def can_reweight(model: Model, plan: Plan) -> bool:
 def obstacle(model: Model, plan: Plan) -> str | None:
     """Say why a model has no score under a plan."""
     design = plan.design
+    if (n_initial := initial_rows(model)) is not None:
+        if design.looks_ahead:
+            return LOOKS_BACK + " Use cv=LFO(min_train=...)."
+        if design.tested[:n_initial].any():
+            return f"Its first {counted(n_initial, 'row')} only start its series. Train on more."
     if design.in_sample:
         if plan.data.groups is not None:
             return "WAIC stands in for leaving out a row, not a group. Read the K-fold or LOO row."

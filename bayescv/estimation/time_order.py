@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bayescv.findings import Finding, counted
+from bayescv.findings import Finding, counted, listing
 from bayescv.models.protocol import Model, leaves
 from bayescv.schemes.base import Plan
 
 
 def leaks_in_time(models: Mapping[str, Model], plans: Sequence[Plan]) -> Iterator[Finding]:
     """Yield what shows that time matters, if any scheme trains on later rows than it tests."""
+    yield from _unequal_horizons(models, plans)
     unordered = [plan for plan in plans if plan.design.looks_ahead]
     if not unordered:
         return
@@ -29,3 +30,22 @@ def leaks_in_time(models: Mapping[str, Model], plans: Sequence[Plan]) -> Iterato
             "reset the index."
         )
         yield from (Finding("time_order", None, message, cv=plan.label) for plan in unordered)
+
+
+def _unequal_horizons(models: Mapping[str, Model], plans: Sequence[Plan]) -> Iterator[Finding]:
+    """Yield where some models see the earlier rows of a test set, and others do not."""
+    for plan in plans:
+        if plan.design.looks_ahead or plan.design.joint:
+            continue
+        reads_lags = {
+            label: model.n_initial is not None or model.response_lag(plan.data) is not None
+            for label, model in leaves(models)
+        }
+        if len(set(reads_lags.values())) > 1 and any(len(one.test) > 1 for one in plan.hold_outs):
+            names = listing([label for label, reads in reads_lags.items() if reads])
+            message = (
+                f"A test set has several rows. Some models ({names}) predict each from the y just "
+                "before it, while the others know only the training rows. To give all the same "
+                "past, use LFO(min_train) on single rows."
+            )
+            yield Finding("one_step_ahead", None, message, cv=plan.label)

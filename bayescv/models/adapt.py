@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from bayescv.errors import InputError, about_model
 from bayescv.models.bayesian.model import BayesianModel
+from bayescv.models.bayesian.rearranged import interleaved, on_shared_rows
 from bayescv.models.bayesian.transformed import Transformed
 from bayescv.models.estimators.adapter import EstimatorModel
 from bayescv.models.estimators.pipelines import is_estimator, steps_of
@@ -23,11 +24,12 @@ def _own(given: Any, context: Context) -> Model | None:
     if isinstance(given, Model):
         return given
     if type(given) is Pipeline and hasattr(steps_of(given)[-1], "_as_model"):
-        return Preprocessed(given, adapt(given.steps[-1][1], context), context)
+        return Preprocessed(given, adapt, context)
     return given._as_model(context) if is_estimator(given) and hasattr(given, "_as_model") else None
 
 
-def _bayesian(given: Any, context: Context) -> Model | None:
+def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
+    """Read a PyMC model, a Bambi model or stored draws, with any options."""
     options = given if isinstance(given, Bayes) else Bayes(given)
     transform = options.transform
     model: BayesianModel
@@ -46,9 +48,11 @@ def _bayesian(given: Any, context: Context) -> Model | None:
         transform = transform or model.formula_transform
     else:
         return None
-    if transform is None:
-        return model
-    return Transformed(model, transform if isinstance(transform, Transform) else LOG)
+    if transform is not None:
+        model = Transformed(model, transform if isinstance(transform, Transform) else LOG)
+    if options.censored is not None and options.interleaves:
+        model = interleaved(model, options.censored)
+    return model if context.shared_rows is None else on_shared_rows(model, context.shared_rows)
 
 
 def _estimator(given: Any, context: Context) -> Model | None:
@@ -56,7 +60,7 @@ def _estimator(given: Any, context: Context) -> Model | None:
 
 
 # Each gives a model for what it recognises, and None otherwise. To add one, list it here.
-ADAPTERS: list[Callable[[Any, Context], Model | None]] = [_own, _bayesian, _estimator]
+ADAPTERS: list[Callable[[Any, Context], Model | None]] = [_own, adapt_bayesian, _estimator]
 
 
 def adapt(given: Any, context: Context) -> Model:
@@ -64,6 +68,11 @@ def adapt(given: Any, context: Context) -> Model:
     for adapter in ADAPTERS:
         if (model := adapter(given, context)) is not None:
             return model
+    if callable(given) and not isinstance(given, type):
+        raise InputError(
+            "it is a function. If it builds a PyMC or Bambi model from X and y, pass "
+            "Rebuild(function), which builds it afresh for each training set."
+        )
     raise InputError(
         f"{_describe(given.model if isinstance(given, Bayes) else given)} is not supported. Pass "
         "a scikit-learn estimator, or a pymc.Model, a bambi.Model or an ArviZ DataTree, alone or "

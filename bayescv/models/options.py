@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayescv.data.inputs import read_column, read_features
+from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
+
+Table = Callable[[], tuple[Any, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class Bayes:
         Draws of this model on all its data, used in place of the full fit. Refits inherit their
         sampler settings.
     var_name : str or sequence of str, optional
-        The observed variable to score, or several. Others stay in every fit.
+        The observed variable to score, or several. Others stay in every fit. It may also name a
+        potential that holds likelihood, with one term for each row and perhaps a final sum.
     transform : "log" or Transform, optional
         Says that the model observes a function of y. Scores are then on the scale of y.
     sampler : dict, optional
@@ -59,7 +64,8 @@ class Bayes:
     censored : array-like of bool, optional
         For a survival likelihood written by hand: True in each row whose term is the probability
         of its censoring, and not a density. The model is then comparable with its ``pm.Censored``
-        twin. It has no MSE.
+        twin. It has no MSE. If observed events are stacked with a potential for the censored
+        rows, it says where in the table the rows of that potential belong.
     refit : callable, optional
         For stored draws: ``refit(weights, seed)`` samples with the observations of weight 0 left
         out, and returns a DataTree with the log-likelihood of every observation.
@@ -93,12 +99,45 @@ class Bayes:
         if self.censored is not None and not np.isin(self.censored, (0, 1)).all():
             raise InputError("censored must be True or False in each row.")
 
+    @property
+    def interleaves(self) -> bool:
+        """Whether `censored` says which rows of the table belong to a potential among several."""
+        is_several = not isinstance(self.var_name, str | None) and len(self.var_name) > 1
+        return is_several and self.censored is not None
+
 
 @dataclass(frozen=True)
 class Context:
-    """The arguments of a comparison that bear on how a model is read."""
+    """The arguments of a comparison that bear on how a model is read.
+
+    Attributes
+    ----------
+    table : callable or None
+        Gives X and y as they reach the model, if both were passed.
+    shared_rows : SharedRows or None
+        Set if the models must keep to the rows that all of them have.
+    is_rebuilt : bool
+        Whether the model is one of many that differ only in their data.
+    """
 
     seed: int = 0
     unit: str | None = None
     sampler: Mapping[str, Any] | None = None
     n_rows: int | None = None
+    table: Table | None = None
+    shared_rows: SharedRows | None = None
+    is_rebuilt: bool = False
+
+
+def table_of(X: Any, y: Any) -> Table | None:
+    """Put off reading X and y, which only a model function needs before they are aligned."""
+    if X is None or y is None:
+        return None
+
+    def read() -> tuple[Any, np.ndarray]:
+        features, response = read_features(X), read_column(y, "y")
+        if features.shape[0] != len(response):
+            raise InputError(f"X has {features.shape[0]} rows but y has {len(response)}.")
+        return features, response
+
+    return read

@@ -93,6 +93,8 @@ class Model(ABC):
         Whether `predict` can give an ``elpd``.
     no_mean : str or None
         Why it has no MSE, if that is known before any fit: one or two sentences.
+    n_initial : int or None
+        For a recursion, which can only look forward, the rows before its first step.
     can_refit : bool
         False if its one fit to all rows came ready made.
     sampler : dict or None
@@ -106,6 +108,7 @@ class Model(ABC):
     is_classifier = False
     has_density = False
     no_mean: str | None = None
+    n_initial: int | None = None
     can_refit = True
     sampler: Mapping[str, Any] | None = None
     candidates: Mapping[str, "Model"] = MappingProxyType({})

@@ -7,11 +7,27 @@ from typing import Any
 from bayescv.data.alignment import align
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import numeric_head, take_rows
+from bayescv.data.shared_rows import SharedRows, find_shared_rows
+from bayescv.models.adapt import adapt_all
+from bayescv.models.options import Context
 from bayescv.models.protocol import Model, leaves
 from bayescv.stats.patterns import response_lag
 
 
-def shared_data(models: Mapping[str, Model], X: Any, y: Any, groups: Any) -> Dataset:
+def adapt_to_shared_rows(
+    given: Mapping[str, Any], context: Context, X: Any, y: Any, groups: Any
+) -> tuple[dict[str, Model], SharedRows | None]:
+    """Adapt the models. If their rows differ, keep each to those that all of them have."""
+    models = adapt_all(given, context)
+    responses = [own for _, leaf in leaves(models) if (own := leaf.own_response())]
+    if (shared := find_shared_rows(responses, X, y, groups)) is None:
+        return models, None
+    return adapt_all(given, replace(context, shared_rows=shared)), shared
+
+
+def shared_data(
+    models: Mapping[str, Model], X: Any, y: Any, groups: Any, shared: SharedRows | None = None
+) -> Dataset:
     """Check that X, y, the groups and all models describe the same rows."""
     responses, classifiers = {}, {}
     for label, model in leaves(models):
@@ -19,9 +35,11 @@ def shared_data(models: Mapping[str, Model], X: Any, y: Any, groups: Any) -> Dat
             classifiers[label] = model.is_classifier
         else:
             responses[label] = response
-    data = align(X, y, groups, responses, classifiers)
+    data = align(X, y, groups, responses, classifiers, None if shared is None else shared.positions)
     if data.X is None:
         return data
     if len(data.positions) != len(data.labels) or data.by_trial:
-        return replace(data, X=take_rows(data.X, data.positions))
+        data = replace(data, X=take_rows(data.X, data.positions))
+    if data.by_trial:
+        return data
     return replace(data, lag=response_lag(numeric_head(data.X), data.target[:, 0]))

@@ -18,12 +18,6 @@ def review(record: Record) -> Iterator[Finding]:
     yield from _bare_labels(record)
     yield from _simulated_means(record)
     rows = record.labels
-    if len(absent := np.flatnonzero(np.bincount(record.positions, minlength=len(rows)) == 0)):
-        named = tuple(rows[absent].tolist())
-        message = (
-            f"{counted(len(named), 'row')} ({listing(named)}) have no response and are not scored."
-        )
-        yield Finding("missing_response", None, message, named)
     reserved = next((d.tested for d in record.designs.values() if d.is_final), False)
     for cv in record.schemes:
         design = record.designs[cv]

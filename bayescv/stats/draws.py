@@ -1,5 +1,6 @@
 """What a model says about some rows in each posterior draw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 
@@ -44,6 +45,13 @@ class Draws:
     cdf_below: np.ndarray | None = None
     replicates: np.ndarray | None = None
     sigma: np.ndarray | None = None
+
+    @staticmethod
+    def joined(parts: "Sequence[Draws]") -> "Draws":
+        """Put the rows of parts that have the same fields end to end."""
+        names = [name for name, one in vars(parts[0]).items() if isinstance(one, np.ndarray)]
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return Draws(**arrays, simulated=parts[0].simulated)
 
     def take(self, rows: np.ndarray | list[int]) -> "Draws":
         """Give the draws of some of the rows."""

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayescv.findings import warn_of
 from bayescv.models.adapt import adapt_all
 from bayescv.models.estimators.pipelines import is_estimator
-from bayescv.models.options import Context
+from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Fit, Model
 from bayescv.models.shared_data import shared_data
 from bayescv.tuning.family import flatten
@@ -83,7 +83,7 @@ class Select(BaseEstimator):
         -------
         self
         """
-        model = self._as_model(Context())
+        model = self._as_model(Context(table=table_of(X, y)))
         data = shared_data({"Select": model}, X, y, groups)
         model.check(data, data)
         fit = model.fit(data, 0)

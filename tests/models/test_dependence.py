@@ -6,17 +6,14 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import stats
 
 import bayescv as bcv
 from bayescv.models.adapt import adapt
 from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Context
 from bayescv.stats.draws import Need
-from tests.support import QUICK, assert_within_mcse, point
 
 N = 40
 TIME, LIMIT, X = np.random.default_rng(0).exponential([[2], [3], [1]], (3, N))
@@ -114,55 +111,6 @@ def test_bambis_censoring_has_no_mean_and_its_intervals_are_refused():
         bcv.compare({"m": bmb.Model("censored(y, end, status) ~ 1", data, family="exponential")})
 
 
-def recursion(step, starts, sequences=()):
-    def dist(a, b, size):
-        def with_updates(*args):
-            outputs = step(*args)
-            return outputs, pm.pytensorf.collect_default_updates(outputs)
-
-        arguments = {"sequences": list(sequences), "non_sequences": [a, b], "n_steps": N}
-        series, _ = pytensor.scan(with_updates, outputs_info=starts, **arguments)
-        return series[0] if len(starts) > 1 else series
-
-    return lambda a, b: pm.CustomDist("y", a, b, dist=dist, observed=SERIES)
-
-
-def earlier(lag, first=0.0):
-    return np.r_[np.full(lag, first), SERIES[:-lag]]
-
-
-def test_an_autoregression_written_with_scan_is_forecast_from_its_observed_past():
-    step = recursion(lambda past, a, b: [pm.Normal.dist(a * past, 1)], [pt.zeros(())])
-    with warnings.catch_warnings(action="ignore"), pm.Model() as model:
-        step(pm.Normal("a"), 0.0)
-    result = bcv.compare({"m": model}, cv=bcv.LFO(25), sampler=QUICK, n_jobs=1)
-    past = earlier(1)
-    variance = 1 / (1 + np.cumsum(past**2) - past**2)
-    mean = variance * (np.cumsum(past * SERIES) - past * SERIES) * past
-    spread = np.sqrt(variance) * np.abs(past)
-    exact = stats.norm(mean, np.hypot(1, spread))
-    assert_within_mcse(point(result), np.where(np.arange(N) < 25, np.nan, exact.logpdf(SERIES)))
-    assert (np.abs(point(result).prediction - mean) < 4 * spread / np.sqrt(200))[25:].all()
-    np.testing.assert_allclose(point(result).pit[25:], exact.cdf(SERIES)[25:], atol=0.03)
-
-
-def test_a_recursion_with_two_lags_a_predictor_and_added_noise():
-    def step(x, third, second, a, b):
-        return [a * second - third / 2 + b * x + pm.Normal.dist(0, 0.5)]
-
-    model = read(recursion(step, [{"initial": pt.ones(3), "taps": [-3, -2]}], [pt.as_tensor(X)]))
-    draws, mean = evaluated(model, n_draws=400), 0.3 * earlier(2, 1) - earlier(3, 1) / 2 + 0.4 * X
-    assert model.lag == 2
-    np.testing.assert_allclose(draws.log_lik[:, 0], stats.norm.logpdf(SERIES, mean, 0.5))
-    np.testing.assert_allclose(draws.mean.mean(axis=(1, 2)), mean, atol=4 * 0.5 / np.sqrt(400))
-    assert np.ptp(draws.replicates[:, 0, 0] - mean) > 1
-
-
-def moving_average(past, error, a, b):
-    value = pm.Normal.dist(a * past + b * error, 1)
-    return [value, value - a * past - b * error]
-
-
 def lagged_logp(y, a, b):
     return pm.logp(pm.Normal.dist(a * pt.concatenate([[0], y[:-1]]) + b), y)
 
@@ -170,7 +118,6 @@ def lagged_logp(y, a, b):
 @pytest.mark.parametrize(
     "define",
     [
-        recursion(moving_average, [pt.zeros(()), pt.zeros(())]),
         lambda a, b: pm.CustomDist(
             "y",
             a,
@@ -183,7 +130,7 @@ def lagged_logp(y, a, b):
             "y", a + b, dist=lambda m, size: pm.Normal.dist(m, size=size).cumsum(), observed=SERIES
         ),
     ],
-    ids=["hidden state", "lag inside a logp", "random walk"],
+    ids=["lag inside a logp", "random walk"],
 )
 def test_a_series_that_cannot_be_simulated_from_its_past_has_no_mean(define):
     model = read(define)

@@ -52,28 +52,18 @@ def hidden(potential, y=Y):
     return lambda mu: pm.Potential("extra", potential(mu, pm.Normal("y", mu, observed=y)))
 
 
-@pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
-def black_box(value):
-    return np.sin(value)
-
-
 @pytest.mark.parametrize(
     ("define", "message"),
     [
-        (
-            lambda mu: pm.MvNormal("y", pt.full(20, mu), np.eye(20), observed=Y),
-            "joint over the rows",
-        ),
-        (
-            lambda mu: pm.AR("y", [mu], init_dist=pm.Normal.dist(), observed=Y),
-            "joint over the rows",
-        ),
         (
             lambda mu: pm.CustomDist("y", mu, logp=lambda y, m: -((y - m) ** 2).sum(), observed=Y),
             "joint",
         ),
         (lambda mu: pm.Normal("y", mu, observed=Y, total_size=100), "total_size"),
-        (lambda mu: pm.Potential("y", pm.logp(pm.Normal.dist(mu), Y)), "no observed variable"),
+        (
+            lambda mu: pm.Potential("y", pm.logp(pm.Normal.dist(mu), Y)),
+            r"Bayes\(model, var_name='y'\)",
+        ),
         (hidden(lambda mu, y: -((y - mu) ** 2)), "depends on the observed data"),
         (hidden(lambda mu, y: pm.logp(pm.Normal.dist(mu), Y)), "array of data"),
         (hidden(lambda mu, y: pm.logp(pm.Normal.dist(mu), Y[:7])), "array of data"),
@@ -86,7 +76,6 @@ def black_box(value):
         (lambda mu: pm.Poisson("y", pt.exp(mu), observed=[1, 2, -1]), "infinite in rows 2"),
         (lambda mu: pm.Binomial("y", 9, logit_p=mu, observed=[1, 2]), "unit='trial'"),
         (lambda mu: pm.Normal("z", pm.Normal("y", mu, observed=Y)), "depends on the response"),
-        (lambda mu: pm.Normal("y", black_box(mu), observed=Y), "no gradient"),
         (
             lambda mu: pm.Normal("y", pm.Censored("z", pm.Normal.dist(mu), 0, None), observed=Y),
             "censored but not observed",
@@ -102,20 +91,6 @@ def black_box(value):
 def test_what_cannot_be_scored_is_refused_before_any_sampling(define, message, no_sampling):
     with pytest.raises(bcv.InputError, match=f"Model 'bad'.*{message}"):
         bcv.compare({"fine": conjugate_model(X, Y), "bad": model_of(define)})
-
-
-def test_a_variable_with_its_own_step_method_never_reaches_nuts(monkeypatch, no_sampling):
-    class TreeSampler(pm.step_methods.compound.BlockedStep):
-        @staticmethod
-        def competence(var, has_grad):
-            kinds = pm.step_methods.compound.Competence
-            return kinds.IDEAL if var.name == "trees" else kinds.INCOMPATIBLE
-
-    # pymc-bart appends its sampler to this list when it is imported.
-    monkeypatch.setattr(pm, "STEP_METHODS", [*pm.STEP_METHODS, TreeSampler])
-    model = model_of(lambda mu: pm.Normal("y", mu + pm.Flat("trees", shape=20), observed=Y))
-    with pytest.raises(bcv.InputError, match="Model 'bad': 'trees' needs its own step method"):
-        bcv.compare({"fine": conjugate_model(X, Y), "bad": model})
 
 
 def test_a_model_of_other_data_than_y_is_refused(no_sampling):

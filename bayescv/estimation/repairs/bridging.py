@@ -14,7 +14,7 @@ from bayescv.stats.pointwise import REFIT, Pointwise
 
 def bridge(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     """Find each density anew. The prediction and the PIT already come from the right fit."""
-    if case.stand_in is not None:
+    if case.stand_in is not None or not case.posterior.model.can_bridge:
         return Improvement()
     better = {}
     news: list[Diagnostics] = []

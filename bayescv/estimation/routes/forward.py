@@ -1,7 +1,8 @@
 """Carry a fit forward over growing training sets (Bürkner, Gabry and Vehtari 2020)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,13 @@ def _estimates(
             if estimate.fit is not None:
                 everything = HoldOut(np.arange(len(data.trials)), previous.train)
                 posterior = model.posterior(estimate.fit, data, everything)
+                posterior.prepare(_still_to_ask(plan.hold_outs[number - 1 :]))
                 trained, likelihood_ratios = data.training_trials(previous), 0.0
             training, trials = data.training_trials(hold_out), data.test_trials(hold_out)
-            added = training - data.training_trials(previous)
-            likelihood_ratios += posterior.likelihood_ratios(added)
+            before = data.training_trials(previous)
+            likelihood_ratios += posterior.given(before).likelihood_ratios(training - before)
             log_ratios = likelihood_ratios + posterior.prior_ratios(training - trained)
-            ahead = posterior.about(hold_out.test)
+            ahead = posterior.given(training).about(hold_out.test)
             values = ahead.reweighted(log_ratios, trials, request.needs, hold_out.joint)
         units = Units(np.zeros(len(trials)), trials, whole=True)
         stand_in = StandIn(
@@ -67,3 +69,12 @@ def _estimates(
         first = replace(values, lppd=None).from_source(PSIS)
         estimate, previous = repaired(case, first), hold_out
         yield estimate
+
+
+def _still_to_ask(hold_outs: Sequence[HoldOut]) -> Iterator[HoldOut]:
+    """Yield, for each origin after the first, the rows that it gains and those that it tests."""
+    for previous, hold_out in pairwise(hold_outs):
+        assert previous.train is not None
+        assert hold_out.train is not None
+        yield HoldOut(hold_out.train[len(previous.train) :], previous.train)
+        yield hold_out

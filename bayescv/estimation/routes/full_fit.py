@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayescv.data.dataset import HoldOut
 from bayescv.errors import while_fitting
 from bayescv.estimation.case import Case, StandIn, Units
 from bayescv.estimation.obstacles import can_reweight
@@ -76,6 +77,7 @@ def _full_posteriors(
 
 def _each_group_left_out(posterior: Posterior, units: Units, needs: Need, joint: bool) -> Pointwise:
     held_out, parts = [units.held_out(unit) for unit in range(len(units))], []
+    posterior.prepare([HoldOut(posterior.rows[places]) for places, _ in held_out])
     for places, trials in held_out:
         group = posterior.about(places)
         log_ratios = group.likelihood_ratios(-trials) + group.prior_ratios(-trials)

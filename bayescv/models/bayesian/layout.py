@@ -77,7 +77,7 @@ def choose_names(available: Sequence[str], var_name: str | Sequence[str] | None)
     names = [name if name in available else f"{name}_observed" for name in names]
     if not names or len(set(names)) < len(names) or not set(names) <= set(available):
         raise InputError(
-            f"var_name={var_name!r} does not pick from its observed variables: "
+            f"var_name={var_name!r} does not pick from what it has to score: "
             f"{', '.join(available)}."
         )
     return names
@@ -88,9 +88,9 @@ def check_pointwise(name: str, terms_shape: tuple[int, ...], shape: tuple[int, .
     if terms_shape != shape[: len(terms_shape)] or np.prod(terms_shape) == 1 < np.prod(shape):
         raise InputError(
             f"the log-likelihood of {name!r} has shape {terms_shape} for data of shape {shape}. "
-            "It is joint over the rows, so none can be held out. Write it with one term a row: "
-            "a latent GP and not a marginal one, lagged y and not pm.AR, a CustomDist logp "
-            "that is not summed."
+            "It is joint over the rows, in a form from which none can be held out. Write it with "
+            "one term for each row, as in a CustomDist logp that is not summed. Or pass a PyMC "
+            "model with one MvNormal, MvStudentT or recursion, such as pm.AR."
         )
 
 
@@ -98,10 +98,8 @@ def declared_censored(
     options: Bayes, terms_shape: tuple[int, ...], present: np.ndarray | None
 ) -> np.ndarray | None:
     """Give the user's `censored`, if any, with one value for each log-likelihood term."""
-    if options.censored is None:
+    if options.censored is None or options.interleaves:
         return None
-    if not isinstance(options.var_name, str | None) and len(options.var_name) > 1:
-        raise InputError("censored= describes one observed variable. Score only that one.")
     censored = np.ravel(np.asarray(options.censored, dtype=bool))
     present = np.ones(terms_shape, dtype=bool) if present is None else present
     if len(censored) != present.size:
@@ -119,7 +117,8 @@ def lay_out(
     if len(variables) == 1:
         return responses[0], [Selection(indexes[0])]
     sizes = [len(response.values) for response in responses]
-    if options.combine is None and len(set(sizes)) == 1 and responses[0].n_rows > 1:
+    could_add = len(set(sizes)) == 1 and responses[0].n_rows > 1 and not options.interleaves
+    if options.combine is None and could_add:
         raise InputError(
             "say how its variables combine: Bayes(..., combine='add') if they describe the same "
             "rows, or combine='stack' if each has rows of its own."
@@ -202,9 +201,11 @@ def _added(responses: Sequence[Response]) -> Response:
             f"{[len(r.values) for r in responses]} observations. Use combine='stack'."
         )
     masses = [r.is_mass for r in responses if r.is_mass is not None]
+    # A potential adds to the density of the rows, and brings no response of its own.
+    known = [r.values for r in responses if r.known] or [first.values]
     return replace(
         first,
-        values=np.column_stack([r.values for r in responses]),
+        values=known[0] if len(known) == 1 else np.column_stack(known),
         is_mass=np.any(masses, axis=0) if len(masses) == len(responses) else None,
         n_classes=0,
     )

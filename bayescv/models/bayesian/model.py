@@ -12,16 +12,14 @@ from scipy import sparse
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response import Response
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.bayesian.dependent import Conditioner, DependentPosterior
+from bayescv.models.bayesian.posterior import Evaluator, Posterior
 from bayescv.models.protocol import Fit, Model, Reweighting
 from bayescv.results.outcome import Design
 from bayescv.running.budget import run_sampler, take_spare
 from bayescv.running.seeds import derive_seed
-from bayescv.stats.draws import Draws, Need
+from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
-
-# Evaluates some observations at every draw. Any thread may call it.
-Evaluator = Callable[[np.ndarray, Need], Draws]
 
 # Takes changes to a training set's trials, of shape (sets, observations). Gives, of shape
 # (sets, draws) and up to a constant for each set, the log of the prior that the changed set
@@ -41,6 +39,10 @@ class BayesianModel(Model, Reweighting):
         The user's own weights. They multiply the terms in a fit, and never a held-out density.
     lag : int or None
         The nearest earlier row whose response a row's likelihood reads.
+    has_dependent_rows : bool
+        Whether `conditioner` is written, since a prediction turns on which other rows are known.
+    can_bridge : bool
+        Whether a fit with a further row differs from one without by that row's likelihood alone.
     can_temper : bool
         Whether `sample` takes weights between 0 and 1.
     can_mix : bool
@@ -56,8 +58,8 @@ class BayesianModel(Model, Reweighting):
     fit_weights: np.ndarray | None = None
     lag: int | None = None
     has_density = True
-    can_temper = True
-    can_mix = shows_prior = False
+    can_bridge = can_temper = True
+    can_mix = shows_prior = has_dependent_rows = False
     releases_gil = True
     has_power_tails = False
 
@@ -105,6 +107,10 @@ class BayesianModel(Model, Reweighting):
         """
         raise NotImplementedError
 
+    def conditioner(self, chains: Chains) -> Conditioner:
+        """Prepare to predict rows from other rows."""
+        raise NotImplementedError
+
     def draw(self, weighting: Weighting, seed: int) -> Chains:
         """Sample, and if the draws are poor and the budget allows, once more with care."""
         chains = run_sampler(_sample_task, self, weighting, seed)
@@ -130,7 +136,18 @@ class BayesianModel(Model, Reweighting):
     def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior:
         """Give a fit's draws as they bear on a hold-out."""
         training, classes = data.training_trials(hold_out), self.response.class_targets_in(data)
-        return Posterior(self, fit.state, training, hold_out.test, classes)
+        return self.bearing_on(fit.state, training, hold_out.test, classes)
+
+    def bearing_on(
+        self,
+        chains: Chains,
+        training: np.ndarray,
+        rows: np.ndarray,
+        class_targets: np.ndarray | None = None,
+    ) -> Posterior:
+        """Give the kind of `Posterior` that the model's rows need."""
+        kind = DependentPosterior if self.has_dependent_rows else Posterior
+        return kind(self, chains, training, rows, class_targets)
 
     def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
         """Average over the draws."""

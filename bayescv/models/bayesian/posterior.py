@@ -1,6 +1,6 @@
 """One fit's draws as they bear on some observations, scored a cache-sized block at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy import sparse
 
+from bayescv.data.dataset import HoldOut
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.running.cores import map_blocks
 from bayescv.running.seeds import derive_seed
@@ -22,6 +23,9 @@ from bayescv.stats.waic import waic
 
 if TYPE_CHECKING:
     from bayescv.models.bayesian.model import BayesianModel, PriorShift
+
+# Evaluates some observations at every draw. Any thread may call it.
+Evaluator = Callable[[np.ndarray, Need], Draws]
 
 BLOCK_ELEMENTS = 2**18
 # Draws are resampled to a nearby posterior only if they keep this share of their worth.
@@ -66,9 +70,16 @@ class Posterior:
         part.rows = rows
         return part
 
-    def of_chains(self, chains: Chains) -> "Posterior":
+    def given(self, training: np.ndarray) -> Self:
+        """Predict from the rows of another training set, which matters only to dependent rows."""
+        return self
+
+    def prepare(self, hold_outs: Iterable[HoldOut]) -> None:
+        """Take notice of the hold-outs that will be asked about, in case they can share work."""
+
+    def of_chains(self, chains: Chains) -> Self:
         """Give other draws of the same model, as they bear on the same rows."""
-        return Posterior(self.model, chains, self.training, self.rows, self.class_targets)
+        return type(self)(self.model, chains, self.training, self.rows, self.class_targets)
 
     @property
     def flat_draws(self) -> np.ndarray:

@@ -68,9 +68,13 @@ def check_draw_count(n_draws: int) -> None:
 
 
 def diagnosed_run(
-    sample: Sampler, settings: Mapping[str, Any], weighting: Weighting, seed: int
+    sample: Sampler,
+    settings: Mapping[str, Any],
+    weighting: Weighting,
+    seed: int,
+    judged: np.ndarray | slice = slice(None),
 ) -> Chains:
-    """Sample once, and diagnose the draws."""
+    """Sample once, and diagnose the draws of the parameters that are `judged`."""
     if weighting.careful:
         careful = {
             "target_accept": max(0.97, (1 + settings["target_accept"]) / 2),
@@ -85,7 +89,7 @@ def diagnosed_run(
         draws, stats = sample(settings, seed)
         n_divergent = int(stats["diverging"].sum())
     # How well a mixture's chains mix is judged unit by unit, by whoever asked for it.
-    problem = sampling_problem(draws if weighting.mixture is None else draws[..., :0], n_divergent)
+    problem = sampling_problem(draws[..., slice(0) if weighting.mixture else judged], n_divergent)
     return Chains(draws, draws.shape[0] * draws.shape[1], seed, problem, stats=stats)
 
 

@@ -1,17 +1,19 @@
 """A model of a transformed response, scored on the original scale."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.differentiate import derivative
 
+from bayescv.data.dataset import HoldOut
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.models.bayesian.model import BayesianModel, Evaluator, PriorShift
+from bayescv.models.bayesian.dependent import Conditional, Conditioner
+from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.tails import with_simulated_mean
+from bayescv.models.bayesian.wrapping import Wrapper
 from bayescv.models.options import LOG, Transform
-from bayescv.running.runner import Setup
 from bayescv.stats.draws import Draws, Need
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
@@ -19,21 +21,20 @@ NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 EXPLODES = "It has no MSE: the exponential of a Student t has no mean. Compare it by ELPD."
 
 
-class Transformed(BayesianModel):
+class Transformed(Wrapper):
     """Adds the Jacobian to every density, and takes predictions back through the inverse."""
 
     def __init__(self, model: BayesianModel, transform: Transform) -> None:
         response = model.response
-        if not response.known:
-            raise InputError("a transform needs the draws' observed_data group. Add it.")
+        if np.isnan(response.values).any():
+            raise InputError(
+                "a transform needs the response. Give stored draws their observed_data group, and "
+                "add the Jacobian to a potential yourself."
+            )
         if response.n_classes or response.trials is not None:
             raise InputError("a transform does not apply to classes or trials. Leave it out.")
-        self.model, self.transform = model, transform
-        self.patterns, self.sampler, self.findings = model.patterns, model.sampler, model.findings
-        self.can_refit, self.can_temper = model.can_refit, model.can_temper
-        self.releases_gil, self.fit_weights = model.releases_gil, model.fit_weights
-        self.can_mix, self.shows_prior = model.can_mix, model.shows_prior
-        self.no_mean, self.lag = model.no_mean, model.lag
+        super().__init__(model)
+        self.transform = transform
         if self._explodes():
             self.no_mean = self.no_mean or EXPLODES
 
@@ -54,15 +55,6 @@ class Transformed(BayesianModel):
         """Fit the model on its own scale."""
         return self.model.sample(weighting.without(self.log_jacobian), seed)
 
-    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ask the model."""
-        return self.model.prior_terms(draws)
-
-    @property
-    def compilation(self) -> Setup | None:
-        """The model's compilation."""
-        return self.model.compilation
-
     def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Give the model's stored draws."""
         return self.model.stored_chains(training)
@@ -71,22 +63,28 @@ class Transformed(BayesianModel):
         """Ask the model."""
         return self.model.prior_shift(chains, training)
 
-    def count_parameters(self, chains: Chains) -> int | None:
-        """Ask the model."""
-        return self.model.count_parameters(chains)
-
     def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
         """Ask the model."""
         return self.model.has_own_parameter(units)
 
-    def to_tree(self, chains: Chains) -> Any:
-        """Give the fit, which stays on the model's scale."""
-        return self.model.to_tree(chains)
-
     def evaluator(self, chains: Chains) -> Evaluator:
         """Evaluate on the scale of y."""
-        inner = self.model.evaluator(chains)
+        return self._rescaled(self.model.evaluator(chains))
 
+    def conditioner(self, chains: Chains) -> Conditioner:
+        """Condition on the model's scale, and evaluate on that of y."""
+        condition = self.model.conditioner(chains)
+
+        def rescaled(hold_out: HoldOut, inner: Conditional) -> Conditional:
+            return Conditional(
+                lambda: inner.log_lik() + self.log_jacobian[hold_out.test].sum(),
+                self._rescaled(inner.evaluate),
+                self._rescaled(inner.forecast),
+            )
+
+        return lambda hold_outs: list(map(rescaled, hold_outs, condition(hold_outs)))
+
+    def _rescaled(self, inner: Evaluator) -> Evaluator:
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
             draws = inner(rows, needs | Need.SIGMA if Need.MEAN in needs else needs)
             location, sigma = draws.mean, draws.sigma

@@ -9,16 +9,16 @@ import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.distributions.distribution import PartialObservedRV
-from pytensor.graph.traversal import explicit_graph_inputs
 from scipy import sparse
 from scipy.special import logsumexp
 
 from bayescv.errors import InputError
 from bayescv.findings import Finding, listing
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.models.bayesian.layout import choose_names, combine, lay_out
-from bayescv.models.bayesian.model import BayesianModel, Evaluator, PriorShift
+from bayescv.models.bayesian.dependent import Conditional, Conditioner
+from bayescv.models.bayesian.layout import combine, lay_out
+from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import (
     check_draw_count,
     diagnosed_run,
@@ -27,15 +27,17 @@ from bayescv.models.bayesian.sampling import (
     sampler_settings,
 )
 from bayescv.models.options import Bayes, Context
-from bayescv.models.pymc import belonging, posterior, refusals
+from bayescv.models.pymc import belonging, posterior, reading, refusals
+from bayescv.models.pymc.bart import TreeSampler, find_forests
 from bayescv.models.pymc.batching import OverDraws, stabilised
-from bayescv.models.pymc.compound import CompoundSampler
+from bayescv.models.pymc.compound import CompoundSampler, needs_steps
 from bayescv.models.pymc.freezing import Freezer, initial_values
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK, Program
+from bayescv.models.pymc.lifting import lifted
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
-from bayescv.models.pymc.part import Part
+from bayescv.models.pymc.potentials import PotentialLikelihood, check_is_prior
 from bayescv.models.pymc.scaled_priors import ScaledPriors
 from bayescv.models.stored.trees import count_divergences
 from bayescv.running.fingerprint import fingerprint
@@ -61,9 +63,8 @@ class PyMCModel(BayesianModel):
             self._read(options.model, options, context)
 
     def _read(self, model: Any, options: Bayes, context: Context) -> None:
-        scored = _scored_variables(model, options, context)
+        scored = reading.scored_variables(model, options, context)
         refusals.check_structure(model, scored)
-        refusals.check_step_methods(model)
         others = [v for v in (*model.basic_RVs, *model.potentials) if v not in scored]
         logps = dict(
             zip([*scored, *others], model.logp([*scored, *others], sum=False), strict=True)
@@ -72,62 +73,47 @@ class PyMCModel(BayesianModel):
             model,
             given_initvals(context.sampler, options.sampler, [rv.name for rv in model.free_RVs]),
         )
-        idle = _idle_imputations(model, logps)
+        idle = reading.idle_imputations(model, logps)
         others = [variable for variable in others if variable not in idle]
         refusals.check_continuous([rv for rv in model.free_RVs if rv not in idle])
         fixed = {value: start.pop(value) for value in map(model.rvs_to_values.get, idle)}
         if not start:
             raise InputError("it has no free parameters to fit. Give at least one a prior.")
         freezer = Freezer(start, fixed, model.check_bounds)
-        self.start = freezer.start
+        self.start, self.continuous = freezer.start, freezer.continuous
+        self.entries = {model.values_to_rvs[v].name: at for v, at in freezer.entries.items()}
 
         likelihoods = [
-            Likelihood(model, rv, logps[rv], freezer, context.unit, options) for rv in scored
+            reading.read_likelihood(
+                model, variable, logps[variable], freezer, context.unit, options
+            )
+            for variable in scored
         ]
-        self.no_mean = next((one.no_mean for one in likelihoods if one.no_mean), None)
-        self.response, selections = lay_out([one.observed for one in likelihoods], options, context)
-        self.has_power_tails = any(one.has_power_tails for one in likelihoods)
-        self.parts = [
-            Part(likelihood, selection, freezer, self.response.n_classes > 0)
-            for likelihood, selection in zip(likelihoods, selections, strict=True)
-        ]
+        self.terms = {v.name: one.observed for v, one in zip(scored, likelihoods, strict=True)}
+        self._lay_out(likelihoods, freezer, options, context)
         rest = dict(zip(others, freezer.freeze([logps[v] for v in others]), strict=True))
         self.variables = posterior.Variables(model, freezer)
         self.priors = self._scaled_priors()
         self.patterns = self._patterns()
-        self.terms = {rv.name: one.observed for rv, one in zip(scored, likelihoods, strict=True)}
         self.findings = self._potential_findings(model, rest, options)
         self.findings += [finding for one in likelihoods for finding in one.findings]
-        lags = [self._response_lag(), *(one.lag for one in likelihoods)]
-        self.lag = min((lag for lag in lags if lag is not None), default=None)
 
         arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]
         arrays += self.priors.arrays
         likelihood = pt.add(0.0, *(part.weighted_log_lik for part in self.parts))
         replaced = [rest.pop(model[name]).sum() for name in self.priors.names]
+        initial = [one.recursion.log_initial for one in likelihoods if one.recursion]
         self.fixed_terms = list(rest.values())
-        kept = [terms.sum() for terms in self.fixed_terms]
+        kept = [terms.sum() for terms in (*self.fixed_terms, *initial)]
         self.log_prior = pt.add(0.0, *self.priors.log_densities, *kept)
-        self.density = Density(
-            freezer.theta,
-            arrays,
-            likelihood + self.log_prior,
-            [part.weights for part in self.parts],
-        )
-        refusals.check_gradient(self.density.logp, freezer.theta)
-        continuous = freezer.continuous
-        self.engine: Density | CompoundSampler = self.density
-        if not continuous.all():
-            shapes = {variable.name: value.shape for variable, value in start.items()}
-            names = list(self.terms)
-            # PyMC's step methods add the priors as they were built.
-            potential = likelihood + sum(self.priors.log_densities) - sum(replaced)
-            self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, potential)
-            self.releases_gil = self.can_mix = self.shows_prior = False
-        # Without some unit, an improper prior may leave no posterior, which only its own fit shows.
-        if any(isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in model.free_RVs):
-            self.can_mix = False
-        self._check_start(continuous)
+        weights = [part.weights for part in self.parts]
+        logp = likelihood + self.log_prior
+        logp, self.numbers = lifted(logp) if context.is_rebuilt else (logp, {})
+        self.density = Density(freezer.theta, [*arrays, *self.numbers], logp, weights)
+        self._check_start()
+        # PyMC's step methods add the priors as they were built.
+        potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
+        self._choose_engine(model, freezer, potential)
 
         self.idata, self.stored, inherited = options.idata, None, {}
         if options.idata is not None:
@@ -135,9 +121,62 @@ class PyMCModel(BayesianModel):
             belonging.refuse_approximation(options.idata)
             draws = self._in_graph_terms(draws)
             theta = posterior.to_theta(model, freezer, self.variables, draws)
-            self.stored = self._adopt(theta, continuous, same_density=not idle)
+            self.stored = self._adopt(theta, same_density=not idle)
             inherited = posterior.inherited_settings(options.idata)
         self.sampler = sampler_settings(inherited, context.sampler, options.sampler)
+
+    def _lay_out(
+        self, likelihoods: list[Likelihood], freezer: Freezer, options: Bayes, context: Context
+    ) -> None:
+        """Make one list of observations, and take on what the likelihoods allow."""
+        self.response, selections = lay_out([one.observed for one in likelihoods], options, context)
+        self.parts = [
+            reading.part_of(likelihood, selection, freezer, self.response.n_classes > 0)
+            for likelihood, selection in zip(likelihoods, selections, strict=True)
+        ]
+        self.has_power_tails = any(one.has_power_tails for one in likelihoods)
+        self.no_mean = next((one.no_mean for one in likelihoods if one.no_mean), None)
+        self.withheld = Need.MEAN if self.no_mean else Need(0)
+        if any(isinstance(one, PotentialLikelihood) for one in likelihoods):
+            # A potential may alter the other variables' distributions, or hold their censored rows.
+            self.withheld = ~Need.DENSITY
+        lags = [self._response_lag(), *(one.lag for one in likelihoods)]
+        self.lag = min((lag for lag in lags if lag is not None), default=None)
+        self.has_dependent_rows = any(part.has_dependent_rows for part in self.parts)
+        if self.has_dependent_rows:
+            if len(likelihoods) > 1:
+                raise InputError(
+                    "a variable whose rows depend on each other must be scored alone. Name just "
+                    "that one in var_name, and the others stay in every fit."
+                )
+            self.can_mix, self.shows_prior = self.parts[0].is_additive, False
+            if (recursion := likelihoods[0].recursion) is not None:
+                self.n_initial = recursion.n_initial
+
+    def _choose_engine(self, model: Any, freezer: Freezer, potential: Any) -> None:
+        density, self.forests = self.density, find_forests(model, freezer)
+        self.engine: Density | CompoundSampler | TreeSampler = density
+        self.judged: np.ndarray | slice = slice(None)
+        if self.forests:
+            positions = self.response.positions
+            self.engine = TreeSampler(self.forests, density, freezer, positions, self._log_lik_at)
+            # Single rows' sums of trees always mix slowly, and their prior follows the training Y.
+            self.judged, self.can_bridge = self.engine.others, False
+        elif not freezer.continuous.all() or needs_steps(model, density.logp, freezer.theta):
+            shapes = {variable.name: at.shape for variable, at in freezer.entries.items()}
+            names, arrays = list(self.terms), density.arrays
+            self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, potential)
+        if self.engine is not density:
+            self.releases_gil = self.can_mix = self.shows_prior = False
+        # Without some unit, an improper prior may leave no posterior, which only its own fit shows.
+        if any(isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in model.free_RVs):
+            self.can_mix = False
+
+    def _log_lik_at(self, theta: np.ndarray) -> np.ndarray:
+        terms = np.zeros(len(self.response.values))
+        for part in self.parts:
+            terms[part.selection.span] += part.log_lik_at(theta)
+        return terms
 
     def _scaled_priors(self) -> ScaledPriors:
         """Give the priors that follow the training rows."""
@@ -158,22 +197,23 @@ class PyMCModel(BayesianModel):
     def _potential_findings(
         self, model: Any, rest: dict[Any, Any], options: Bayes
     ) -> list[Finding]:
-        if not model.potentials or options.potentials == "prior":
+        potentials = [potential for potential in model.potentials if potential in rest]
+        if not potentials or options.potentials == "prior":
             return []
         sizes = {n for name in self.variables.free for n in self.variables.shapes[name]}
         responses = [observed.values for observed in self.terms.values()]
-        for potential in model.potentials:
-            refusals.check_potential(model, potential, rest[potential], responses, sizes)
+        for potential in potentials:
+            check_is_prior(model, potential, rest[potential], responses, sizes)
         message = (
-            f"Its potentials ({listing([p.name for p in model.potentials])}) show no data, so they "
-            "are kept in every fit as priors. If one stands for observations, write it as an "
-            "observed variable."
+            f"Its potentials ({listing([p.name for p in potentials])}) show no data, so they "
+            "are kept in every fit as priors. If one stands for observations, give it one term for "
+            "each, and name it in var_name."
         )
         return [Finding("potential_as_prior", None, message)]
 
     def _response_lag(self) -> int | None:
         part = self.parts[0]
-        columns = [data[:200].reshape(len(data[:200]), -1) for data in part.data]
+        columns = [data[:200].reshape(len(data[:200]), -1) for data in part.predictors]
         return response_lag(np.hstack(columns), part.y[:, 0]) if columns else None
 
     @property
@@ -184,17 +224,17 @@ class PyMCModel(BayesianModel):
     def _fit_data(self, training: np.ndarray, weights: np.ndarray) -> FitData:
         data = [array for part in self.parts for array in part.fit_data(weights)]
         return FitData(
-            [*data, *self.priors.fit_data(training)],
+            [*data, *self.priors.fit_data(training), *self.numbers.values()],
             lambda rows: sparse.hstack([part.places(weights, rows) for part in self.parts]),
         )
 
-    def _check_start(self, continuous: np.ndarray) -> None:
+    def _check_start(self) -> None:
         """Refuse rows whose log-likelihood is undefined wherever a chain could start."""
         for part in self.parts:
             broken = np.ones(part.size, dtype=bool)
             for attempt in range(N_STARTS):
                 moved = np.where(
-                    continuous & (attempt > 0), jittered(self.start, attempt), self.start
+                    self.continuous & (attempt > 0), jittered(self.start, attempt), self.start
                 )
                 terms = part.log_lik_at(moved)
                 broken &= ~np.isfinite(terms)
@@ -209,22 +249,26 @@ class PyMCModel(BayesianModel):
                     "rules out; or set initval= on its parameters."
                 )
 
+    def recentred(self, draws: np.ndarray, sign: int) -> np.ndarray:
+        """Move flat draws' intercepts to where the graph has them (+1), or back to x = 0 (-1)."""
+        return draws
+
     def _in_graph_terms(self, draws: xr.Dataset) -> xr.Dataset:
         """Express stored draws in the variables of the PyMC graph."""
         return draws
 
-    def _adopt(self, theta: np.ndarray, continuous: np.ndarray, same_density: bool) -> Chains:
+    def _adopt(self, theta: np.ndarray, same_density: bool) -> Chains:
         n_draws = theta.shape[0] * theta.shape[1]
         check_draw_count(n_draws)
         (logp,) = stabilised([self.density.logp])
         inputs = [self.density.theta, *self.density.arrays]
-        program = Program(inputs, [logp, pt.grad(logp, inputs[0], disconnected_inputs="ignore")])
         data = self._fit_data(self._all_rows, self.weights_of(self._all_rows)).arrays
         belonging.check_data(self.idata, self.variables.observed)
-        belonging.check_posterior(
-            self.idata, theta, lambda at: program(at, *data), continuous, same_density
-        )
-        problem = sampling_problem(theta, count_divergences(self.idata))
+        # Trees have no density to check their draws against.
+        if not self.forests:
+            density = belonging.log_posterior(inputs, logp, data)
+            belonging.check_posterior(self.idata, theta, density, self.continuous, same_density)
+        problem = sampling_problem(theta[..., self.judged], count_divergences(self.idata))
         return Chains(theta, n_draws, 0, problem, n_runs=0)
 
     @property
@@ -243,7 +287,7 @@ class PyMCModel(BayesianModel):
         assert self.sampler is not None
         data_of = partial(self._fit_data, weighting.training)
         sample = partial(self.engine.sample, data_of, weighting, self.start)
-        chains = diagnosed_run(sample, self.sampler, weighting, seed)
+        chains = diagnosed_run(sample, self.sampler, weighting, seed, self.judged)
         self._check_scoring(chains, weighting)
         return chains
 
@@ -302,17 +346,36 @@ class PyMCModel(BayesianModel):
         selections = [part.selection for part in self.parts]
 
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
-            if self.no_mean:
-                needs &= ~Need.MEAN
+            needs &= ~self.withheld
             return combine(selections, rows, lambda number, own: evaluators[number](own, needs))
 
         return evaluate
+
+    def conditioner(self, chains: Chains) -> Conditioner:
+        """Predict rows from others, at the fit's draws."""
+        condition = self.parts[0].conditioner(chains)
+
+        def allowed(evaluate: Evaluator) -> Evaluator:
+            return lambda rows, needs: evaluate(rows, needs & ~self.withheld)
+
+        return lambda hold_outs: [
+            Conditional(one.log_lik, allowed(one.evaluate), allowed(one.forecast))
+            for one in condition(hold_outs)
+        ]
 
     def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
         """Mark the observations of units that alone read some parameter."""
         marked = np.zeros(len(units), dtype=bool)
         for part in self.parts:
             marked[part.selection.span] |= part.has_own_parameter(units[part.selection.span])
+        if len(np.unique(units[marked])) <= len(self.start):
+            return marked
+        # They cannot all have one. An opaque step, such as an ODE solver, hid who reads what.
+        base, marked = jittered(self.start, 0), np.zeros(len(units), dtype=bool)
+        before = self._log_lik_at(base)
+        for step in np.eye(len(base)):
+            readers = np.unique(units[(self._log_lik_at(base + step) != before) & (units >= 0)])
+            marked |= np.isin(units, readers) & (len(readers) == 1)
         return marked
 
     def to_tree(self, chains: Chains) -> xr.DataTree:
@@ -322,7 +385,8 @@ class PyMCModel(BayesianModel):
         log_lik = {}
         for part, (name, observed) in zip(self.parts, self.terms.items(), strict=True):
             whole = part.size == np.prod(observed.terms_shape) and observed.trials is None
-            if whole and part.size * chains.n_draws <= posterior.MAX_EXPORTED:
+            is_plain = name in self.variables.observed and not part.has_dependent_rows
+            if whole and is_plain and part.size * chains.n_draws <= posterior.MAX_EXPORTED:
                 evaluate = part.evaluator(chains, part.size)
                 terms = evaluate(np.arange(part.size), Need.DENSITY).log_lik
                 shape = observed.terms_shape if self.variables.observed[name].ndim else ()
@@ -342,7 +406,9 @@ class PyMCModel(BayesianModel):
         parts = [part.describe() for part in self.parts]
         inputs = (self.start, self.sampler, self.response, self.stored and self.stored.draws)
         scales = (self.priors.columns, self.priors.fit_data(self._all_rows), self.fit_weights)
-        return fingerprint([self.density.digest, parts, inputs, scales])
+        return fingerprint(
+            [self.density.digest, parts, inputs, scales, self.forests, [*self.numbers.values()]]
+        )
 
     @cached_property
     def _pickled(self) -> bytes:
@@ -360,29 +426,3 @@ def _restore(kind: type, pickled: bytes) -> PyMCModel:
     model: PyMCModel = object.__new__(kind)
     vars(model).update(cloudpickle.loads(pickled))
     return model
-
-
-def _scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]:
-    if not model.observed_RVs:
-        raise InputError(
-            "it has no observed variable. A likelihood inside a potential cannot be split into "
-            "rows: write it with pm.CustomDist(..., logp=..., observed=y)."
-        )
-    # Single binomial counts scored by trial are the arms of a test.
-    arms = context.unit == "trial" and all(rv.ndim == 0 for rv in model.observed_RVs)
-    available = [rv.name for rv in model.observed_RVs]
-    chosen = available if arms and options.var_name is None else options.var_name
-    by_name = {rv.name: rv for rv in model.observed_RVs}
-    return [by_name[name] for name in choose_names(available, chosen)]
-
-
-def _idle_imputations(model: Any, logps: dict[Any, Any]) -> list[Any]:
-    """Find missing responses that nothing reads and that NUTS cannot sample well. They sum out."""
-    idle = []
-    for rv in model.free_RVs:
-        composite = isinstance(rv.owner.op, PartialObservedRV) and not rv.owner.op.ndim_supp
-        if rv.name.endswith("_unobserved") and (composite or not rv.type.dtype.startswith("float")):
-            others = [logp for variable, logp in logps.items() if variable.owner is not rv.owner]
-            if model.rvs_to_values[rv] not in set(explicit_graph_inputs(others)):
-                idle.append(rv)
-    return idle

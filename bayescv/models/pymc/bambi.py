@@ -86,6 +86,15 @@ class BambiModel(PyMCModel):
             draws = draws.assign({intercept: draws[intercept] + sign * shift})
         return draws
 
+    def recentred(self, draws: np.ndarray, sign: int) -> np.ndarray:
+        """Shift the intercepts, which Bambi puts at the predictors' means."""
+        named = self.variables.draws(Chains(draws[None], len(draws), 0), self.not_exported)
+        before = self.variables.tree({"posterior": named})["posterior"].to_dataset()
+        after, draws = self._shift_intercepts(before, sign), draws.copy()
+        for name in self.centring:
+            draws[:, self.entries[name]] += (after[name] - before[name]).values[0]
+        return draws
+
     def to_tree(self, chains: Chains) -> xr.DataTree:
         """Give draws as ``model.fit()`` would."""
         tree = super().to_tree(chains)

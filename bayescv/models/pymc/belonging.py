@@ -1,11 +1,16 @@
 """Whether stored draws come from the posterior of the model that they were passed with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 import xarray as xr
+from scipy.optimize import approx_fprime
 
 from bayescv.errors import InputError
+from bayescv.models.pymc.compound import has_gradient
+from bayescv.models.pymc.interpreter import Program
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS, sample_stats
 from bayescv.models.stored.trees import DRAW_DIMS
 
@@ -20,6 +25,20 @@ N_BATCHES = 10
 MAX_Z = 6
 
 SAMPLE_IT = "Pass MCMC draws, as pm.sample gives them, or leave idata out."
+
+
+def log_posterior(inputs: Sequence[Any], logp: Any, data: Sequence[np.ndarray]) -> LogPosterior:
+    """Make a function of theta, the first input. A black box gets its gradient by differences."""
+    if has_gradient(logp, inputs[0]):
+        program = Program(inputs, [logp, pt.grad(logp, inputs[0], disconnected_inputs="ignore")])
+        return lambda theta: program(theta, *data)
+    program = Program(inputs, [logp])
+
+    def value(theta: np.ndarray) -> np.ndarray:
+        return program(theta, *data)[0]
+
+    # A solver's own error would swamp a smaller step.
+    return lambda theta: [value(theta), approx_fprime(theta, value, 1e-4)]
 
 
 def refuse_approximation(idata: xr.DataTree) -> None:
@@ -80,7 +99,8 @@ def _recorded_density(stats: xr.Dataset) -> np.ndarray | None:
     by_pymc = stats.attrs.get("inference_library") in ("pymc", "nutpie")
     if name is None or not by_pymc or OTHER_STEPS.intersection(stats):
         return None
-    return stats[name].transpose(*DRAW_DIMS, ...).values.ravel()
+    recorded = stats[name].transpose(*DRAW_DIMS, ...).values.ravel()
+    return None if np.isnan(recorded).any() else recorded
 
 
 def _has_the_margins(slopes: np.ndarray, centred: np.ndarray) -> bool:

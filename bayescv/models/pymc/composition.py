@@ -48,7 +48,7 @@ class Composition:
         self._shape, self._index = present.shape, np.nonzero(present)
 
         inner = innermost(rv)
-        self.parts = [v for v in ancestors([inner]) if _is_distribution(v)]
+        self.parts = [v for v in ancestors([inner]) if is_distribution(v)]
         self.parameters = dependence.parameters_of(freezer.freeze([inner])[0])
         self.atoms = [
             *self._last_inputs(CensoredRV, 2),
@@ -86,7 +86,8 @@ class Composition:
         return np.append(offsets, 0) if follows else offsets
 
 
-def _is_distribution(variable: Any) -> bool:
+def is_distribution(variable: Any) -> bool:
+    """Tell whether a variable is the output of a distribution."""
     return variable.owner is not None and hasattr(variable.owner.op, "ndim_supp")
 
 
@@ -96,5 +97,5 @@ def _clip_bounds(variable: Any) -> list[Any]:
     if not (isinstance(op, Elemwise) and isinstance(op.scalar_op, Clip | Minimum | Maximum)):
         return []
     inputs = variable.owner.inputs
-    bounds = [source for source in inputs if not any(map(_is_distribution, ancestors([source])))]
+    bounds = [source for source in inputs if not any(map(is_distribution, ancestors([source])))]
     return bounds if len(bounds) < len(inputs) else []

@@ -1,4 +1,4 @@
-"""Sampling models with discrete latent variables, by PyMC's own step methods."""
+"""Sampling by PyMC's own step methods, for models that NUTS alone cannot sample."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,9 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import toposort
 
 from bayescv.models.bayesian.chains import Weighting
 from bayescv.models.bayesian.sampling import jittered
@@ -45,7 +47,9 @@ class CompoundSampler:
         replacements = {theta: pt.specify_shape(flat, theta.type.shape)}
         replacements |= dict(zip(arrays, self.shared, strict=True))
         for name in scored:
-            self.model.observed_RVs.remove(self.model[name])
+            for variables in (self.model.observed_RVs, self.model.potentials):
+                if self.model[name] in variables:
+                    variables.remove(self.model[name])
         for name in by_name.keys() - shapes.keys():
             self.model.free_RVs.remove(self.model.values_to_rvs[by_name[name]])
         self.model.potentials.append(clone_replace(likelihood, replacements))
@@ -63,21 +67,9 @@ class CompoundSampler:
 
     def _step(self, start: np.ndarray, settings: Mapping[str, Any]) -> tuple[Any, Any]:
         """Give the compiled step methods, and their untuned state."""
-        nuts = {name: settings[name] for name in ("target_accept", "max_treedepth")}
-        key = tuple(nuts.values())
+        key = (settings["target_accept"], settings["max_treedepth"])
         if key not in self._steps:
-            with self.model:
-                given, chosen = assign_step_methods(self.model, None, methods=pm.STEP_METHODS)
-                step = instantiate_steppers(
-                    self.model,
-                    steps=given,
-                    selected_steps=chosen,
-                    step_kwargs={"nuts": nuts} if pm.NUTS in chosen else {},
-                    initial_point=self._point(start),
-                )
-            steps = step if isinstance(step, list) else [step]
-            # NUTS goes last, so that the density it records is that of the draw.
-            step = pm.CompoundStep(sorted(steps, key=lambda one: isinstance(one, pm.NUTS)))
+            step = chosen_steps(self.model, self._point(start), settings)
             self._steps[key] = step, step.sampling_state
         return self._steps[key]
 
@@ -90,9 +82,7 @@ class CompoundSampler:
         seed: int,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
-        size = (settings["chains"], settings["draws"])
-        draws, diverging = np.empty((*size, len(start))), np.zeros(size, dtype=bool)
-        lp = np.full(size, np.nan)
+        chains, stats = [], []
         continuous = np.concatenate(
             [np.full(v.size, v.dtype.kind == "f") for v in self._point(start).values()]
         )
@@ -100,18 +90,70 @@ class CompoundSampler:
             for shared, values in zip(self.shared, data_of(weighting.weights).arrays, strict=True):
                 shared.set_value(values)
             step, untuned = self._step(start, settings)
-            for chain, rng in enumerate(np.random.default_rng(seed).spawn(size[0])):
+            for rng in np.random.default_rng(seed).spawn(settings["chains"]):
                 step.sampling_state = untuned
-                step.setup_chain(rng, settings["tune"], size[1])
                 shifted = start + (jittered(start, int(rng.integers(2**32))) - start) / 10
                 point = self._point(np.where(continuous, shifted, start))
-                for draw in range(-settings["tune"], size[1]):
-                    raise_if_stopped()
-                    if draw == 0:
-                        step.stop_tuning()
-                    point, stats = step.step(point)
-                    if draw >= 0:
-                        draws[chain, draw] = np.concatenate([point[n].ravel() for n in self.shapes])
-                        diverging[chain, draw] = any(s.get("diverging", False) for s in stats)
-                        lp[chain, draw] = stats[-1].get("model_logp", np.nan)
-        return draws, {"diverging": diverging, "lp": lp}
+                points, own = run_chain(step, point, rng, settings["tune"], settings["draws"])
+                chains.append([np.concatenate([p[n].ravel() for n in self.shapes]) for p in points])
+                stats.append(own)
+        return np.array(chains, float), {n: np.array([one[n] for one in stats]) for n in stats[0]}
+
+
+def needs_steps(model: Any, logp: Any, theta: Any) -> bool:
+    """Tell whether a density has no gradient, or some variable a step method of its own."""
+    for rv in model.free_RVs:
+        # This is how pm.sample chooses, among methods that other packages may add to.
+        method = max(pm.STEP_METHODS, key=lambda method: method._competence([rv], True))
+        if not method.__module__.startswith("pymc."):
+            return True
+    return not has_gradient(logp, theta)
+
+
+def has_gradient(logp: Any, theta: Any) -> bool:
+    """Tell whether a density can be differentiated, which black-box code may prevent."""
+    operations = [getattr(node.op, "core_op", node.op) for node in toposort([logp])]
+    # Differentiating takes time, and these libraries' own mathematics all has gradients.
+    known = ("pytensor.tensor.", "pytensor.raise_op", "pymc.")
+    if all(type(op).__module__.startswith(known) for op in operations):
+        return True
+    try:
+        pt.grad(logp, theta, disconnected_inputs="ignore")
+    except (NotImplementedError, NullTypeGradError):
+        return False
+    return True
+
+
+def chosen_steps(model: Any, point: dict[str, np.ndarray], settings: Mapping[str, Any]) -> Any:
+    """Compile the step methods that ``pm.sample`` would choose."""
+    nuts = {name: settings[name] for name in ("target_accept", "max_treedepth")}
+    with model:
+        given, chosen = assign_step_methods(model, None, methods=pm.STEP_METHODS)
+        step = instantiate_steppers(
+            model,
+            steps=given,
+            selected_steps=chosen,
+            step_kwargs={"nuts": nuts} if pm.NUTS in chosen else {},
+            initial_point=point,
+        )
+    steps = step if isinstance(step, list) else [step]
+    # NUTS goes last, so that the density it records is that of the draw.
+    return pm.CompoundStep(sorted(steps, key=lambda one: isinstance(one, pm.NUTS)))
+
+
+def run_chain(
+    step: Any, point: dict[str, np.ndarray], rng: np.random.Generator, tune: int, n_draws: int
+) -> tuple[list[dict[str, np.ndarray]], dict[str, np.ndarray]]:
+    """Give one chain's points after tuning, and their statistics."""
+    points, diverging, lp = [], np.zeros(n_draws, dtype=bool), np.full(n_draws, np.nan)
+    step.setup_chain(rng, tune, n_draws)
+    for draw in range(-tune, n_draws):
+        raise_if_stopped()
+        if draw == 0:
+            step.stop_tuning()
+        point, stats = step.step(point)
+        if draw >= 0:
+            points.append({name: value.copy() for name, value in point.items()})
+            diverging[draw] = any(one.get("diverging", False) for one in stats)
+            lp[draw] = stats[-1].get("model_logp", np.nan)
+    return points, {"diverging": diverging, "lp": lp}

@@ -81,12 +81,14 @@ class Freezer:
             [np.full(value.size, value.dtype.kind == "f") for value in start.values()]
         )
         self.theta = pt.tensor("theta", shape=self.start.shape)
+        self.entries: dict[Any, np.ndarray] = {}
         self.pieces, offset = {}, 0
         for variable, value in start.items():
             flat = self.theta[offset : offset + value.size] if value.ndim else self.theta[offset]
             shaped = flat.reshape(value.shape) if value.ndim > 1 else flat
             piece = pt.specify_shape(shaped, value.shape) if value.ndim else shaped
             self.pieces[variable] = piece.astype(variable.type.dtype)
+            self.entries[variable] = offset + np.arange(value.size).reshape(value.shape)
             offset += value.size
         self._values: dict[Any, Any] = {self.theta: self.start}
 

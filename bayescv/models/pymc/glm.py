@@ -14,7 +14,8 @@ from scipy import sparse, special, stats
 from bayescv.data.response import Response
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.layout import pit_draws
-from bayescv.models.bayesian.model import BayesianModel, Evaluator, PriorShift
+from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import diagnosed_run
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.mixture import FitData

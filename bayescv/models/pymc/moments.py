@@ -10,7 +10,11 @@ from pymc.distributions.continuous import TruncatedNormalRV
 from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.moments.means import mean
 from pymc.distributions.truncated import TruncatedRV
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.basic import NormalRV
+
+from bayescv.models.pymc.composition import is_distribution
 
 # Stands in for an infinite bound, in standard deviations, where 0 times infinity would be NaN.
 FAR = 1e6
@@ -19,6 +23,11 @@ FAR = 1e6
 def expectation(rv: Any) -> Any:
     """Give a distribution's mean, raising as PyMC's ``mean`` does where there is no formula."""
     op, inputs = rv.owner.op, rv.owner.inputs
+    if isinstance(op, Elemwise):
+        random = [v for v in inputs if any(map(is_distribution, ancestors([v])))]
+        is_shifted = op in (pt.add, pt.sub, pt.neg)
+        if is_shifted or (op == pt.mul and len(random) == 1):
+            return op(*(expectation(v) if v in random else v for v in inputs))
     if isinstance(op, _HurdleRV):
         weights, _, positive = inputs[-3:]
         if not isinstance(positive.owner.op, TruncatedRV):

@@ -105,7 +105,7 @@ class Density:
 
     def _table(self, data: Sequence[np.ndarray]) -> Table:
         pairs = zip(data, self.arrays, strict=True)
-        typed = [np.ascontiguousarray(values, dtype=array.dtype) for values, array in pairs]
+        typed = [np.asarray(values, dtype=array.dtype, order="C") for values, array in pairs]
         return table_of(typed, self.is_weights)
 
     def sample(

@@ -11,8 +11,9 @@ from pytensor.graph.traversal import explicit_graph_inputs
 from scipy import sparse
 
 from bayescv.models.bayesian.chains import Chains
+from bayescv.models.bayesian.dependent import Conditioner
 from bayescv.models.bayesian.layout import Selection, from_replicates, pit_draws
-from bayescv.models.bayesian.model import Evaluator
+from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.pymc.batching import OverRows
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.freezing import Freezer
@@ -33,7 +34,20 @@ MAX_REPLICATES = 20_000_000
 
 
 class Part:
-    """The observations of one variable."""
+    """The observations of one variable.
+
+    Attributes
+    ----------
+    predictors : list of ndarray
+        The data that its rows read, among which a lag of y may hide.
+    has_dependent_rows : bool
+        Whether `conditioner` is written.
+    is_additive : bool
+        Whether a row has the same term in every fit.
+    """
+
+    has_dependent_rows = False
+    is_additive = True
 
     def __init__(
         self, likelihood: Likelihood, selection: Selection, freezer: Freezer, as_classes: bool
@@ -55,6 +69,7 @@ class Part:
         self.graph = select_rows(freezer, outputs, selection.index)
         self.leaves = self.graph.leaves_of(list(self.graph.outputs.values()))
         self.data = [self.graph.leaves[leaf] for leaf in self.leaves]
+        self.predictors = self.data
         self.fit_patterns = row_patterns([self.y, *self.data], self.size)
         # A simulated mean may read data that the row's own density does not.
         exact = "mean" in outputs or self.simulator is None
@@ -111,7 +126,12 @@ class Part:
         return OverRows(self.theta, self.leaves, self.graph.outputs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_over_rows"}
+        # Private attributes are programs, which are built again when they are needed.
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def conditioner(self, chains: Chains) -> Conditioner:
+        """Give the function that predicts rows from other rows, at a fit's draws."""
+        raise NotImplementedError
 
     def evaluator(self, chains: Chains, n_observations: int) -> Evaluator:
         """Give the function that evaluates this variable's rows at a fit's draws."""

@@ -1,0 +1,46 @@
+"""The base of models that show another model in other terms."""
+
+from typing import Any
+
+import numpy as np
+
+from bayescv.models.bayesian.chains import Chains
+from bayescv.models.bayesian.model import BayesianModel
+from bayescv.running.runner import Setup
+
+TRAITS = (
+    *("response", "patterns", "fit_weights", "lag", "n_initial", "has_dependent_rows"),
+    *("sampler", "findings", "no_mean", "has_power_tails", "releases_gil"),
+    *("can_refit", "can_bridge", "can_temper", "can_mix", "shows_prior"),
+)
+
+
+class Wrapper(BayesianModel):
+    """Starts with the traits of `model`, and leaves to it all that concerns no row."""
+
+    def __init__(self, model: BayesianModel) -> None:
+        self.model = model
+        for name in TRAITS:
+            setattr(self, name, getattr(model, name))
+
+    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Ask the model."""
+        return self.model.prior_terms(draws)
+
+    @property
+    def compilation(self) -> Setup | None:
+        """The model's compilation."""
+        return self.model.compilation
+
+    def count_parameters(self, chains: Chains) -> int | None:
+        """Ask the model."""
+        return self.model.count_parameters(chains)
+
+    def to_tree(self, chains: Chains) -> Any:
+        """Give the fit in the model's own terms."""
+        return self.model.to_tree(chains)
+
+
+def unwrapped(model: BayesianModel) -> Any:
+    """Give the adapter inside any wrappers."""
+    return unwrapped(model.model) if isinstance(model, Wrapper) else model

@@ -1,0 +1,71 @@
+"""Choose the variables of a PyMC model that are scored, and read each in the way that suits it."""
+
+from typing import Any
+
+import numpy as np
+from pymc.distributions.distribution import PartialObservedRV
+from pytensor.graph.traversal import explicit_graph_inputs
+
+from bayescv.errors import InputError
+from bayescv.models.bayesian.layout import Selection, choose_names
+from bayescv.models.options import Bayes, Context
+from bayescv.models.pymc.custom import in_order_of
+from bayescv.models.pymc.forecasting import RecursivePart
+from bayescv.models.pymc.freezing import Freezer, current_values
+from bayescv.models.pymc.joint import JointLikelihood, JointPart, is_joint
+from bayescv.models.pymc.likelihood import Likelihood
+from bayescv.models.pymc.observed import ObservedLikelihood, given_theta
+from bayescv.models.pymc.part import Part
+from bayescv.models.pymc.potentials import PotentialLikelihood
+
+
+def scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]:
+    """Give the observed variables, and the named potentials, whose rows are held out."""
+    available = [rv.name for rv in model.observed_RVs]
+    if options.var_name is not None:
+        available += [potential.name for potential in model.potentials]
+    elif not available:
+        name = model.potentials[-1].name if model.potentials else "..."
+        raise InputError(
+            "it has no observed variable. If a potential holds its likelihood, with one term for "
+            f"each row, name it: Bayes(model, var_name={name!r})."
+        )
+    # Single binomial counts scored by trial are the arms of a test.
+    arms = context.unit == "trial" and all(rv.ndim == 0 for rv in model.observed_RVs)
+    chosen = available if arms and options.var_name is None else options.var_name
+    return [model.named_vars[name] for name in choose_names(available, chosen)]
+
+
+def idle_imputations(model: Any, logps: dict[Any, Any]) -> list[Any]:
+    """Find missing responses that nothing reads and that NUTS cannot sample well. They sum out."""
+    idle = []
+    for rv in model.free_RVs:
+        composite = isinstance(rv.owner.op, PartialObservedRV) and not rv.owner.op.ndim_supp
+        if rv.name.endswith("_unobserved") and (composite or not rv.type.dtype.startswith("float")):
+            others = [logp for variable, logp in logps.items() if variable.owner is not rv.owner]
+            if model.rvs_to_values[rv] not in set(explicit_graph_inputs(others)):
+                idle.append(rv)
+    return idle
+
+
+def read_likelihood(
+    model: Any, variable: Any, terms: Any, freezer: Freezer, unit: str | None, options: Bayes
+) -> Likelihood:
+    """Read one scored variable, whose log-likelihood PyMC gives as `terms`."""
+    if variable in model.potentials:
+        return PotentialLikelihood(model, variable.name, terms, freezer, options)
+    y = np.asarray(current_values([in_order_of(variable, model.rvs_to_values[variable])])[0])
+    given = given_theta(model, variable)
+    if is_joint(given, y):
+        return JointLikelihood(model, variable.name, given, y, freezer)
+    return ObservedLikelihood(model, variable, given, y, terms, freezer, unit, options)
+
+
+def part_of(
+    likelihood: Likelihood, selection: Selection, freezer: Freezer, as_classes: bool
+) -> Part:
+    """Give the rows of a likelihood, as they are fitted and scored."""
+    if isinstance(likelihood, JointLikelihood):
+        return JointPart(likelihood, selection, freezer)
+    kind = Part if likelihood.recursion is None else RecursivePart
+    return kind(likelihood, selection, freezer, as_classes)

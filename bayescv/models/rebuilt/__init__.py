@@ -1,0 +1,1 @@
+"""A model function of the user's, built afresh for each training set."""

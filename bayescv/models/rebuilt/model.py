@@ -1,0 +1,112 @@
+"""The model behind `Rebuild`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.errors import InputError
+from bayescv.models.bayesian.model import BayesianModel
+from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.options import Context
+from bayescv.models.protocol import Fit, Model, Reweighting
+from bayescv.models.rebuilt.builder import Builder
+from bayescv.models.rebuilt.leaks import check_ignores_response, check_learns_nothing
+from bayescv.results.outcome import Design
+from bayescv.running.fingerprint import fingerprint
+from bayescv.stats.draws import Need
+from bayescv.stats.pointwise import Pointwise
+
+
+@dataclass(frozen=True)
+class Built:
+    """The model of all rows that was built for a training set, and its fit to that set."""
+
+    model: BayesianModel
+    fit: Fit
+    training: Dataset
+
+
+class Rebuilt(Model, Reweighting):
+    """Builds a model of all rows, shows that it has not learned from held-out ones, and fits it.
+
+    Held-out rows get a weight of 0, as in any Bayesian model. So a new group is drawn from its
+    prior, and densities can be repaired.
+    """
+
+    has_density = True
+
+    def __init__(self, build: Callable[..., Any], context: Context) -> None:
+        if context.table is None:
+            raise InputError("it is an estimator, so it needs data: call compare(models, X, y).")
+        self.builder = Builder(build, context)
+        X, y = context.table()
+        # This one is never fitted. It shows what kind of model the function makes.
+        example = self.builder(X, y, np.ones(len(y), dtype=bool))
+        self.is_classifier, self.sampler = example.response.n_classes > 0, example.sampler
+        self.no_mean, self.findings = example.no_mean, example.findings
+        self.lag, self.n_initial = example.lag, example.n_initial
+        self.releases_gil = example.releases_gil
+        self._is_fixed_on: dict[str, bool] = {}
+
+    @property
+    def fingerprint(self) -> str:
+        """Everything that its results depend on."""
+        return fingerprint(self.builder)
+
+    def built(self, training: Dataset) -> BayesianModel:
+        """Give the model for a training set, refusing one that depends on any other row."""
+        X, y, train = training.X, training.y, training.trials > 0
+        model = self.builder(X, y, train)
+        if not train.all():
+            if not self.builder.takes_mask:
+                check_learns_nothing(model, self.builder, X, y, train)
+            check_ignores_response(model, self.builder, X, y, train, np.flatnonzero(~train))
+        return model
+
+    def check(self, training: Dataset, data: Dataset) -> None:
+        """Build for this training set, and see too whether held-out rows read each other."""
+        model, train = self.built(training), training.trials > 0
+        if len(held_out := np.flatnonzero(~train)) > 1:
+            for half in np.array_split(held_out, 2):
+                check_ignores_response(model, self.builder, training.X, training.y, train, half)
+
+    def fit(self, training: Dataset, seed: int) -> Fit:
+        """Build and sample."""
+        model = self.built(training)
+        fit = model.fit(training, seed)
+        return Fit(Built(model, fit, training), fit.diagnostics)
+
+    def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
+        """Ask the model that was built."""
+        return fit.state.model.predict(fit.state.fit, data, hold_out, needs)
+
+    def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior:
+        """Ask the model that was built."""
+        return fit.state.model.posterior(fit.state.fit, data, hold_out)
+
+    def can_reweight(self, data: Dataset, design: Design) -> bool:
+        """Tell whether the function gives one model, whichever rows it is trained on."""
+        if self.builder.takes_mask:
+            return False
+        return design.grows or self._is_fixed(data)
+
+    def _is_fixed(self, data: Dataset) -> bool:
+        """Hold out each half of the rows. Only in one of them does a learned maximum show."""
+        if (key := fingerprint([data.X, data.y, data.rows])) not in self._is_fixed_on:
+            try:
+                for half in (data.rows[::2], data.rows[1::2]):
+                    self.built(data.training_set(HoldOut(half)))
+            except InputError:
+                self._is_fixed_on[key] = False
+        return self._is_fixed_on.setdefault(key, True)
+
+    def response_lag(self, data: Dataset) -> int | None:
+        """Go by the features, and by what the function makes of y."""
+        return min((lag for lag in (data.lag, self.lag) if lag is not None), default=None)
+
+    def uses_threads(self, data: Dataset) -> bool:
+        """Go by the sampler."""
+        return self.releases_gil
