@@ -8,6 +8,8 @@ nav:
   - Reading the table: results.md
   - Families and nested CV: families.md
   - Bayesian models: bayesian.md
+  - A model built for each fold: rebuild.md
+  - Gaussian processes and time series: dependent-rows.md
   - A/B tests: ab-tests.md
   - Reports and plots: reports.md
   - Performance: performance.md

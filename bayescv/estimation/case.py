@@ -2,59 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from bayescv.estimation.study import Request, Study
+from bayescv.estimation.support import sole_objectors
+from bayescv.estimation.units import Units
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Fit, Model
 from bayescv.running.budget import spare_fits
 from bayescv.schemes.base import Plan
-from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.pointwise import Pointwise
-
-
-class Units:
-    """Divides some observations into units, numbered from 0.
-
-    Parameters
-    ----------
-    codes : ndarray
-        Equal for the members of a unit.
-    trials : ndarray
-    whole : bool
-        Whether a unit's members are held out together. If not, they are identical, and one trial
-        stands for them all.
-    """
-
-    def __init__(self, codes: np.ndarray, trials: np.ndarray, whole: bool) -> None:
-        self.trials, self.whole = trials, whole
-        self.first, self.unit_of = distinct_rows(codes)
-        self._order = np.argsort(self.unit_of, kind="stable")
-        self._bounds = np.r_[0, np.cumsum(np.bincount(self.unit_of))]
-
-    def __len__(self) -> int:
-        return len(self.first)
-
-    def members(self, unit: int) -> np.ndarray:
-        """Give the places of a unit's observations."""
-        return self._order[self._bounds[unit] : self._bounds[unit + 1]]
-
-    def held_out(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
-        """Give the places, and the trials of each, that are held out to score a unit."""
-        members = self.members(unit)
-        return (members, self.trials[members]) if self.whole else (members[:1], np.ones(1))
-
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        """Sum pointwise values over each unit's trials."""
-        weighted = (values.T * self.trials).T
-        return np.add.reduceat(weighted[self._order], self._bounds[:-1], axis=0)
-
-    def of_held_out(self, values: np.ndarray) -> np.ndarray:
-        """Sum pointwise values over what is held out of each unit."""
-        if self.whole:
-            return self.totals(values)
-        return values if len(self) == len(values) else values[self.first]
 
 
 @dataclass(frozen=True)
@@ -106,6 +65,13 @@ class Case:
         """Whether the posterior was fitted to the units, and each is taken out of it."""
         return self.stand_in is not None and self.stand_in.plan.design.leaves_one_out
 
+    @cached_property
+    def limits_support(self) -> np.ndarray:
+        """Which units alone rule out some values of the parameters."""
+        if not (self.removes and self.posterior.model.shows_prior):
+            return np.zeros(len(self.units), dtype=bool)
+        return sole_objectors(self.posterior, self.units)
+
     @property
     def can_mix(self) -> bool:
         """Whether the model and the policy allow units to share a refit."""
@@ -148,12 +114,15 @@ class Doubt:
 class Improvement:
     """For each unit that a repair settled, the values of ``units.held_out(unit)``.
 
-    `diagnostics` covers all its fits, useful or not. `fit` is as in `Estimate`.
+    `diagnostics` covers all its fits, useful or not. `fit` and `mixture` are as in `Estimate`. The
+    units in `rough` stay in doubt, but their values there are better than those they had.
     """
 
     values: dict[int, Pointwise] = field(default_factory=dict)
     diagnostics: Diagnostics = Diagnostics()
     fit: Fit | None = None
+    mixture: Posterior | None = None
+    rough: dict[int, Pointwise] = field(default_factory=dict)
 
 
 Repair = Callable[[Case, Pointwise, Doubt], Improvement]

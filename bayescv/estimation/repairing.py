@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayescv.estimation.audit import Audit
-from bayescv.estimation.case import Case, Doubt, Units
+from bayescv.estimation.case import Case, Doubt
 from bayescv.estimation.study import Estimate
+from bayescv.estimation.units import Units
 from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import spare_fits
 from bayescv.stats import psis
@@ -35,7 +36,8 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
         refits_left = 0
     worst_first = np.argsort(-k, kind="stable")
     doubtful, done = worst_first[(flagged | noisy)[worst_first]], np.zeros(len(units), dtype=bool)
-    news, fit, cleared = Diagnostics(k_threshold=threshold), None, False
+    news, fit, mixture, cleared = Diagnostics(k_threshold=threshold), None, None, False
+    rough: dict[int, Pointwise] = {}
     suspects = worst_first[audit.suspect[worst_first] & (not by_k_alone)]
     while not cleared:
         for repair in case.request.repairs if policy.refit else ():
@@ -43,7 +45,9 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
             if len(doubt.units) or len(doubt.suspects):
                 found = repair(case, values, doubt)
                 values, done[list(found.values)] = _with_better(values, found.values, units), True
-                news, fit = news + found.diagnostics, found.fit or fit
+                rough |= found.rough
+                news += found.diagnostics
+                fit, mixture = found.fit or fit, found.mixture or mixture
                 refits_left -= sum(
                     one.filled("source")[0] == REFIT for one in found.values.values()
                 )
@@ -53,6 +57,8 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
         doubtful, suspects = audit.next_batch(values, done), suspects[:0]
         cleared = not len(doubtful)
 
+    left = {unit: better for unit, better in rough.items() if flagged[unit] and not done[unit]}
+    values = _with_better(values, left, units)
     marks = {
         "flagged": flagged,
         "unrepaired": flagged & ~done,
@@ -64,7 +70,7 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
         n_left = np.count_nonzero((flagged | noisy | marks["unaudited"]) & ~done)
         news += Diagnostics(fits_short=case.fits_for(int(n_left)))
     by_row = {name: marked[units.unit_of] for name, marked in marks.items()}
-    return Estimate(replace(values, **by_row), news, fit)
+    return Estimate(replace(values, **by_row), news, fit, mixture)
 
 
 def _noisy(case: Case, values: Pointwise) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import while_fitting
+from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Fit, Model
 from bayescv.running.budget import Budget, spending
 from bayescv.running.runner import Job, Runner
@@ -32,11 +33,13 @@ class Estimate:
     """The values of some held-out observations, and beside them the news of their fits.
 
     `fit` is the fit behind the values, kept only where the next hold-out can start from it.
+    `mixture` takes its place after a refit that was shared with later hold-outs.
     """
 
     values: Pointwise
     diagnostics: Diagnostics = Diagnostics()
     fit: Fit | None = None
+    mixture: Posterior | None = None
 
 
 # A model's estimates, each with its hold-out; or why it has none.

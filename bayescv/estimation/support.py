@@ -6,20 +6,17 @@ been, however even the importance weights look, and a mixture that keeps it cann
 
 import numpy as np
 
-from bayescv.estimation.case import Case
+from bayescv.estimation.units import Units
 from bayescv.models.bayesian.chains import Chains
+from bayescv.models.bayesian.posterior import Posterior
 
 # Some draws are moved this many times as far from their mean.
 N_PROBES, SPREAD = 64, 3.0
 ROWS_AT_ONCE = 8192
 
 
-def limit_support(case: Case) -> np.ndarray:
+def sole_objectors(posterior: Posterior, units: Units) -> np.ndarray:
     """Mark each unit that is the only one to have no density at some point near the draws."""
-    units, posterior = case.units, case.posterior
-    marked = np.zeros(len(units), dtype=bool)
-    if not (case.removes and posterior.model.shows_prior):
-        return marked
     draws = posterior.flat_draws[:: max(1, posterior.chains.n_draws // N_PROBES)]
     draws = draws + (SPREAD - 1) * (draws - draws.mean(axis=0))
     probes = posterior.of_chains(Chains(draws[None], len(draws), 0))

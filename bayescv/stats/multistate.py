@@ -44,7 +44,7 @@ class Pool:
             curvature = np.diag(claimed + TOLERANCE) - self._shares @ self._shares.T
             self._curvature = curvature[1:, 1:]
             step = np.linalg.solve(self._curvature, (claimed - self._sizes)[1:])
-            if np.abs(step).max() < TOLERANCE:
+            if np.abs(step).max(initial=0) < TOLERANCE:
                 break
             self.log_constants[1:] += step / max(1.0, np.abs(step).max())
         self._log_pooled = np.log(total) + highest

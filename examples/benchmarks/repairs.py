@@ -17,6 +17,10 @@ import bayescv as bcv
 SEEDS = range(5)
 # A longer run counts as several fits.
 ITERATIONS_IN_A_FIT = 4 * 1500
+GROUPED = {
+    "sleepstudy": ("Reaction ~ Days + (Days | Subject)", "Subject"),
+    "radon": ("log_radon ~ floor + log_uranium + (1 + floor | county)", "county"),
+}
 
 
 def each_of(groups):
@@ -25,7 +29,7 @@ def each_of(groups):
 
 def exact_normal(covariance, y, splits):
     """Condition a zero-mean normal vector on each training set."""
-    elpd, mean = np.empty((2, len(y)))
+    elpd, mean = np.full((2, len(y)), np.nan)
     for train, test in splits:
         gain = np.linalg.solve(covariance[np.ix_(train, train)], covariance[np.ix_(train, test)]).T
         variance = np.diag(covariance[np.ix_(test, test)] - gain @ covariance[np.ix_(train, test)])
@@ -69,14 +73,14 @@ def linear_case(X, noise):
     return model, {}, y, exact_normal(covariance, y, each_of(np.arange(len(y))))
 
 
-def latent_gp():
+def latent_gp(splits, **options):
     x = np.sort(np.random.default_rng(0).uniform(0, 30, 60))[:, None]
     kernel = pm.gp.cov.ExpQuad(1, 0.7)
     covariance = kernel(x).eval() + 0.3**2 * np.eye(60)
     y = np.random.default_rng(1).multivariate_normal(np.zeros(60), covariance)
     with pm.Model() as model:
         pm.Normal("y", pm.gp.Latent(cov_func=kernel).prior("f", X=x), 0.3, observed=y)
-    return model, {}, y, exact_normal(covariance, y, each_of(np.arange(60)))
+    return model, options, y, exact_normal(covariance, y, splits)
 
 
 def varying_slopes():
@@ -97,6 +101,20 @@ def intercept_for_each_row(data, centred):
     return model, {}, data.y.to_numpy(), None
 
 
+def new_groups(name, formula, group):
+    """Give a Bambi model of a public data set, with a fit for each group as the answer."""
+    data = data_set(name, lambda: None)
+    if data is None:
+        return None
+    import bambi as bmb
+
+    model, groups = bmb.Model(formula, data), data[group].to_numpy()
+    each = bcv.compare({"m": model}, cv=bcv.Folds(each_of(groups), refit=False), seed=len(SEEDS))
+    values = each.pointwise.isel(model=0, cv=0)
+    y = data[formula.split()[0]].to_numpy()
+    return model, {"groups": groups}, y, (values.elpd.values, values.prediction.values)
+
+
 def study(name, model, options, y, exact):
     """Print one line for each seed. `exact` is the answer under the last scheme."""
     print(name)
@@ -110,9 +128,9 @@ def study(name, model, options, y, exact):
         row, values = result.table.iloc[-1], result.pointwise.isel(model=0, cv=-1)
         line = f"  {n_fits:3.0f} fits, {time.perf_counter() - start:5.1f} s, ELPD {row.elpd:.2f}"
         if exact is not None:
-            errors, mse = values.elpd.values - exact[0], np.mean((y - exact[1]) ** 2)
-            line += f", off by {errors.sum():+.2f} (MCSE {row.elpd_mcse:.2f})"
-            line += f", worst row {abs(errors).max():.2f}, MSE off by {row.mse / mse - 1:+.2%}"
+            errors, mse = values.elpd.values - exact[0], np.nanmean((y - exact[1]) ** 2)
+            line += f", off by {np.nansum(errors):+.2f} (MCSE {row.elpd_mcse:.2f})"
+            line += f", worst row {np.nanmax(abs(errors)):.2f}, MSE off by {row.mse / mse - 1:+.2%}"
             ratios += list((errors / values.elpd_mcse.values)[values.elpd_mcse.values > 0.02])
         print(line, flush=True)
     if ratios:
@@ -134,7 +152,12 @@ if __name__ == "__main__":
     study("Poisson, LOO and K-fold", build(roaches), both, counts, exact_poisson(roaches, folds))
     study("50 rows, 200 features", *linear_case(rng.normal(0, 0.2, (50, 200)), 1))
     study("40 rows, 120 features", *linear_case(rng.normal(0, 1, (40, 120)), 1))
-    study("Latent GP", *latent_gp())
+    study("Latent GP", *latent_gp(each_of(np.arange(60))))
+    origins = [(np.arange(t), np.array([t])) for t in range(30, 60)]
+    study("Latent GP, LFO", *latent_gp(origins, cv=bcv.LFO(30)))
     study("An intercept for each row, centred", *intercept_for_each_row(roaches, True))
     study("An intercept for each row, non-centred", *intercept_for_each_row(roaches, False))
     study("Varying intercepts and slopes, by group", *varying_slopes())
+    for name, (formula, group) in GROUPED.items():
+        if case := new_groups(name, formula, group):
+            study(f"{name}, by group", *case)

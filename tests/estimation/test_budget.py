@@ -99,6 +99,18 @@ def test_a_small_budget_goes_to_the_worst_row_and_says_what_it_lacks():
     assert "unrepaired" not in codes(again)
 
 
+def test_one_spare_fit_removes_most_of_the_error():
+    exact = exact_scores(conjugate_covariance(X), Y, each_left_out(20))[0]
+    values = point(bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(), max_fits=2))
+    is_rough = values.unrepaired & (values.source == "refit")
+    print(values.elpd.values - exact, values.elpd_first.values - exact, is_rough.values)
+    assert is_rough.any()
+    assert (
+        abs(values.elpd - exact)[is_rough].sum()
+        < abs(values.elpd_first - exact)[is_rough].sum() / 2
+    )
+
+
 def test_the_users_draws_with_no_budget_sample_nothing(request):
     model = conjugate_model(X, Y)
     draws = bcv.compare({"m": model}, cv=bcv.WAIC()).fits["m"]

@@ -5,6 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import TimeSeriesSplit
 
 import bayescv as bcv
+from bayescv.estimation import repairs
 from tests.support import (
     QUICK,
     assert_within_mcse,
@@ -39,6 +40,17 @@ def test_forecasts_equal_the_closed_form(horizon):
     assert row.mse == pytest.approx(np.nanmean(squares), rel=0.03)
     assert 1 < row.n_refit < 20
     np.testing.assert_allclose(point(result, "ridge").squared_error, ridge)
+
+
+def test_origins_share_refits(monkeypatch):
+    models, forecasts = {"m": conjugate_model(X, Y)}, [(range(t), [t]) for t in range(6, 40)]
+    shared = bcv.compare(models, cv=bcv.LFO(6))
+    elpd, mean, pit = exact_scores(conjugate_covariance(X), Y, forecasts)
+    assert_within_mcse(point(shared), elpd)
+    np.testing.assert_allclose(point(shared).prediction, mean, atol=4 * 0.5 / np.sqrt(200))
+    np.testing.assert_allclose(point(shared).pit, pit, atol=4 * 0.15 / np.sqrt(200))
+    monkeypatch.setattr(repairs.mixing_ahead, "MIN_ORIGINS", np.inf)
+    assert shared.table.n_fits.item() < bcv.compare(models, cv=bcv.LFO(6)).table.n_fits.item()
 
 
 def test_groups_are_time_steps():

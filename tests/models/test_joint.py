@@ -63,7 +63,7 @@ def log_evidence(rows, nu=None):
 
 
 def on_the_grid(splits, nu=None):
-    """Each tested row's log density and mean, that mean's spread over the grid, and a normal's PIT."""
+    """Each tested row's log density, its mean and that mean's spread, and a normal's PIT."""
     elpd, mean, varies, pit = np.full((4, N), np.nan)
     for train, test in splits:
         weights = special.softmax(log_marginal(train, nu) + PRIOR.logpdf(GRID).sum(axis=1))

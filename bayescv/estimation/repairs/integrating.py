@@ -38,13 +38,9 @@ class _Cluster:
 
 def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     """Settle the units whose own parameters are few, and independent of other units'."""
-    model, units = case.posterior.model, case.units
-    if (
-        case.request.policy.refit == "each"
-        or not model.shows_prior
-        or model.fit_weights is not None
-    ):
+    if not _may_integrate(case):
         return Improvement()
+    units = case.units
     posterior, clusters, trials = _clusters(case)
     n_gained = len(clusters) - len(units.trials)
     gained, tested = set(clusters[:n_gained]), clusters[n_gained:]
@@ -70,6 +66,22 @@ def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
                 if (better := _scored(case, unit, tested, found, log_ratios)) is not None:
                     settled[unit] = better.from_source(INTEGRATED)
     return Improvement(settled)
+
+
+def is_integrable(case: Case) -> bool:
+    """Tell whether all the case's clusters, and those gained since its fit, own a parameter."""
+    if not _may_integrate(case):
+        return False
+    posterior, clusters, _ = _clusters(case)
+    if not posterior.has_own_parameter(clusters).all():
+        return False
+    return bool(np.isin(clusters, find_ownership(posterior, clusters).parameters).all())
+
+
+def _may_integrate(case: Case) -> bool:
+    model, is_plain = case.posterior.model, not np.any(case.posterior.log_excess)
+    is_allowed = case.request.policy.refit != "each"
+    return is_allowed and is_plain and model.shows_prior and model.fit_weights is None
 
 
 def _clusters(case: Case) -> tuple[Posterior, np.ndarray, np.ndarray]:

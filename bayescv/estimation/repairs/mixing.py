@@ -15,7 +15,6 @@ from scipy.special import logsumexp
 
 from bayescv.errors import while_fitting
 from bayescv.estimation.case import Case, Doubt, Improvement
-from bayescv.estimation.support import limit_support
 from bayescv.models.bayesian.chains import Chains, Mixture, Weighting
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics
@@ -30,6 +29,8 @@ from bayescv.stats.pointwise import REFIT, Pointwise
 # Rounds go on until each density has the first Monte Carlo error. One that ends over the second
 # is passed on, and so is one whose weights rest on too few draws.
 TARGET_MCSE, ACCEPTED_MCSE, MIN_EFFECTIVE_DRAWS = 0.08, 0.15, 100
+# Where nothing better can be had, an estimate this noisy still beats one that failed.
+ROUGH_MCSE = 1.0
 # Errors add up, so many units must each do better.
 TARGET_TOTAL_MCSE = 0.45
 MAX_ROUNDS = 7
@@ -51,7 +52,7 @@ def mix(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     # Suspects come along if there is room, since an audit would take them a few at a time.
     units = np.r_[doubt.units, doubt.suspects]
     units = (units if len(units) <= MAX_UNITS else doubt.units)[: doubt.refits_left]
-    units = units[~limit_support(case)[units]]
+    units = units[~case.limits_support[units]]
     if len(units) < MIN_UNITS or not spare_fits():
         return Improvement()
     paths = {unit: _Path(case, unit) for unit in units}
@@ -64,7 +65,8 @@ def mix(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
         for some in np.array_split(list(paths), n_mixtures)
     ]
     settled = {unit: better for one in found for unit, better in one.values.items()}
-    return Improvement(settled, Diagnostics.total([one.diagnostics for one in found]))
+    rough = {unit: better for one in found for unit, better in one.rough.items()}
+    return Improvement(settled, Diagnostics.total([one.diagnostics for one in found]), rough=rough)
 
 
 class _Path:
@@ -80,13 +82,12 @@ class _Path:
 
     def __init__(self, case: Case, unit: int) -> None:
         self.places, self.trials = case.units.held_out(unit)
-        self.posterior = case.posterior.about(self.places)
-        self.removes = case.removes
-        self.weights = -self.trials * self.posterior.fit_weights if self.removes else self.trials
+        posterior = case.posterior.about(self.places)
+        self.weights = -self.trials * posterior.fit_weights if case.removes else self.trials
         self.is_usable = len(self.places) <= MAX_ROWS
         if self.is_usable:
             # The spread of a log ratio is the distance between its two ends.
-            ratios = self.posterior.log_lik(self.weights)
+            ratios = posterior.log_lik(self.weights)
             n_steps = ratios.std() / SPACING if np.isfinite(ratios).all() else np.inf
             self.is_usable = n_steps <= MAX_COMPONENTS
             n_steps = int(np.ceil(np.clip(n_steps, 1, MAX_COMPONENTS)))
@@ -144,7 +145,7 @@ class _Rounds:
             if len(linked := self._linked(pool, weights)) < len(self.paths):
                 # Chains that cannot cross did not sample the mixture, so no unit may use them.
                 again = _mixed(self.case, linked)
-                return Improvement(again.values, Diagnostics.total([*news, again.diagnostics]))
+                return replace(again, diagnostics=Diagnostics.total([*news, again.diagnostics]))
             spent += wanted / wanted.sum()
             errors = np.array([self._error(pool, number) for number in range(len(self.paths))])
             # An error falls with the square root of the draws that its unit has had.
@@ -154,8 +155,8 @@ class _Rounds:
             wanted = np.where((errors > aim) & (in_reach | is_early), needed.clip(0, 1), 0)
             if np.count_nonzero(wanted) < MIN_UNITS and (errors[wanted > 0] < ACCEPTED_MCSE).all():
                 break
-        settled = {} if pool is None else self._settled(pool)
-        return Improvement(settled, Diagnostics.total(news))
+        found = Improvement() if pool is None else self._scored(pool)
+        return replace(found, diagnostics=Diagnostics.total(news))
 
     def _linked(self, pool: Pool, weights: np.ndarray) -> dict[int, _Path]:
         """Leave out the paths whose far end the chains reached, but across a gap.
@@ -178,16 +179,7 @@ class _Rounds:
         places = (changes.coords[0] + 1, first.rows[changes.coords[1]])
         everywhere = sparse.csr_array((changes.data, places), (len(used), len(first.training)))
         mixture = Mixture(everywhere[np.flatnonzero(used)], offsets[used])
-        weights = first.model.weights_of(first.training)
-        # Divergences that made the first fit need care would meet this one too.
-        weighting = Weighting(weights, first.training, mixture, careful=first.chains.retried)
-        seed = derive_seed(case.request.seed, weights, first.rows, f"mixture {len(self.fits)}")
-        if case.stand_in is None:
-            return first.model.draw(weighting, seed)
-        label, runner = case.stand_in.label, case.stand_in.study.runner
-        job = Job(_mixture_task, {label: first.model}, "a shared refit", (weighting, seed))
-        job = replace(job, setup=first.model.compilation)
-        return runner.run([job], f"Refitting {label!r}", slow=True)[0][label]
+        return sample_mixture(case, first.training, mixture, first.rows, str(len(self.fits)))
 
     def _add(self, chains: Chains, offsets: np.ndarray) -> np.ndarray:
         """Take in a fit, and give each component's log ratio at all draws."""
@@ -218,7 +210,7 @@ class _Rounds:
     def _weights(self, pool: Pool, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Give the draws' weights without a unit, and the influence of each of its densities."""
         path, terms = list(self.paths.values())[number], self.terms[self.rows_of[number]]
-        without = self.priors[number] + (path.weights @ terms if path.removes else 0.0)
+        without = self.priors[number] + (path.weights @ terms if self.case.removes else 0.0)
         densities = (path.trials @ terms)[None] if self.case.joint else terms
         weights = pool.weigh(without)[1]
         return weights, pool.weigh(without + densities)[1]
@@ -231,12 +223,12 @@ class _Rounds:
         error = standard_error(pool.influence(including - without)).max()
         return float(np.nan_to_num(max(error, floor), nan=np.inf))
 
-    def _settled(self, pool: Pool) -> dict[int, Pointwise]:
+    def _scored(self, pool: Pool) -> Improvement:
         draws = np.concatenate([fit.flat_draws for fit in self.fits])
         pooled = self.fits[0].of_chains(Chains(draws[None], len(draws), self.fits[0].chains.seed))
-        request, joint, settled = self.case.request, self.case.joint, {}
+        request, joint, found = self.case.request, self.case.joint, Improvement()
         for number, (unit, path) in enumerate(self.paths.items()):
-            if self._error(pool, number) <= ACCEPTED_MCSE:
+            if (error := self._error(pool, number)) <= ROUGH_MCSE:
                 without, including = self._weights(pool, number)
                 with np.errstate(divide="ignore"):
                     log_weights = np.log(without)[None]
@@ -245,8 +237,25 @@ class _Rounds:
                 influence = pool.influence(including - without)
                 if joint:
                     influence = np.repeat(influence / path.trials.sum(), len(path.trials), axis=0)
-                settled[unit] = replace(better, influence=influence).from_source(REFIT)
-        return settled
+                kept = found.values if error <= ACCEPTED_MCSE else found.rough
+                kept[unit] = replace(better, influence=influence).from_source(REFIT)
+        return found
+
+
+def sample_mixture(
+    case: Case, training: np.ndarray, mixture: Mixture, rows: np.ndarray, name: str
+) -> Chains:
+    """Run the sampler on a mixture. The rows that it changes, and its name, set the seed."""
+    model, weights = case.posterior.model, case.posterior.model.weights_of(training)
+    # Divergences that made the case's own fit need care would meet this one too.
+    weighting = Weighting(weights, training, mixture, careful=case.posterior.chains.retried)
+    seed = derive_seed(case.request.seed, weights, rows, f"mixture {name}")
+    if case.stand_in is None:
+        return model.draw(weighting, seed)
+    label, runner = case.stand_in.label, case.stand_in.study.runner
+    job = Job(_mixture_task, {label: model}, "a shared refit", (weighting, seed))
+    job = replace(job, setup=model.compilation)
+    return runner.run([job], f"Refitting {label!r}", slow=True)[0][label]
 
 
 def _mixture_task(

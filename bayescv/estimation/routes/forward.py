@@ -9,11 +9,12 @@ import numpy as np
 
 from bayescv.data.dataset import HoldOut
 from bayescv.errors import while_fitting
-from bayescv.estimation.case import Case, StandIn, Units
+from bayescv.estimation.case import Case, StandIn
 from bayescv.estimation.fitting import hold_out_task
 from bayescv.estimation.obstacles import can_reweight
 from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import Answer, Estimate, Request, Study, job_for
+from bayescv.estimation.units import Units
 from bayescv.models.protocol import Model
 from bayescv.running.progress import progress_bar
 from bayescv.schemes.base import Plan
@@ -34,7 +35,7 @@ def by_carrying_forward(
             with progress_bar(study.runner.progress, title, total, slow=True) as bar:
                 estimates = _estimates(label, model, plan, request, study.quietly())
                 for hold_out, estimate in zip(plan.hold_outs, estimates, strict=True):
-                    parts.append((hold_out, replace(estimate, fit=None)))
+                    parts.append((hold_out, replace(estimate, fit=None, mixture=None)))
                     bar.update()
     return answers
 
@@ -49,11 +50,11 @@ def _estimates(
     yield replace(estimate, values=estimate.values.from_source(REFIT))
     for number, hold_out in enumerate(plan.hold_outs[1:], start=1):
         with while_fitting(label, plan.name(number)):
-            if estimate.fit is not None:
-                everything = HoldOut(np.arange(len(data.trials)), previous.train)
-                posterior = model.posterior(estimate.fit, data, everything)
+            if estimate.fit or estimate.mixture:
+                last = estimate.mixture or model.posterior(estimate.fit, data, previous)
+                posterior = last.about_all(np.arange(len(data.trials)))
                 posterior.prepare(_still_to_ask(plan.hold_outs[number - 1 :]))
-                trained, likelihood_ratios = data.training_trials(previous), 0.0
+                trained, likelihood_ratios = data.training_trials(previous), -posterior.log_excess
             training, trials = data.training_trials(hold_out), data.test_trials(hold_out)
             before = data.training_trials(previous)
             likelihood_ratios += posterior.given(before).likelihood_ratios(training - before)

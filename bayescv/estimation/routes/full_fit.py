@@ -7,11 +7,11 @@ import numpy as np
 
 from bayescv.data.dataset import HoldOut
 from bayescv.errors import while_fitting
-from bayescv.estimation.case import Case, StandIn, Units
+from bayescv.estimation.case import Case, StandIn
 from bayescv.estimation.obstacles import can_reweight
 from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import FULL_FIT, Answer, Estimate, Request, Study
-from bayescv.estimation.support import limit_support
+from bayescv.estimation.units import Units
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Model, Reweighting
 from bayescv.schemes.base import Plan
@@ -54,7 +54,7 @@ def by_psis(
         case = Case(
             posterior, units, groups, plan.design.joint, replace(request, needs=needs), stand_in
         )
-        unbounded = limit_support(case)[units.unit_of]
+        unbounded = case.limits_support[units.unit_of]
         values = replace(values, pareto_k=np.where(unbounded, np.inf, values.filled("pareto_k")))
         estimate = repaired(case, _with_p_eff(values).from_source(PSIS))
         estimate = Estimate(_with_p_eff(estimate.values), news + estimate.diagnostics)

@@ -45,7 +45,14 @@ class Posterior:
         The model's observations that every method is about.
     class_targets : ndarray of shape (classes, outputs), optional
         What each of the model's classes stands for on the scale that is scored.
+
+    Attributes
+    ----------
+    log_excess : ndarray of shape (draws,) or 0
+        For the draws of a mixture, its log density over that of the training set's posterior.
     """
+
+    log_excess: np.ndarray | float = 0.0
 
     def __init__(
         self,
