@@ -11,7 +11,8 @@ from bayescv.findings import Finding, counted, listing
 from bayescv.models.protocol import Diagnostics, Model, leaves
 from bayescv.results.outcome import Design, Outcome
 from bayescv.schemes.base import Plan
-from bayescv.stats.pointwise import REFIT
+from bayescv.stats.pointwise import REFIT, Pointwise
+from bayescv.stats.scores import are_counts
 from bayescv.stats.waic import PENALTY_LIMIT
 
 # A refit aims for a third of this.
@@ -115,25 +116,69 @@ def _of_gaps(
             np.isnan(outcome.of(metric).pointwise[plan.design.tested]).any()
         )
 
-    if lacks("elpd"):
+    stated = [finding.code for _, leaf in leaves({"": model}) for finding in leaf.findings]
+    if switches_measure(model, outcome.values, outcome.choices):
         message = (
-            "It gives no predictive density, so it has no ELPD. WithNoise(...) gives one to a "
-            "regressor, and CalibratedClassifierCV to a classifier."
+            "It chose models of counts in some fits and models with a density in others, so its "
+            "ELPDs do not add up to a score. Compare it by MSE, or give it candidates of one kind."
         )
-        yield Finding("no_density", None, message)
+        yield Finding("mixed_measures", None, message, cv=plan.label)
+    elif lacks("elpd") and "no_density" not in stated:
+        yield Finding("no_density", None, _why_no_density(model, outcome, plan))
     if reason := sees_inside_forecast(model, plan):
         yield Finding("no_mean", None, reason, cv=plan.label)
     elif not plan.design.in_sample and lacks("mse"):
-        message = (
-            "It has no MSE. Stored draws need posterior_predictive and observed_data groups, "
-            "from a distribution that has a mean, and with no other observed variable redrawn "
-            "(in PyMC, pass var_names=)."
-            if model.sampler is None
-            else "It has no MSE: its predictive mean does not exist (as for a Cauchy), or its "
+        yield Finding("no_mean", None, _why_no_mean(model, outcome))
+
+
+def switches_measure(model: Model, values: Pointwise, choices: Sequence[str]) -> bool:
+    """Tell whether a model's choices gave probabilities in some fits and densities in others."""
+    is_mass = values.filled("is_mass")[~np.isnan(values.filled("elpd"))]
+    # One sampled model can give both, as for censored rows.
+    is_sampled = all(leaf.is_sampled for _, leaf in leaves({"": model}))
+    is_mixed = bool((is_mass > 0).any() and (is_mass < 1).any())
+    return is_mixed and len(set(choices)) > 1 and not is_sampled
+
+
+def _why_no_density(model: Model, outcome: Outcome, plan: Plan) -> str:
+    values, data = outcome.values, plan.data
+    if (values.filled("is_mass") == 1).any() and not are_counts(data.target[plan.design.tested]):
+        return (
+            "It gives probabilities of counts, but y has other values, such as rates, so it has no "
+            "ELPD. Model the counts themselves, or give it a density with WithNoise(...)."
+        )
+    is_regressor = not model.is_classifier and data.target.shape[1] == 1
+    if is_regressor and model.has_density and not model.candidates:
+        return (
+            "It has no ELPD, since some rows have no density: its scale is 0 or unknown, its mean "
+            "count is negative, or its transform of y is not monotone with a finite slope there."
+        )
+    return (
+        "It gives no predictive density, so it has no ELPD. WithNoise(...) gives one to a "
+        "regressor, and CalibratedClassifierCV to a classifier."
+    )
+
+
+def _why_no_mean(model: Model, outcome: Outcome) -> str:
+    for _, leaf in leaves({"": model}):
+        if leaf.no_mean:
+            return leaf.no_mean
+    if model.sampler is not None:
+        return (
+            "It has no MSE: its predictive mean does not exist (as for a Cauchy), or its "
             "custom likelihood has no random function. Compare it by ELPD."
         )
-        stated = (leaf.no_mean for _, leaf in leaves({"": model}) if leaf.no_mean)
-        yield Finding("no_mean", None, next(stated, message))
+    if not model.is_sampled and outcome.values.prediction is not None:
+        return (
+            "It has no MSE: taken back through its transform of y, its predictive distribution "
+            "has no mean in some rows, as under a negative power. Compare it by ELPD, or put it "
+            "inside WithNoise(...) to score its own predictions."
+        )
+    return (
+        "It has no MSE. Stored draws need posterior_predictive and observed_data groups, "
+        "from a distribution that has a mean, and with no other observed variable redrawn "
+        "(in PyMC, pass var_names=)."
+    )
 
 
 def _of_fits(news: Diagnostics) -> Iterator[Finding]:

@@ -1,13 +1,42 @@
 """Predictive distributions in closed form, and the continuous ranked probability score."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
+
+
+class Predictive(ABC):
+    """A distribution for each row's response. Arrays have shape (rows,).
+
+    Attributes
+    ----------
+    is_mass : bool
+        Whether it is over counts, so that `logpdf` is of a probability.
+    """
+
+    is_mass = False
+
+    @abstractmethod
+    def mean(self) -> np.ndarray:
+        """Give the mean, or NaN where there is none."""
+
+    @abstractmethod
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """Give the log density of `y`."""
+
+    @abstractmethod
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """Give the probability of a value up to `y`."""
+
+    @abstractmethod
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        """Give the continuous ranked probability score of `y`."""
 
 
 @dataclass(frozen=True)
-class StudentT:
+class StudentT(Predictive):
     """A location-scale Student t for each row; a normal where `df` is None.
 
     Attributes
@@ -19,6 +48,10 @@ class StudentT:
     loc: np.ndarray
     scale: np.ndarray
     df: float | np.ndarray | None = None
+
+    def mean(self) -> np.ndarray:
+        """Give the centre."""
+        return self.loc
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         """Give the log density of `y`."""
@@ -43,6 +76,66 @@ class StudentT:
             betas = np.exp(special.betaln(0.5, df - 0.5) - 2 * special.betaln(0.5, df / 2))
             rest = (twice_pdf * (df + z**2) - 2 * np.sqrt(df) * betas) / (df - 1)
         return self.scale * (z * (2 * self.cdf(y) - 1) + rest)
+
+
+@dataclass(frozen=True)
+class Counts(Predictive):
+    """A negative binomial for each row; a Poisson where `alpha` is None.
+
+    Attributes
+    ----------
+    mu : ndarray of shape (rows,)
+    alpha : float or None
+        The variance is ``mu + mu**2 / alpha``.
+    """
+
+    mu: np.ndarray
+    alpha: float | None = None
+    is_mass = True
+
+    def mean(self) -> np.ndarray:
+        """Give the mean."""
+        return self.mu
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """Give the log probability of `y`."""
+        if self.alpha is None:
+            return stats.poisson.logpmf(y, self.mu)
+        return stats.nbinom.logpmf(y, self.alpha, self.alpha / (self.alpha + self.mu))
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """Give the probability of a value up to `y`."""
+        if self.alpha is None:
+            return stats.poisson.cdf(y, self.mu)
+        return stats.nbinom.cdf(y, self.alpha, self.alpha / (self.alpha + self.mu))
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        """Give E|X - y| - E|X - X'| / 2, for two draws X and X'."""
+        # x P(x) / mu is the probability of x - 1 under a distribution of the same family.
+        biased = self
+        if self.alpha is not None:
+            biased = Counts(self.mu * (1 + 1 / self.alpha), self.alpha + 1)
+        error = y * (2 * self.cdf(y) - 1) + self.mu * (1 - 2 * biased.cdf(y - 1))
+        return error - self._mean_gap() / 2
+
+    def _mean_gap(self) -> np.ndarray:
+        """Give E|X - X'|, whose hypergeometric closed form overflows near the Poisson.
+
+        With phi the characteristic function at 2 arctan(u), it is the integral over u > 0 of
+        (1 - |phi|^2) / (pi u^2). That is summed here over a grid of log u.
+        """
+        step, total = 0.25, np.zeros(len(self.mu))
+        for u in np.exp(np.arange(-50, 25, step)):
+            decay = 4 * self.mu * u**2 / (1 + u**2)
+            if self.alpha is not None:
+                decay = self.alpha * np.log1p(decay * (1 + self.mu / self.alpha) / self.alpha)
+            total -= np.expm1(-decay) / u
+        return total * step / np.pi
+
+
+def are_counts(y: np.ndarray) -> bool:
+    """Tell whether all values are whole numbers, 0 or more."""
+    return bool(np.all((y >= 0) & (y % 1 == 0)))
 
 
 def crps_of_draws(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The model behind `Select`: an inner comparison on each training set."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayescv.estimation.obstacles import check_plan, obstacle, sees_inside_forec
 from bayescv.estimation.study import Study
 from bayescv.metrics import read_metrics
 from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.estimators.adapter import EstimatorModel
 from bayescv.models.protocol import (
     Diagnostics,
     Fit,
@@ -27,9 +29,12 @@ from bayescv.schemes.base import Plan
 from bayescv.schemes.resolving import as_scheme
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.scores import are_counts
 
 # Of the inner findings, these notes are passed on beside the serious ones.
 NOTES = ("retried_fit",)
+# These say why a score is missing.
+GAPS = ("no_density", "no_mean")
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,11 @@ class Selector(Model, Reweighting):
                 f"It has no predictive density, so it has no {self.metric_name}. Use "
                 "metric='mse', or wrap it in WithNoise."
             )
+        if Need.DENSITY in self.metric.needs and _lacks_counts(model, plan.data):
+            return (
+                f"It gives probabilities of counts, but y has other values, so it has no "
+                f"{self.metric_name}. Use metric='mse', or wrap it in WithNoise."
+            )
         no_mean = model.no_mean or sees_inside_forecast(model, plan)
         if Need.MEAN in self.metric.needs and no_mean:
             return f"{no_mean} Use Select(..., metric='elpd')."
@@ -92,8 +102,7 @@ class Selector(Model, Reweighting):
                 f"some of its candidates give only labels, whose {self.metric_name} cannot be "
                 "ranked against that of probabilities. Use metric='error_rate'."
             )
-        kinds = {_kind_of_density(model) for _, model in leaves(self.candidates)} - {None}
-        if comparable_by == "is_mass" and len(kinds) > 1:
+        if comparable_by == "is_mass" and len(_measures(self.candidates)) > 1:
             raise InputError(
                 "some of its candidates give probabilities and others densities, so their ELPDs "
                 "cannot be ranked. Use metric='mse'."
@@ -119,7 +128,11 @@ class Selector(Model, Reweighting):
         inner = evaluate(self.candidates, plan, self.metrics, study)
         ranking = Ranking(inner.outcomes, plan.design, self.metric_name, self.metric.scale)
         if unscored := self.candidates.keys() - ranking.scored:
-            raise InputError(f"its candidate {min(unscored)!r} has no {self.metric_name}.")
+            label = min(unscored)
+            why = [f.message for f in inner.findings if f.model == label and f.code in GAPS]
+            raise InputError(
+                " ".join([f"its candidate {label!r} has no {self.metric_name}.", *why])
+            )
         label = ranking.choose(self.rule)
         fit = study.full_fits({label: self.candidates[label]})[label]
         found = tuple(one for one in inner.findings if one.serious or one.code in NOTES)
@@ -143,11 +156,24 @@ class Selector(Model, Reweighting):
         return None
 
 
-def _kind_of_density(model: Model) -> bool | bytes | None:
+def _measures(models: Mapping[str, Model]) -> set[bool | bytes | None]:
+    """Give the kinds of ELPD that some models are known to give."""
+    return {kind for _, leaf in leaves(models) for kind in _measures_of(leaf)} - {None}
+
+
+def _measures_of(model: Model) -> Iterable[bool | bytes | None]:
     """Say whether a model gives probabilities, or for which rows it does; None if unknown."""
+    if isinstance(model, EstimatorModel):
+        return model.measures()
     if (response := model.own_response()) is None:
-        # A sampled estimator may model counts.
-        return None if model.sampler else model.is_classifier
+        # A sampled model may be one of counts.
+        return [None if model.sampler else model.is_classifier]
     if (is_mass := response.is_mass) is None:
-        return None
-    return bool(is_mass[0]) if np.all(is_mass == is_mass[0]) else is_mass.tobytes()
+        return [None]
+    return [bool(is_mass[0]) if np.all(is_mass == is_mass[0]) else is_mass.tobytes()]
+
+
+def _lacks_counts(model: Model, data: Dataset) -> bool:
+    is_regressor = isinstance(model, EstimatorModel) and not model.is_classifier
+    is_for_counts = is_regressor and _measures({"": model}) == {True}
+    return is_for_counts and not are_counts(data.target[data.rows])

@@ -10,13 +10,16 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import take_rows
+from bayescv.findings import Finding
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import sampler_settings
+from bayescv.models.bayesian.transformed import EXPLODES
 from bayescv.models.estimators import shortcuts
-from bayescv.models.estimators.forecasts import Fitted, forecast, has_density, innermost
+from bayescv.models.estimators.forecasts import Fitted, forecast, posterior_of
 from bayescv.models.estimators.grouping import fit_whole
 from bayescv.models.estimators.limits import check_training_set
 from bayescv.models.estimators.linear import BayesianLinear
+from bayescv.models.estimators.noise import WithNoise
 from bayescv.models.estimators.pipelines import (
     changes_features,
     descendants,
@@ -24,8 +27,10 @@ from bayescv.models.estimators.pipelines import (
     steps_of,
     suits_waic,
 )
+from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_transform
 from bayescv.models.estimators.sampled import SampledEstimator
 from bayescv.models.estimators.sharing import Recipe, fit_recipes
+from bayescv.models.estimators.wrappers import Core, innermost, possible_cores
 from bayescv.models.options import Context
 from bayescv.models.protocol import ClosedForm, Fit, Model, Reweighting, SharedFits
 from bayescv.results.outcome import Design
@@ -49,6 +54,11 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
                 self.sampler = part.sampler = sampler_settings(context.sampler, part.sampler)
         self.is_classifier = is_classifier(self.estimator)
         self.has_density = has_density(self.estimator)
+        core = innermost(self.estimator)
+        if reason := lost_in_transform(core):
+            self.findings = [Finding("no_density", None, reason)]
+        if core.transformers and all(map(_explodes, possible_cores(self.estimator))):
+            self.no_mean = EXPLODES
         self.steps = steps_of(self.estimator)
         self.has_formula = shortcuts.has_formula(self.steps)
         self.has_waic = type(self.steps[-1]) is BayesianLinear and suits_waic(self.steps[:-1])
@@ -59,6 +69,12 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
     def fingerprint(self) -> str:
         """Everything that the estimator's results depend on."""
         return fingerprint(self.estimator)
+
+    def measures(self) -> set[bool | None]:
+        """Say, for each kind of ELPD that a fit may give, whether it is of probabilities."""
+        if self.is_classifier:
+            return {True}
+        return {kind.is_mass for kind in map(kind_of, possible_cores(self.estimator)) if kind}
 
     def fit(self, training: Dataset, seed: int) -> Fit:
         """Fit a clone, which was seeded when the model was read."""
@@ -74,6 +90,10 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
 
     def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
         """Predict, with a density if the estimator has one."""
+        if self.is_sampled and innermost(fit.state.estimator).transformers:
+            posterior = self.posterior(fit, data, hold_out)
+            if posterior is not None:
+                return posterior.unseen(data.test_trials(hold_out), needs, hold_out.joint)
         return forecast(fit.state, data, hold_out, needs)
 
     def export(self, fit: Fit) -> Any:
@@ -82,10 +102,7 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
 
     def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior | None:
         """Give the draws of the estimator that predicts, if it has any."""
-        if not isinstance(innermost(fit.state.estimator)[0], SampledEstimator):
-            return None
-        sampled, X = innermost(*fit.state.predictor_and_features(data, hold_out))
-        return sampled._posterior(X, data, hold_out)
+        return posterior_of(fit.state, data, hold_out)
 
     def can_reweight(self, data: Dataset, design: Design) -> bool:
         """Tell whether the steps ahead of a sampled estimator leave all learning to it."""
@@ -109,6 +126,9 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
     def check(self, training: Dataset, data: Dataset) -> None:
         """Refuse what this training set cannot support."""
         check_training_set(self.estimator, data, training.rows)
+        core = innermost(self.estimator)
+        if isinstance(core.estimator, WithNoise) and not core.transformers:
+            core.estimator._check_response(data.y[data.rows])
 
     def cost(self, data: Dataset) -> int | None:
         """Count a grid search's inner fits too."""
@@ -126,6 +146,11 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
     def uses_threads(self, data: Dataset) -> bool:
         """Say yes for sampling, and for large data."""
         return self.sampler is not None or np.prod(data.X.shape) >= THREADED_SIZE
+
+
+def _explodes(core: Core) -> bool:
+    kind = kind_of(core)
+    return kind is not None and kind.has_power_tails and core.is_exponential
 
 
 def _only_rescales(step: Any) -> bool:

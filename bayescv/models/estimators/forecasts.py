@@ -1,47 +1,28 @@
 """From a fitted estimator to pointwise scores."""
 
-import inspect
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import take_rows
+from bayescv.errors import InputError
+from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.bayesian.transformed import EXPLODES, Transformed
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.naming import describe_parameters
 from bayescv.models.estimators.pipelines import steps_of
+from bayescv.models.estimators.predictives import checked, kind_of
 from bayescv.models.estimators.sampled import SampledEstimator
+from bayescv.models.estimators.wrappers import Core, innermost
+from bayescv.models.options import Transform
 from bayescv.models.protocol import Diagnostics, Fit
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
-from bayescv.stats.scores import StudentT
-
-
-def has_density(estimator: Any) -> bool:
-    """Tell whether an estimator, fitted or not, gives a predictive distribution."""
-    if is_classifier(estimator):
-        return hasattr(estimator, "predict_proba")
-    if isinstance(estimator, FrozenEstimator):
-        return has_density(estimator.estimator)
-    if isinstance(estimator, Pipeline):
-        return has_density(estimator[-1])
-    if hasattr(estimator, "best_estimator_"):
-        return has_density(estimator.best_estimator_)
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
-        return has_density(estimator.estimator)
-    return _gives_std(estimator.__class__)
-
-
-@lru_cache
-def _gives_std(kind: Any) -> bool:
-    # DummyRegressor accepts return_std only to answer with zeros.
-    takes_std = "return_std" in inspect.signature(getattr(kind, "predict", repr)).parameters
-    return takes_std and kind.__name__ != "DummyRegressor"
+from bayescv.stats.scores import Predictive, StudentT, are_counts
+from bayescv.stats.warping import Warped
 
 
 @dataclass(frozen=True)
@@ -58,7 +39,7 @@ class Fitted:
 
     def as_fit(self) -> Fit:
         """Add the news of the fit: what a search chose, and how sampling went."""
-        last, inner = steps_of(self.estimator)[-1], innermost(self.estimator)[0]
+        last, inner = steps_of(self.estimator)[-1], innermost(self.estimator).estimator
         news = inner._diagnostics() if isinstance(inner, SampledEstimator) else Diagnostics(1)
         if hasattr(last, "best_params_"):
             tried = getattr(last, "cv_results_", {}).get("params", ())
@@ -81,50 +62,84 @@ def forecast(fitted: Fitted, data: Dataset, hold_out: HoldOut, needs: Need) -> P
     predictor, X = fitted.predictor_and_features(data, hold_out)
     if data.classes is not None and is_classifier(predictor):
         return _class_values(predictor, X, data, hold_out.test, needs)
-    if Need.DENSITY not in needs or data.target.shape[1] > 1 or not has_density(predictor):
+    y, predictive = data.target[hold_out.test, 0], None
+    # Under a transform of y, the mean too comes from the distribution.
+    if data.target.shape[1] == 1 and (Need.DENSITY in needs or innermost(predictor).transformers):
+        predictive = _predictive(predictor, X, fitted.y)
+    if predictive is None:
         return Pointwise(prediction=checked(predictor.predict(X), data.target.shape[1]))
-    predictor, X = innermost(predictor, X)
-    y = data.target[hold_out.test, 0]
-    values = density_values(_predictive(predictor, X, fitted.y), y, needs)
-    if hold_out.joint and isinstance(predictor, BayesianLinear):
-        joint = predictor._solution.joint_log_density(predictor._features(X), y)
+    if predictive.is_mass and not (are_counts(fitted.y) and are_counts(y)):
+        return Pointwise(prediction=predictive.mean()[:, None], is_mass=np.ones(len(y)))
+    values = density_values(predictive, y, needs)
+    if hold_out.joint and isinstance(innermost(predictor).estimator, BayesianLinear):
+        joint = _joint_log_density(innermost(predictor, X), predictive, y)
         return replace(values, elpd=np.full(len(y), joint / len(y)))
     return values
 
 
-def checked(prediction: Any, n_outputs: int) -> np.ndarray:
-    """Give predictions as (rows, outputs), refusing any that are not numbers."""
-    prediction = np.asarray(prediction, dtype=float).reshape(len(prediction), n_outputs)
-    if not np.isfinite(prediction).all():
-        raise ValueError("it predicted NaN or infinity.")
-    return prediction
+def _predictive(predictor: Any, X: Any, y_train: np.ndarray) -> Predictive | None:
+    """Give the distribution of y, if the predictor has one in closed form."""
+    kind = kind_of(innermost(predictor))
+    if kind is None or kind.read is None:
+        return None
+    core = innermost(predictor, X)
+    predictive = kind.read(core.estimator, core.X)
+    if not core.transformers:
+        return predictive
+    warp = core.warp(y_train)
+    return Warped(predictive, warp) if warp.is_monotone else None
 
 
-def density_values(predictive: StudentT, y: np.ndarray, needs: Need) -> Pointwise:
+def density_values(predictive: Predictive, y: np.ndarray, needs: Need) -> Pointwise:
     """Score responses under a predictive distribution. A scale of 0 gives no density."""
     with np.errstate(all="ignore"):
-        pit = predictive.cdf(y) if Need.PIT in needs else None
+        pit_low = pit_high = predictive.cdf(y) if Need.PIT in needs else None
+        if Need.PIT in needs and predictive.is_mass:
+            pit_low = predictive.cdf(y - 1)
         return Pointwise(
             elpd=predictive.logpdf(y),
-            prediction=predictive.loc[:, None],
-            pit_low=pit,
-            pit_high=pit,
+            prediction=predictive.mean()[:, None],
+            pit_low=pit_low,
+            pit_high=pit_high,
             crps=predictive.crps(y) if Need.REPLICATES in needs else None,
-            is_mass=np.zeros(len(y)),
+            is_mass=np.full(len(y), float(predictive.is_mass)),
         )
 
 
-def _predictive(fitted: Any, X: Any, y_train: np.ndarray) -> StudentT:
-    if isinstance(fitted, BayesianLinear):
-        return fitted._solution.predictive(fitted._features(X))
-    mean, std = fitted.predict(X, return_std=True)
-    std = np.ravel(std)
-    if hasattr(fitted, "kernel_") and hasattr(fitted, "normalize_y"):
-        # A Gaussian process leaves its noise variance, alpha, out of the std that it returns.
-        scale = np.var(y_train) if fitted.normalize_y and np.ptp(y_train * 1.0) else 1.0
-        noise = np.max(fitted.alpha) if np.ptp(fitted.alpha) == 0 else np.nan
-        std = np.sqrt(std**2 + noise * scale)
-    return StudentT(checked(mean, 1)[:, 0], std)
+def _joint_log_density(core: Core, predictive: Predictive, y: np.ndarray) -> float:
+    linear, log_jacobian = core.estimator, 0.0
+    if isinstance(predictive, Warped):
+        with np.errstate(all="ignore"):
+            y, log_jacobian = predictive.warp.forward(y), predictive.warp.log_jacobian(y).sum()
+    return linear._solution.joint_log_density(linear._features(core.X), y) + log_jacobian
+
+
+def posterior_of(fitted: Fitted, data: Dataset, hold_out: HoldOut) -> Posterior | None:
+    """Give the draws of the estimator that predicts, on the scale of y, if it has any."""
+    core = innermost(fitted.estimator)
+    if not isinstance(core.estimator, SampledEstimator) or (kind := kind_of(core)) is None:
+        return None
+    core = innermost(*fitted.predictor_and_features(data, hold_out))
+    if not core.transformers:
+        return core.estimator._posterior(core.X, data, hold_out)
+
+    warp, z = core.warp(fitted.y), np.full(len(data.y), np.nan)
+    z[hold_out.test] = warp.forward(data.target[hold_out.test, 0])
+    if not (warp.is_monotone and np.isfinite(z[hold_out.test]).all()):
+        return None
+    inner = core.estimator._posterior(core.X, replace(data, y=z), hold_out)
+    try:
+        model = Transformed(inner.model, Transform(warp.forward, warp.inverse))
+    except InputError:
+        # It has no slope at some y. Like any other regressor, it still has its own predictions.
+        return None
+    # Replicates seldom show a pole or an exploding tail, so try a distribution of the same spread.
+    stand_in = StudentT(*core.estimator.predict(core.X, return_std=True))
+    with np.errstate(all="ignore"):
+        explodes = kind.has_power_tails and warp.outgrows(np.inf)
+        if explodes or np.isnan(Warped(stand_in, warp).mean()).any():
+            model.no_mean = EXPLODES
+    return Posterior(model, inner.chains, inner.training, inner.rows)
 
 
 def _class_values(fitted: Any, X: Any, data: Dataset, rows: np.ndarray, needs: Need) -> Pointwise:
@@ -146,16 +161,3 @@ def _class_values(fitted: Any, X: Any, data: Dataset, rows: np.ndarray, needs: N
         wrong = data.class_codes(fitted.predict(X)) != codes
         values = replace(values, misclassified=wrong.astype(float))
     return replace(values, prediction=probability @ data.class_targets)
-
-
-def innermost(fitted: Any, X: Any = None) -> tuple[Any, Any]:
-    """Follow searches and pipelines to the estimator that predicts, and take `X` along."""
-    if isinstance(fitted, FrozenEstimator):
-        return innermost(fitted.estimator, X)
-    if hasattr(fitted, "best_estimator_"):
-        return innermost(fitted.best_estimator_, X)
-    if isinstance(fitted, Pipeline):
-        for _, step in fitted.steps[:-1]:
-            X = step.transform(X) if X is not None and hasattr(step, "transform") else X
-        return innermost(fitted[-1], X)
-    return fitted, X

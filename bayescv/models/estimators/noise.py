@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone, is_classifier
+from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -12,36 +13,53 @@ from bayescv.data.inputs import read_features, take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold
 from bayescv.errors import InputError
 from bayescv.models.estimators.grouping import fit_whole
+from bayescv.stats.noise import fit_dispersion, fit_floor, fit_student_t
+from bayescv.stats.scores import are_counts
+
+COUNT_NOISES = ("poisson", "negative_binomial")
+NOISES = ("normal", "student_t", *COUNT_NOISES)
 
 
 class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
-    """A point regressor with normal noise of one scale around its predictions.
+    """A point regressor with a distribution around its predictions.
 
-    The scale is the root mean square of out-of-fold residuals inside the training set, since
-    in-sample residuals would flatter a flexible model.
+    The distribution is fitted by maximum likelihood to out-of-fold predictions inside the training
+    set, since in-sample residuals would flatter a flexible model.
 
     Parameters
     ----------
     estimator : regressor
-    cv : int or splitter, default 5
+    cv : int, splitter or list of (train, test), default 5
         The folds that give the residuals. An integer is shuffled, and keeps groups whole.
     random_state : int, optional
         Seeds that shuffle. `compare` fills it in from its own seed.
+    noise : {"normal", "student_t", "poisson", "negative_binomial"}, default "normal"
+        The last two are for counts, and give probabilities where the others give densities.
 
     Attributes
     ----------
     estimator_ : regressor
         Fitted to the whole training set.
     scale_ : float
-        The noise's standard deviation.
+        The scale of normal or Student t noise.
+    df_ : float
+        The Student t's degrees of freedom, at least 2.
+    floor_ : float
+        For counts, the lowest mean. Predictions under it, such as those of 0 or less, are raised
+        to it. It is fitted by the Poisson likelihood.
+    alpha_ : float
+        The negative binomial's variance is ``mean + mean**2 / alpha_``.
     """
 
     takes_groups = True
 
-    def __init__(self, estimator: Any, cv: Any = 5, random_state: int | None = None) -> None:
+    def __init__(
+        self, estimator: Any, cv: Any = 5, random_state: int | None = None, *, noise: str = "normal"
+    ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.random_state = random_state
+        self.noise = noise
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit the regressor and measure its out-of-fold error.
@@ -59,6 +77,7 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if is_classifier(self.estimator):
             raise InputError("WithNoise is for regressors; a classifier has predict_proba.")
         X, y = read_features(X), column_or_1d(y, warn=True)
+        self._check_response(y)
         groups = None if groups is None else np.asarray(groups)
 
         def fitted(rows: np.ndarray) -> Any:
@@ -70,17 +89,18 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             n_units = len(y if groups is None else np.unique(groups))
             k = min(int(splitter), n_units)
             splitter = k_fold(k, False, groups is not None, self.random_state or 0)
-        residuals = []
-        for train, test in call_splitter(splitter, X, y, groups):
+        seen, predicted = [], []
+        for train, test in call_splitter(check_cv(splitter), X, y, groups):
             if groups is not None:
                 check_groups_whole(groups, train, test, "The cv of WithNoise")
-            residuals.append(y[test] - np.ravel(fitted(train).predict(take_rows(X, test))))
-        self.scale_ = float(np.sqrt(np.mean(np.concatenate(residuals) ** 2)))
+            seen.append(y[test])
+            predicted.append(np.ravel(fitted(train).predict(take_rows(X, test))))
+        self._fit_noise(np.concatenate(seen).astype(float), np.concatenate(predicted).astype(float))
         self.estimator_ = fitted(np.arange(len(y)))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Give the regressor's predictions.
+        """Give the regressor's predictions, which for counts are at least `floor_`.
 
         Parameters
         ----------
@@ -96,9 +116,38 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         mean = np.ravel(self.estimator_.predict(X))
-        return (mean, np.full(len(mean), self.scale_)) if return_std else mean
+        if self.noise in COUNT_NOISES:
+            mean = np.maximum(mean, self.floor_, dtype=float)
+        return (mean, self._std(mean)) if return_std else mean
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
+
+    def _check_response(self, y: np.ndarray) -> None:
+        if self.noise not in NOISES:
+            raise InputError(f"noise must be one of {NOISES}, not {self.noise!r}.")
+        if self.noise in COUNT_NOISES and not are_counts(y):
+            raise InputError(
+                f"{self.noise} noise needs counts, but y has other values. Use noise='normal' or "
+                "'student_t'."
+            )
+
+    def _fit_noise(self, y: np.ndarray, predictions: np.ndarray) -> None:
+        if self.noise == "normal":
+            self.scale_ = float(np.sqrt(np.mean((y - predictions) ** 2)))
+        elif self.noise == "student_t":
+            self.scale_, self.df_ = fit_student_t(y - predictions)
+        else:
+            self.floor_ = fit_floor(y, predictions)
+            if self.noise == "negative_binomial":
+                self.alpha_ = fit_dispersion(y, np.maximum(predictions, self.floor_))
+
+    def _std(self, mean: np.ndarray) -> np.ndarray:
+        if self.noise in COUNT_NOISES:
+            return np.sqrt(mean if self.noise == "poisson" else mean + mean**2 / self.alpha_)
+        if self.noise == "normal":
+            return np.full(len(mean), self.scale_)
+        std = self.scale_ * np.sqrt(self.df_ / (self.df_ - 2)) if self.df_ > 2 else np.inf
+        return np.full(len(mean), std)

@@ -1,0 +1,112 @@
+"""Find the estimator that predicts, inside pipelines, searches and transforms of y."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from bayescv.models.estimators.limits import MAX_CHECKED_CANDIDATES
+from bayescv.models.estimators.pipelines import steps_of
+from bayescv.stats.warping import Warp
+
+
+@dataclass(frozen=True)
+class Core:
+    """The estimator that predicts, fitted or not.
+
+    Attributes
+    ----------
+    estimator : estimator
+    X : array-like or None
+        Some features, as they reach it.
+    transformers : tuple
+        The steps that y passes on its way there.
+    """
+
+    estimator: Any
+    X: Any = None
+    transformers: tuple[Any, ...] = ()
+
+    def warp(self, y: np.ndarray) -> Warp:
+        """Give the fitted transformers as one change of scale, for responses like `y`."""
+        forward = [step.transform for step in self.transformers]
+        inverse = [step.inverse_transform for step in reversed(self.transformers)]
+        with np.errstate(all="ignore"):
+            return Warp(partial(_apply, forward), partial(_apply, inverse), y.ravel().astype(float))
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether y is plainly the exponential of what the estimator predicts, before any fit."""
+        if not self.transformers or getattr(self.transformers[0], "inverse_func", None) is None:
+            return False
+        far = _apply([self.transformers[0].inverse_transform], np.array([1e6]))
+        return bool(np.isinf(far).all())
+
+
+def innermost(estimator: Any, X: Any = None) -> Core:
+    """Follow wrappers to the estimator that predicts, and take `X` along."""
+    return next(_cores(Core(estimator, X), whole_grids=False))
+
+
+def possible_cores(estimator: Any) -> Iterator[Core]:
+    """Give each estimator that may come to predict, as far as grid searches show them."""
+    return islice(_cores(Core(estimator), whole_grids=True), MAX_CHECKED_CANDIDATES)
+
+
+def _cores(core: Core, whole_grids: bool) -> Iterator[Core]:
+    outer, X, transformers = core.estimator, core.X, core.transformers
+    inside: Any
+    if isinstance(outer, FrozenEstimator):
+        inside = [outer.estimator]
+    elif hasattr(outer, "best_estimator_"):
+        inside = [outer.best_estimator_]
+    elif whole_grids and isinstance(outer, GridSearchCV):
+        grid = ParameterGrid(outer.param_grid)
+        inside = (clone(outer.estimator).set_params(**clone(one, safe=False)) for one in grid)
+    elif hasattr(outer, "refit") and hasattr(outer, "estimator"):
+        inside = [outer.estimator]
+    elif isinstance(outer, Pipeline):
+        for _, step in outer.steps[:-1]:
+            X = step.transform(X) if X is not None and hasattr(step, "transform") else X
+        inside = [outer[-1]]
+    elif isinstance(outer, TransformedTargetRegressor):
+        inside = [getattr(outer, "regressor_", outer.regressor)]
+        transformers += tuple(steps_of(_transformer_of(outer)))
+    else:
+        yield core
+        return
+    for inner in inside:
+        yield from _cores(Core(inner, X, transformers), whole_grids)
+
+
+def _transformer_of(regressor: Any) -> Any:
+    if hasattr(regressor, "transformer_"):
+        return regressor.transformer_
+    if regressor.transformer is not None:
+        return regressor.transformer
+    return FunctionTransformer(regressor.func, regressor.inverse_func)
+
+
+def _apply(methods: Sequence[Any], values: np.ndarray) -> np.ndarray:
+    """Pass an array of any shape through transformers, with NaN for what they cannot take."""
+    values = np.array(values, dtype=float)
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        # PowerTransformer warns of every value beyond its range.
+        warnings.filterwarnings("ignore", "Some values in column")
+        for method in methods:
+            finite = np.isfinite(values)
+            try:
+                values[finite] = np.ravel(method(values[finite][:, None]))
+            except (ValueError, OverflowError):
+                values[finite] = np.nan
+    return values
