@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bayescv.estimation.collecting import collect
 from bayescv.estimation.costs import out_of_reach
-from bayescv.estimation.diagnosis import diagnose
+from bayescv.estimation.diagnosis import diagnose, switches_measure
 from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
 from bayescv.estimation.repairs import REPAIRS
 from bayescv.estimation.routes import ROUTES
@@ -58,6 +58,8 @@ def evaluate(
         if sees_inside_forecast(model, plan):
             values = replace(values, prediction=None, prediction_first=None, crps=None)
         news = Diagnostics.total([estimate.diagnostics for _, estimate in answer])
+        if switches_measure(model, values, news.choices):
+            values = replace(values, elpd=values.filled("elpd") * float("nan"))
         outcomes[label] = collect([one for one, _ in answer], values, news, plan, metrics)
         findings += diagnose(label, model, outcomes[label], news, plan, metrics)
     return Evaluation(outcomes, findings)

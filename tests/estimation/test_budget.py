@@ -103,7 +103,6 @@ def test_one_spare_fit_removes_most_of_the_error():
     exact = exact_scores(conjugate_covariance(X), Y, each_left_out(20))[0]
     values = point(bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(), max_fits=2))
     is_rough = values.unrepaired & (values.source == "refit")
-    print(values.elpd.values - exact, values.elpd_first.values - exact, is_rough.values)
     assert is_rough.any()
     assert (
         abs(values.elpd - exact)[is_rough].sum()

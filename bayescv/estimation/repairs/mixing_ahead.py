@@ -75,8 +75,8 @@ def _is_accurate(case: Case, values: Pointwise) -> bool:
 def _log_constants(ratios: np.ndarray) -> np.ndarray:
     """Guess each origin's log constant, from the draws' log weights at all of them.
 
-    Far ahead, one draw has all the weight. There, each step's density is taken given the step before
-    alone, which knows most of what the others would tell.
+    Far ahead, one draw has all the weight. There, each step's density is taken given the step
+    before alone, which knows most of what the others would tell.
     """
     steps = np.diff(ratios, axis=0)
     before = ratios[0] + np.vstack([np.zeros(steps.shape[1]), steps[:-1]])
