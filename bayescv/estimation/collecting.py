@@ -1,7 +1,7 @@
 """From the values of hold-outs to one value and one score for each observation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from operator import is_
 
 import numpy as np
 
@@ -11,71 +11,87 @@ from bayescv.models.protocol import Diagnostics
 from bayescv.results.outcome import Outcome, Scores
 from bayescv.schemes.base import Plan
 from bayescv.stats.montecarlo import standard_error
-from bayescv.stats.pointwise import MEAN, SUM, Merger, Pointwise
+from bayescv.stats.pointwise import FOLD, MEAN, SUM, Merger, Pointwise
+
+# Once the scores and their errors are known, a result has no use for these values.
+SPENT = ("influence", "lppd", "crps", "misclassified")
 
 
-def collect(
-    hold_outs: Sequence[HoldOut],
-    values: Pointwise,
-    news: Diagnostics,
-    plan: Plan,
-    metrics: Mapping[str, Metric],
-) -> Outcome:
-    """Score `values`, which run through the hold-outs in order, and average over repeats."""
-    data, design = plan.data, plan.design
-    rows = np.concatenate([hold_out.test for hold_out in hold_outs])
-    trials = np.concatenate([data.test_trials(hold_out) for hold_out in hold_outs])
-    folds = np.repeat(np.arange(len(hold_outs)), [len(hold_out.test) for hold_out in hold_outs])
-    found = {name: metric.score(values, data, rows) for name, metric in metrics.items()}
-    tests = {name: scores for name, scores in found.items() if scores is not None}
+class Collector:
+    """Scores values that run through some hold-outs in order, and averages over repeats.
 
-    if design.overlap:
-        forecasts = Merger(folds, trials, len(hold_outs))
-        values = values.merged("forecast", forecasts)
+    The models of one plan mostly have the same hold-outs, and can then share a collector.
+    """
+
+    def __init__(self, hold_outs: Sequence[HoldOut], plan: Plan) -> None:
+        self.hold_outs, self.plan = hold_outs, plan
+        self.rows = rows = np.concatenate([one.test for one in hold_outs])
+        trials = np.concatenate([plan.data.test_trials(one) for one in hold_outs])
+        folds = np.repeat(np.arange(len(hold_outs)), [len(one.test) for one in hold_outs])
+        self.folds = Merger(folds, trials, len(hold_outs))
+        # A forecast of several rows counts at its first.
+        step = plan.design.overlap + 1
+        self.repeats = Merger(rows[::step], trials[::step], len(plan.data.trials))
+        self._plain_source = np.array(FOLD, dtype=object).repeat(len(self.repeats.places))
+
+    def serves(self, hold_outs: Sequence[HoldOut]) -> bool:
+        """Tell whether these are the very hold-outs that it was made for."""
+        return len(hold_outs) == len(self.hold_outs) and all(map(is_, hold_outs, self.hold_outs))
+
+    def collect(
+        self, values: Pointwise, news: Diagnostics, metrics: Mapping[str, Metric]
+    ) -> Outcome:
+        """Give one model's outcome. Values that name no source are those of plain folds."""
+        data, design, repeats = self.plan.data, self.plan.design, self.repeats
+        found = {name: metric.score(values, data, self.rows) for name, metric in metrics.items()}
+        tests = {name: scores for name, scores in found.items() if scores is not None}
+
+        if design.overlap:
+            values = values.merged("forecast", self.folds)
+            for name, scores in tests.items():
+                tests[name] = self.folds(scores, SUM if metrics[name].scale.is_total else MEAN)
+
+        kept, elpd_mcse = {name: one for name, one in values.items() if name not in SPENT}, 0.0
+        kept["source"] = self._plain_source
+        if values.source is not None:
+            kept["source"] = np.where(values.source == "", FOLD, values.source)
+        if (influence := values.influence) is not None:
+            kept["elpd_mcse"], rows = standard_error(influence), repeats.places
+            if design.joint and data.groups is not None:
+                kept["elpd_mcse"] *= np.bincount(data.groups, data.trials)[data.groups[rows]]
+            weights = repeats.shares * design.trials[rows]
+            total = np.einsum("i,ib->b", weights, np.nan_to_num(influence))
+            elpd_mcse = float(standard_error(total))
+
+        all_scores = {}
         for name, scores in tests.items():
-            tests[name] = forecasts(scores, SUM if metrics[name].scale.is_total else MEAN)
-        rows, trials = rows[:: design.overlap + 1], trials[:: design.overlap + 1]
+            metric, means = metrics[name], repeats(scores, MEAN)
+            if design.repeats is None or metric.scale.is_pooled:
+                all_scores[name] = Scores(metric.pool(means, data, design.trials))
+            else:
+                all_scores[name] = self._with_spread(means, scores)
+        merged = Pointwise(**kept).merged("repeats", repeats)
+        return Outcome(
+            merged, all_scores, elpd_mcse, news.choices, news.n_draws, news.k_threshold, news.n_fits
+        )
 
-    repeats, elpd_mcse = Merger(rows, trials, len(data.trials)), 0.0
-    if (influence := values.influence) is not None:
-        errors = standard_error(influence)
-        if design.joint and data.groups is not None:
-            errors *= np.bincount(data.groups, data.trials)[data.groups[rows]]
-        values = replace(values, elpd_mcse=errors)
-        weights = repeats.shares * design.trials[rows]
-        elpd_mcse = float(standard_error(np.einsum("i,ib->b", weights, np.nan_to_num(influence))))
-
-    all_scores = {}
-    for name, scores in tests.items():
-        metric, means = metrics[name], repeats(scores, MEAN)
-        all_scores[name] = Scores(metric.pool(means, data, design.trials))
-        if design.repeats is not None and not metric.scale.is_pooled:
-            all_scores[name] = _with_spread(means, scores, repeats, folds, plan)
-    kept = replace(values, influence=None, lppd=None, crps=None, misclassified=None)
-    merged = kept.merged("repeats", repeats)
-    return Outcome(
-        merged, all_scores, elpd_mcse, news.choices, news.n_draws, news.k_threshold, news.n_fits
-    )
-
-
-def _with_spread(
-    means: np.ndarray, scores: np.ndarray, repeats: Merger, folds: np.ndarray, plan: Plan
-) -> Scores:
-    """Add how the scores vary over folds, over repeats, and among one row's trials."""
-    design, rows, trials = plan.design, repeats.places, repeats.trials
-    assert design.repeats is not None
-    with np.errstate(invalid="ignore"):
-        departures = scores - means[rows]
-    passes = design.repeats[folds]
-    scatter = None
-    if plan.hold_outs[0].taken is not None:
-        # Trials of one row fall in different folds, and so differ a little in their scores.
-        scatter = np.zeros((len(means), design.n_folds))
-        scatter[rows, folds] = np.sqrt(trials) * departures / design.n_repeats
-    return Scores(
-        means,
-        by_fold=np.bincount(folds, trials * scores) / np.bincount(folds, trials),
-        # Departures leave out which rows a repeat happened to test.
-        by_repeat=np.bincount(passes, trials * departures) / np.bincount(passes, trials),
-        scatter=scatter,
-    )
+    def _with_spread(self, means: np.ndarray, scores: np.ndarray) -> Scores:
+        """Add how the scores vary over folds, over repeats, and among one row's trials."""
+        design, folds = self.plan.design, self.folds.places
+        rows, trials = self.repeats.places, self.repeats.trials
+        assert design.repeats is not None
+        passes = design.repeats[folds]
+        with np.errstate(invalid="ignore"):
+            departures = scores - means[rows]
+        scatter = None
+        if self.hold_outs[0].taken is not None:
+            # Trials of one row fall in different folds, and so differ a little in their scores.
+            scatter = np.zeros((len(means), design.n_folds))
+            scatter[rows, folds] = np.sqrt(trials) * departures / design.n_repeats
+        return Scores(
+            means,
+            by_fold=np.bincount(folds, trials * scores) / np.bincount(folds, trials),
+            # Departures leave out which rows a repeat happened to test.
+            by_repeat=np.bincount(passes, trials * departures) / np.bincount(passes, trials),
+            scatter=scatter,
+        )

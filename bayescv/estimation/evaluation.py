@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from bayescv.estimation.collecting import collect
+from bayescv.estimation.collecting import Collector
 from bayescv.estimation.costs import out_of_reach
 from bayescv.estimation.diagnosis import diagnose
 from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
@@ -49,7 +49,7 @@ def evaluate(
     others = {label: model for label, model in models.items() if label not in answers}
     answers |= _answers(others, plan, request, study)
 
-    outcomes, findings = {}, []
+    outcomes, findings, collector = {}, [], None
     for label, model in models.items():
         if isinstance(answer := answers.pop(label), str):
             findings.append(Finding("not_computed", label, answer, cv=plan.label))
@@ -58,7 +58,10 @@ def evaluate(
         if sees_inside_forecast(model, plan):
             values = replace(values, prediction=None, prediction_first=None, crps=None)
         news = Diagnostics.total([estimate.diagnostics for _, estimate in answer])
-        outcomes[label] = collect([one for one, _ in answer], values, news, plan, metrics)
+        hold_outs = [hold_out for hold_out, _ in answer]
+        if collector is None or not collector.serves(hold_outs):
+            collector = Collector(hold_outs, plan)
+        outcomes[label] = collector.collect(values, news, metrics)
         findings += diagnose(label, model, outcomes[label], news, plan, metrics)
     return Evaluation(outcomes, findings)
 

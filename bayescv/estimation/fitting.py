@@ -54,11 +54,10 @@ def score_hold_out(
 ) -> Estimate:
     """Score a hold-out from the fit to its training set, with any repairs."""
     posterior = None
-    if isinstance(model, Reweighting) and Need.DENSITY in request.needs:
+    if Need.DENSITY in request.needs and isinstance(model, Reweighting):
         posterior = model.posterior(fit, data, hold_out)
     if posterior is None:
-        values = model.predict(fit, data, hold_out, request.needs)
-        return Estimate(values.from_source(FOLD), fit.diagnostics)
+        return Estimate(model.predict(fit, data, hold_out, request.needs), fit.diagnostics)
     trials, joint = data.test_trials(hold_out), hold_out.joint
     units = Units(np.zeros(len(trials)) if joint else posterior.patterns, trials, whole=joint)
     values = posterior.unseen(trials, request.needs, joint).from_source(FOLD)

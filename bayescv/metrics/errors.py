@@ -14,7 +14,7 @@ from bayescv.stats.pointwise import Pointwise
 
 def squared_error(prediction: np.ndarray, data: Dataset, rows: np.ndarray) -> np.ndarray:
     """Sum over classes, as the Brier score does, and average over outputs."""
-    squares = np.square(prediction - data.target[rows]).sum(axis=1)
+    squares = np.square(prediction - data.target.take(rows, axis=0)).sum(axis=1)
     return squares if data.has_indicators else squares / data.target.shape[1]
 
 

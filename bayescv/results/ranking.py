@@ -46,12 +46,13 @@ class Ranking:
     @cached_property
     def measures(self) -> list[list[str]]:
         """The scored models, in sets whose scores are on one scale."""
-        if self.scale.comparable_by is None:
+        field = self.scale.comparable_by
+        if field is None or all(getattr(o.values, field) is None for o in self.outcomes.values()):
             return [self.scored]
         sets: dict[bytes, list[str]] = {}
         unknown = []
         for label in self.scored:
-            kind = self.outcomes[label].values.filled(self.scale.comparable_by)[self.design.tested]
+            kind = self.outcomes[label].values.filled(field)[self.design.tested]
             if np.isnan(kind).any():
                 unknown.append(label)
             else:

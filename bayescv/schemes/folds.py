@@ -72,7 +72,8 @@ class Folds(Scheme):
             )
         elif hasattr(self.cv, "split"):
             folds = splits.splitter_folds(self.cv, data, seed)
-            plain = type(self.cv).__repr__ is object.__repr__
+            # Nobody reads an inner loop's description, and scikit-learn's repr is slow.
+            plain = self._inner or type(self.cv).__repr__ is object.__repr__
             text = type(self.cv).__name__ if plain else " ".join(repr(self.cv).split())
             description = f"{counted(len(folds), 'split')} from {text[:200]}"
             blocks = self.cv.blocks if isinstance(self.cv, splits.BlockSplitter) else None

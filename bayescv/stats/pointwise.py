@@ -1,6 +1,6 @@
 """The held-out values of some observations, and the one table of how each is combined."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any, Self
@@ -80,12 +80,12 @@ class Pointwise:
     audited: np.ndarray | None = _flag()
     unaudited: np.ndarray | None = _flag()
 
-    def items(self) -> Iterator[tuple[str, np.ndarray]]:
+    def items(self) -> list[tuple[str, np.ndarray]]:
         """Give the fields that are present, by name."""
-        return ((name, values) for name, values in vars(self).items() if values is not None)
+        return [(name, values) for name, values in vars(self).items() if values is not None]
 
     def __len__(self) -> int:
-        return len(next(self.items())[1])
+        return len(self.items()[0][1])
 
     def filled(self, name: str) -> np.ndarray:
         """Give a field, or blanks if it is absent: NaN, False or an empty source."""
@@ -165,9 +165,13 @@ class Merger:
         with np.errstate(invalid="ignore"):
             self.shares = trials / np.bincount(places, trials)[places]
         self._alone = np.bincount(places).max() == 1
+        # In the common case each place has one entry, and merging only puts them in order.
+        self._order = places.argsort() if self._alone and len(places) == size else None
 
     def __call__(self, values: np.ndarray, rule: Rule, blank: Any = np.nan) -> np.ndarray:
         """Give one value for each place, and `blank` where no entry went."""
+        if self._order is not None and rule is not SUM:
+            return values.take(self._order, axis=0)
         places = self.places
         merged = np.full((self.size, *values.shape[1:]), blank, dtype=values.dtype)
         if rule is FIRST or rule is REPAIRED or (self._alone and rule is not SUM):

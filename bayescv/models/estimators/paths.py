@@ -95,18 +95,19 @@ def _pls(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, counts: list, scale: 
     # ikpls takes whatever is under machine epsilon for 0, so it gets data in units near 1.
     x_mean, y_mean, y_unit = X.mean(axis=0), y.mean(), y.std()
     X = X - x_mean
-    spread = X.std(axis=0, ddof=1)
+    spread = np.sqrt(np.einsum("ij,ij->j", X, X) / (len(X) - 1))
     units = spread if scale else np.full_like(spread, spread.max())
     units[units == 0] = 1
     if y_unit == 0 or (not scale and min(y_unit, units[0] / y_unit) < MIN_PLS_UNIT):
         return None
+    X /= units
     with warnings.catch_warnings(action="ignore"):
-        fit = PLS(center_X=False, center_Y=False, scale_X=False, scale_Y=False)
-        fit.fit(X / units, (y - y_mean) / y_unit, max(counts))
+        fit = PLS(center_X=False, center_Y=False, scale_X=False, scale_Y=False, copy=False)
+        fit.fit(X, (y - y_mean) / y_unit, max(counts))
     strength = np.linalg.norm(fit.T, axis=0)
     if not _stands_out(strength.min(), strength.max(), x_mean / units, len(X)):
         return None
-    return y_mean + y_unit * fit.predict((X_test - x_mean) / units)[np.subtract(counts, 1), :, 0]
+    return y_mean + y_unit * (fit.B[np.subtract(counts, 1), :, 0] @ ((X_test - x_mean) / units).T)
 
 
 def _pcr(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, counts: list, solver: str) -> Any:

@@ -64,7 +64,7 @@ def fit_recipes(
             with while_fitting(labels[0], where):
                 solved = split.along_path([recipes[label] for label in labels])
         for label, prediction in zip(labels, solved, strict=False):
-            yield label, Fit(Fitted(_Solved(), split.y, features=prediction))
+            yield label, Fit(Fitted(_SOLVED, split.y, features=prediction))
         for label in labels[len(solved) :]:
             *transformers, last = recipes[label].steps
             with while_fitting(label, where):
@@ -78,6 +78,9 @@ class _Solved(BaseEstimator):
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return X
+
+
+_SOLVED = _Solved()
 
 
 class _Split:
