@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bayescv.running.stopping import raise_if_stopped
 from bayescv.running.usercode import UserCode
 
 
@@ -44,6 +45,7 @@ class Job:
 
     def run(self) -> dict[str, Any]:
         """Make the call, in this thread."""
+        raise_if_stopped()
         return self.task(self.models, self.where, *self.args)
 
 

@@ -16,10 +16,7 @@ from bayescv.running.pace import Pace
 from bayescv.running.processes import in_processes, worker_pool
 from bayescv.running.progress import progress_bar
 from bayescv.running.recall import Place, Recall
-from bayescv.running.stopping import raise_if_stopped
 from bayescv.running.threads import in_threads
-
-__all__ = ["Job", "Runner", "Setup"]
 
 # Worker processes take a few seconds to start and import.
 WORTH_PROCESSES = 8.0
@@ -42,7 +39,7 @@ class Runner:
     def run(self, jobs: Sequence[Job], title: str, slow: bool = False) -> list[dict[str, Any]]:
         """Give the jobs' results in order."""
         if not self.outermost:
-            return [_unless_stopped(job) for job in jobs]
+            return [job.run() for job in jobs]
         places = [(index, label) for index, job in enumerate(jobs) for label in job.models]
         values: dict[Place, Any] = {}
         recall = Recall(self.cache, jobs) if self.cache is not None and jobs else None
@@ -122,11 +119,6 @@ def _cut_down(jobs: Sequence[Job], places: Iterable[Place]) -> dict[int, Job]:
     for index, label in places:
         models[index][label] = jobs[index].models[label]
     return {index: replace(jobs[index], models=wanted) for index, wanted in models.items()}
-
-
-def _unless_stopped(job: Job) -> dict[str, Any]:
-    raise_if_stopped()
-    return job.run()
 
 
 def _attempt(setup: Setup) -> None:

@@ -10,7 +10,7 @@ from joblib import parallel_config
 from bayescv.running.cores import using_cores
 from bayescv.running.jobs import Job
 from bayescv.running.settings import as_caller
-from bayescv.running.stopping import stopped_by
+from bayescv.running.stopping import stop_signal
 
 # A sampler stops within a draw. An estimator's fit cannot be stopped, and is left to finish.
 SECONDS_TO_STOP = 2.0
@@ -21,8 +21,9 @@ def in_threads(jobs: Mapping[int, Job], n_threads: int) -> Generator[tuple[int, 
     stop = threading.Event()
 
     def work(index: int) -> tuple[int, Any]:
+        stop_signal.set(stop)
         # An estimator with an n_jobs of its own must not start processes from every thread.
-        with stopped_by(stop), using_cores(1), parallel_config(backend="threading"):
+        with using_cores(1), parallel_config(backend="threading"):
             return index, jobs[index].run()
 
     pool, task = ThreadPoolExecutor(n_threads), as_caller(work)
