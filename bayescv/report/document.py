@@ -72,14 +72,14 @@ def render(
         raise InputError(f"A report's name must end in .html or .md, unlike {name!r}.")
     markdown = path.suffix.lower() == ".md"
     files, figures = {}, []
-    for number, drawn in enumerate(draw_figures(record, verdict), start=1):
+    for number, (caption, svg) in enumerate(draw_figures(record, verdict), start=1):
         if markdown:
             file = f"{path.stem}_files/figure-{number}.svg"
-            files[file] = drawn.svg
+            files[file] = svg
             source: str = _Link(quote(file))
         else:
-            source = f"data:image/svg+xml;base64,{base64.b64encode(drawn.svg.encode()).decode()}"
-        figures.append({"caption": drawn.caption, "source": source})
+            source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+        figures.append({"caption": caption, "source": source})
     template = _environment(markdown).get_template("report.md" if markdown else "report.html")
     content = _content(record, table, verdict, MAX_IN_REPORT)
     extras = {"figures": figures, "flagged": flagged_tables(record), "methods": methods(record)}

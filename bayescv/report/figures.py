@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import matplotlib
@@ -26,16 +25,8 @@ SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """A figure and its caption."""
-
-    caption: str
-    svg: str
-
-
-def draw_figures(record: Record, verdict: Verdict) -> list[Drawn]:
-    """Draw without pyplot, which leaves the user's figures and backend alone."""
+def draw_figures(record: Record, verdict: Verdict) -> list[tuple[str, str]]:
+    """Give captions and SVG. Without pyplot, the user's figures and backend are left alone."""
     drawn = []
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
@@ -46,7 +37,7 @@ def draw_figures(record: Record, verdict: Verdict) -> list[Drawn]:
             plot(ax=figure.subplots())
             figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
             svg = buffer.getvalue()
-            drawn.append(Drawn(caption, svg[svg.index("<svg") :]))
+            drawn.append((caption, svg[svg.index("<svg") :]))
     return drawn
 
 
@@ -62,34 +53,25 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
             yield caption, partial(plots.differences, cv, metric), height
     for name, members in list(record.families.items())[:MAX_OF_A_KIND]:
         scheme, two_way = record.scheme(None, among=members), len(next(iter(members.values()))) == 2
+        plot = plots.heatmap if two_way else plots.curve
         for metric in ("mse", "elpd"):
             if members.keys() & record.ranking(scheme, metric).scored:
                 caption = (
                     f"The family {name}. The one-SE choice is the simplest member within one "
                     "standard error of the best."
                 )
-                yield (
-                    caption,
-                    partial(plots.heatmap if two_way else plots.curve, name, scheme, metric),
-                    HEIGHT,
-                )
+                yield caption, partial(plot, name, scheme, metric), HEIGHT
     choosers = dict.fromkeys(model for (model, _), o in record.outcomes.items() if o.choices)
     for model in list(choosers)[:MAX_OF_A_KIND]:
         height = height_for(list(choice_shares(record, model, None).index))
-        yield (
-            "How stable the inner choice was from fold to fold.",
-            partial(plots.selection, model),
-            height,
-        )
+        caption = "How stable the inner choice was from fold to fold."
+        yield caption, partial(plots.selection, model), height
     if verdict.cv is not None:
         caption = "Where the best two models differ. A lead that rests on a few rows is fragile."
         yield caption, partial(plots.contrast, cv=cv, metric=verdict.metric), HEIGHT
     if record.ranking(cv, "mse").scored and not (record.classes and len(record.classes) == 1):
-        yield (
-            "Held-out predictions of the model with the lowest MSE.",
-            partial(plots.predictions, cv=cv),
-            HEIGHT,
-        )
+        caption = "Held-out predictions of the model with the lowest MSE."
+        yield caption, partial(plots.predictions, cv=cv), HEIGHT
     if able := calibrated_models(record, cv):
         caption = (
             "Calibrated probabilities lie on the dashed line."

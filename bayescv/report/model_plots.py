@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayescv.errors import InputError
 from bayescv.report import style
-from bayescv.report.style import BLUE, GREEN, GREY, MARKERS, PALETTE, SKY, VERMILION, safe
+from bayescv.report.style import BLUE, GREEN, GREY, SKY, VERMILION, safe
 from bayescv.report.tables import decimals_for, number
 from bayescv.results.choosing import simplest
 from bayescv.results.evidence import difference_table
@@ -111,14 +111,15 @@ def curve(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes
     train = pd.Series(record.train_mse, dtype=float).reindex(points.index)
     lines = list(points.groupby(others, sort=False, dropna=False)) if others else [((), points)]
     for count, (key, line) in enumerate(lines):
-        at, colour = x[line.index].sort_values(), PALETTE[count % len(PALETTE)]
+        at, look = x[line.index].sort_values(), style.line_style(count)
         middle, half = score[at.index], se[at.index]
         name = safe(", ".join(map(str, key)), 24) if others else "held out ± 1 SE"
-        marker = MARKERS[(count + count // len(PALETTE)) % len(MARKERS)]
-        ax.fill_between(at, middle - half, middle + half, color=colour, alpha=0.15, linewidth=0)
-        ax.plot(at, middle, marker=marker, markersize=4, color=colour, label=name)
+        ax.fill_between(
+            at, middle - half, middle + half, color=look["color"], alpha=0.15, linewidth=0
+        )
+        ax.plot(at, middle, label=name, **look)
         if metric == "mse" and train.notna().any():
-            shade, named = (colour if others else GREY), None if count else "training"
+            shade, named = (look["color"] if others else GREY), None if count else "training"
             ax.plot(at, train[at.index], "--", color=shade, linewidth=1, label=named)
     for label, marks in _choices(record, cv, ranking):
         ax.plot([x[label]], [score[label]], **marks)

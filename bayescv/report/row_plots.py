@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayescv.errors import InputError
 from bayescv.report import style
-from bayescv.report.style import BLUE, GREEN, GREY, MARKERS, ORANGE, PALETTE, VERMILION, safe
+from bayescv.report.style import BLUE, GREEN, GREY, ORANGE, PALETTE, VERMILION, safe
 from bayescv.results.labelled import by_row, randomised_pit, row_merger
 from bayescv.results.record import Record
 from bayescv.results.verdict import metric_title
@@ -45,8 +45,6 @@ def _name_points(ax: Axes, x: np.ndarray, y: np.ndarray, names: list) -> None:
 def pareto_k(ax: Axes, record: Record, model: str, cv: str) -> Axes:
     """Draw each row's first Pareto k, and what became of the row."""
     outcome = record.outcome(model, cv)
-    if outcome.values.pareto_k is None:
-        raise InputError(f"{model!r} has no Pareto k under {cv!r}: nothing was importance-sampled.")
     values, rows = by_row(record, model, cv), np.unique(record.positions)
     k = values.filled("pareto_k")
     ceiling = max(1.0, k[np.isfinite(k)].max(initial=0)) * 1.1
@@ -92,7 +90,8 @@ def contrast(
         sample = design.sample(inside)
         return sample.total(gaps[inside]) / sample.size, sample.total_se(gaps[inside]) / sample.size
 
-    if by is not None and not is_covariate(by):
+    is_covariate = by is not None and by.dtype.kind in "iufM" and by.nunique() > N_BINS
+    if by is not None and not is_covariate:
         codes, names = pd.factorize(by, sort=True, use_na_sentinel=False)
         largest = np.sort(np.argsort(-np.bincount(codes[shown]), kind="stable")[: style.MAX_LINES])
         present = [code for code in largest if (codes[shown] == code).any()]
@@ -138,11 +137,6 @@ def contrast(
         )
     style.legend(ax, 2)
     return style.finish(ax, title, "row" if by is None else safe(by.name or ""), quantity)
-
-
-def is_covariate(values: pd.Series) -> bool:
-    """Tell a quantity from a set of segments."""
-    return values.dtype.kind in "iufM" and values.nunique() > N_BINS
 
 
 def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
@@ -191,7 +185,8 @@ def pit(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
     for count, model in enumerate(models):
         values = np.sort(randomised_pit(record, record.outcome(model, cv))[tested])
         excess = np.searchsorted(values, grid, side="right") / len(values) - grid
-        ax.plot(grid, excess, label=safe(model, 28), markevery=10, **_line_style(count))
+        look = style.line_style(count)
+        ax.plot(grid, excess, label=safe(model, 28), linewidth=1.3, markevery=10, **look)
     style.legend(ax, 2)
     return style.finish(
         ax, f"Calibration, {safe(cv, 16)}", "held-out PIT", "share below, minus the ideal"
@@ -207,7 +202,8 @@ def reliability(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
         chance = record.outcome(model, cv).values.filled("prediction")[design.tested].ravel()
         x, y, sizes = _smoothed_shares(chance, happened, trials)
         errors = 2 * np.sqrt(y * (1 - y) / sizes)
-        ax.errorbar(x, y, errors, label=safe(model, 28), elinewidth=0.7, **_line_style(count))
+        look = style.line_style(count)
+        ax.errorbar(x, y, errors, label=safe(model, 28), linewidth=1.3, elinewidth=0.7, **look)
     middle = float(np.average(happened, weights=trials))
     ax.axline(
         (middle, middle), slope=1, color=GREY, linewidth=1, linestyle="--", label="calibrated"
@@ -239,13 +235,3 @@ def _smoothed_shares(
     totals = weights.sum(axis=1)
     sizes = totals**2 / (weights * shares).sum(axis=1)
     return weights @ chance / totals, (weights @ happened / totals).clip(0, 1), sizes
-
-
-def _line_style(count: int) -> dict:
-    marker = MARKERS[(count + count // len(PALETTE)) % len(MARKERS)]
-    return {
-        "color": PALETTE[count % len(PALETTE)],
-        "marker": marker,
-        "markersize": 4,
-        "linewidth": 1.3,
-    }

@@ -12,14 +12,8 @@ from matplotlib.text import Text
 from matplotlib.transforms import offset_copy
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
-BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = PALETTE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
+BLUE, ORANGE, GREEN, VERMILION, _, SKY = PALETTE
 GREY = "#666666"
 MARKERS = "osD^vP"
 SIZE = (5.6, 3.8)
@@ -69,6 +63,12 @@ def dots(n_points: int) -> dict[str, Any]:
         "linewidths": 0,
         "rasterized": n_points > MANY_POINTS,
     }
+
+
+def line_style(number: int) -> dict[str, Any]:
+    """Give each of many lines its own pairing of colour and marker."""
+    marker = MARKERS[(number + number // len(PALETTE)) % len(MARKERS)]
+    return {"color": PALETTE[number % len(PALETTE)], "marker": marker, "markersize": 4}
 
 
 def legend(ax: Axes, n_columns: int = 3, right: bool = False) -> None:
