@@ -15,30 +15,24 @@ def scores_classes(data: Dataset) -> bool:
     return data.has_indicators or (data.target.shape[1] == 1 and len(np.unique(data.target)) <= 2)
 
 
-def _check_classes(data: Dataset) -> None:
-    if not scores_classes(data):
-        raise InputError(
-            "error_rate and brier need a response with two values, or models that all "
-            "predict classes. Leave them out."
-        )
-
-
-class Brier(MSE):
-    """The MSE of a classifier."""
-
+class _OfClasses(Metric):
     def check(self, data: Dataset) -> None:
         """Refuse a response that is no class."""
-        _check_classes(data)
+        if not scores_classes(data):
+            raise InputError(
+                "error_rate and brier need a response with two values, or models that all "
+                "predict classes. Leave them out."
+            )
 
 
-class ErrorRate(Metric):
+class Brier(_OfClasses, MSE):
+    """The MSE of a classifier."""
+
+
+class ErrorRate(_OfClasses):
     """The share of rows given the wrong class."""
 
     needs = Need.MEAN | Need.DECISION
-
-    def check(self, data: Dataset) -> None:
-        """Refuse a response that is no class."""
-        _check_classes(data)
 
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Go by the model's own decision if it has one, and else by the most probable class."""

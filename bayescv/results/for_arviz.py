@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayescv.results.outcome import Design, Outcome
+from bayescv.results.outcome import Design
 from bayescv.results.record import Record
 from bayescv.results.weights import with_densities
 from bayescv.stats.differences import WINDOW_PER_OVERLAP
@@ -37,8 +37,8 @@ def elpd_data(record: Record, cv: str, models: Sequence[str] | None) -> dict[str
         first_k = outcome.values.pareto_k
         if first_k is not None:
             # ArviZ knows a repaired row by a k of 0.
-            k = np.where(_repaired(outcome), 0.0, first_k)
-            fields["pareto_k"] = _points(record, design, k)
+            repaired = outcome.values.filled("flagged") & ~outcome.values.filled("unrepaired")
+            fields["pareto_k"] = _points(record, design, np.where(repaired, 0.0, first_k))
         if design.grows:
             refits = np.flatnonzero(outcome.values.source == REFIT)
             converted[model] = ELPDDataLFO(
@@ -54,10 +54,6 @@ def elpd_data(record: Record, cv: str, models: Sequence[str] | None) -> dict[str
         else:
             converted[model] = ELPDDataLOOKFold(**fields, n_folds=design.n_folds)
     return converted
-
-
-def _repaired(outcome: Outcome) -> np.ndarray:
-    return outcome.values.filled("flagged") & ~outcome.values.filled("unrepaired")
 
 
 def _points(

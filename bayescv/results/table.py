@@ -16,19 +16,16 @@ from bayescv.stats.pointwise import REFIT
 COVERAGES = (50, 80, 90, 95)
 
 
-def _score_columns(ranking: Ranking, model: str, best: str | None) -> dict[str, float]:
+def _score_columns(ranking: Ranking, model: str, ranked: list[str]) -> dict[str, float]:
+    """Give a model's score, and its difference from the first of `ranked` if it is among them."""
     name = ranking.metric
-    difference = ranking.difference(model, best) if best is not None else (np.nan, np.nan)
+    difference = ranking.difference(model, ranked[0]) if model in ranked else (np.nan, np.nan)
     return {
         name: ranking.scores[model],
         f"{name}_se": ranking.se(model),
         f"{name}_diff": difference[0],
         f"{name}_diff_se": difference[1],
     }
-
-
-def _best_for(ranking: Ranking, model: str) -> str | None:
-    return ranking.ranked[0] if model in ranking.ranked else None
 
 
 def _count_units(record: Record, design: Design, observations: np.ndarray) -> int:
@@ -41,9 +38,9 @@ def _count_units(record: Record, design: Design, observations: np.ndarray) -> in
 def _row(record: Record, model: str, cv: str) -> dict[str, float]:
     outcome, design = record.outcomes[model, cv], record.designs[cv]
     elpd, mse = record.ranking(cv, "elpd"), record.ranking(cv, "mse")
-    row = _score_columns(elpd, model, _best_for(elpd, model))
+    row = _score_columns(elpd, model, elpd.ranked)
     row["p_eff"] = elpd.sample.total(outcome.values.filled("p_eff")[design.tested])
-    row |= _score_columns(mse, model, _best_for(mse, model))
+    row |= _score_columns(mse, model, mse.ranked)
     row["rmse"] = np.sqrt(row["mse"])
     row["n_flagged"] = _count_units(record, design, outcome.marked("flagged"))
     row["n_refit"] = _count_units(record, design, np.flatnonzero(outcome.values.source == REFIT))
@@ -53,7 +50,7 @@ def _row(record: Record, model: str, cv: str) -> dict[str, float]:
     row["elpd_mcse"] = outcome.elpd_mcse if np.isfinite(row["elpd"]) else np.nan
     for metric in record.further_metrics:
         ranking = record.ranking(cv, metric)
-        row |= _score_columns(ranking, model, _best_for(ranking, model))
+        row |= _score_columns(ranking, model, ranking.ranked)
     for metric, scale in (("mse", 1.0), ("elpd", elpd.sample.size)):
         scores = outcome.of(metric)
         by_fold, (fold_se, repeat_sd) = scores.by_fold, scores.spread()
@@ -105,8 +102,7 @@ def segment_table(record: Record, segments: pd.Series, cv: str) -> pd.DataFrame:
         for model in outcomes:
             row: dict[str, float] = {"n_scored": int(inside.trials.sum())}
             for ranking in rankings:
-                best = _best_for(record.ranking(cv, ranking.metric), model)
-                row |= _score_columns(ranking, model, best)
+                row |= _score_columns(ranking, model, record.ranking(cv, ranking.metric).ranked)
             rows[names[code], model] = row
     index = pd.MultiIndex.from_tuples(rows, names=[segments.name or "segment", "model"])
     return pd.DataFrame(list(rows.values()), index=index)
@@ -156,5 +152,4 @@ def calibration_table(record: Record, cv: str) -> pd.DataFrame:
             f"No model has a predictive distribution for one number a row under {cv!r}. "
             "For classes, use result.plot.calibration()."
         )
-    columns = [*(f"coverage_{c}" for c in COVERAGES), "uniformity_p"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")

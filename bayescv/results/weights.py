@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from bayescv.errors import InputError
-from bayescv.results.outcome import Design
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
 from bayescv.stats.stacking import pseudo_bma_plus, stacking
@@ -26,12 +25,6 @@ def with_densities(record: Record, cv: str, models: Sequence[str] | None) -> Ran
     return ranking
 
 
-def _cluster_sums(values: np.ndarray, design: Design) -> np.ndarray:
-    sample = design.sample()
-    assert sample.clusters is not None
-    return np.bincount(np.unique(sample.clusters, return_inverse=True)[1], sample.trials * values)
-
-
 def model_weights(record: Record, cv: str, method: str, models: Sequence[str] | None) -> pd.Series:
     """Weigh the models that have a predictive density."""
     spelt = method.lower().replace("_", "-").replace("-plus", "+")
@@ -40,8 +33,9 @@ def model_weights(record: Record, cv: str, method: str, models: Sequence[str] | 
     ranking, design = with_densities(record, cv, models), record.designs[cv]
     columns, counts = [ranking.values[model] for model in ranking.scored], ranking.sample.trials
     # A mixture is taken over what is predicted at once; a bootstrap, over what is independent.
-    if design.clusters is not None and (design.joint or spelt != "stacking"):
-        columns = [_cluster_sums(values, design) for values in columns]
+    if ranking.sample.clusters is not None and (design.joint or spelt != "stacking"):
+        clusters = np.unique(ranking.sample.clusters, return_inverse=True)[1]
+        columns = [np.bincount(clusters, counts * values) for values in columns]
         counts = np.ones(len(columns[0]))
     elpd = np.column_stack(columns)
     if spelt == "stacking":

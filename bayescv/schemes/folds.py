@@ -70,6 +70,11 @@ class Folds(Scheme):
             description = (
                 f"{k}-fold cross-validation over shuffled {data.unit}s{stratified}{repeated}"
             )
+        elif data.unit == "trial":
+            raise InputError(
+                "A splitter or index pairs divide rows, but unit='trial' holds out trials. "
+                "Use an integer K, or Folds(K, repeats=...)."
+            )
         elif hasattr(self.cv, "split"):
             folds = splits.splitter_folds(self.cv, data, seed)
             # Nobody reads an inner loop's description, and scikit-learn's repr is slow.

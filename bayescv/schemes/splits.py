@@ -49,11 +49,11 @@ def k_folds(k: int, data: Dataset, seed: int) -> list[HoldOut]:
             f"Use from 2 to {data.n_units} folds, or LOO()."
         )
     rows = data.rows
-    if data.by_trial and data.groups is None:
+    if data.unit == "trial":
         return _trial_folds(k, data, np.random.default_rng(seed))
     codes = None if data.codes is None or data.by_trial else data.codes[rows]
     stratified = codes is not None and np.bincount(codes)[np.unique(codes)].min() >= k
-    groups = None if data.groups is None else data.groups[rows]
+    groups = data.groups_in_use
     splitter = k_fold(k, stratified, groups is not None, seed)
     if codes is not None and not stratified and groups is None:
         return _dealt(k, rows, codes, np.random.default_rng(seed))
@@ -92,7 +92,6 @@ def _trial_folds(k: int, data: Dataset, rng: np.random.Generator) -> list[HoldOu
 
 def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[HoldOut]:
     """Ask a scikit-learn splitter."""
-    _refuse_trials(data)
     rows, name = data.rows, type(splitter).__name__
     if isinstance(splitter, BlockSplitter):
         splitter = splitter.among(data.positions[rows], len(data.labels))
@@ -104,8 +103,7 @@ def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[HoldOut]:
     X = np.zeros((len(rows), 1)) if data.X is None else data.X
     if data.X is not None and not np.array_equal(rows, np.arange(X.shape[0])):
         X = take_rows(X, rows)
-    groups = None if data.groups is None else data.groups[rows]
-    names = None if data.group_names is None else data.group_names[groups]
+    names = None if data.group_names is None else data.group_names[data.groups_in_use]
     try:
         if hasattr(splitter, "get_n_splits"):
             check_fold_count(splitter.get_n_splits(X, data.y[rows], names))
@@ -119,7 +117,6 @@ def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[HoldOut]:
 
 def pair_folds(pairs: Iterable, data: Dataset, inner: bool) -> list[HoldOut]:
     """Read index pairs: positions in the user's table or, in an inner loop, in its training set."""
-    _refuse_trials(data)
     if inner:
         return _checked(pairs, len(data.rows), data.rows.__getitem__, data, "cv")
     return _checked(pairs, len(data.labels), data.observations_of, data, "cv")
@@ -140,14 +137,6 @@ def read_positions(indices: Any, n_rows: int, name: str) -> np.ndarray:
     if np.bincount(positions).max() > 1:
         raise InputError(f"{name} lists a row twice. List each row once.")
     return positions
-
-
-def _refuse_trials(data: Dataset) -> None:
-    if data.by_trial and data.groups is None:
-        raise InputError(
-            "A splitter or index pairs divide rows, but unit='trial' holds out trials. "
-            "Use an integer K, or Folds(K, repeats=...)."
-        )
 
 
 def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str) -> list[HoldOut]:

@@ -11,9 +11,6 @@ from bayescv.stats.draws import Draws
 from bayescv.stats.montecarlo import batch_sums
 from bayescv.stats.pointwise import Pointwise
 
-# Named arrays with one entry a row, along the first axis.
-
-
 # A predictive mean exists if the draws that have none carry less weight than this.
 UNDEFINED_SHARE = 0.05
 

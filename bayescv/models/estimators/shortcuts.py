@@ -43,7 +43,7 @@ def leave_one_out(
 ) -> tuple[Pointwise, np.ndarray] | None:
     """Give PRESS or the conjugate predictive, where that equals refitting every step."""
     *transformers, last = steps
-    if not has_formula(steps):
+    if not has_formula(steps) or data.target.shape[1] > 1:
         return None
     least_squares = is_least_squares(last)
     # Least squares with an intercept predicts the same however its columns are scaled.
@@ -52,10 +52,7 @@ def leave_one_out(
     keeps_features = ~changes_features(transformers[:-1] if harmless else transformers, data)
     if not keeps_features.any():
         return None
-    X = _features(transformers, data)
-    if X is None:
-        return None
-    y = data.target[data.rows, 0]
+    X, y = _features(transformers, data), data.target[data.rows, 0]
 
     if type(last) is BayesianLinear:
         fit = clone(last).fit(X, y)._solution
@@ -70,10 +67,8 @@ def leave_one_out(
     fit = RidgeFit(X, y, getattr(last, "alpha", 0.0), last.fit_intercept)
     if least_squares and not _has_clear_rank(fit, last.tol):
         return None
-    prediction, accurate = (
-        fit.leave_one_out()[0].loc,
-        (1 - fit.leverage > MIN_SLACK) & keeps_features,
-    )
+    prediction = fit.leave_one_out()[0].loc
+    accurate = (1 - fit.leverage > MIN_SLACK) & keeps_features
     if not rounds_little(fit, last):
         # The two routes would part first at the rows of highest leverage.
         by_leverage = np.argsort(-fit.leverage)
@@ -86,18 +81,13 @@ def leave_one_out(
 def waic(steps: list[Any], data: Dataset) -> Pointwise | None:
     """Give the WAIC of a `BayesianLinear` after steps that learn little from the rows."""
     *transformers, last = steps
-    if type(last) is not BayesianLinear or not suits_waic(transformers):
+    if type(last) is not BayesianLinear or not suits_waic(transformers) or data.target.shape[1] > 1:
         return None
-    X = _features(transformers, data)
-    if X is None:
-        return None
-    fit = clone(last).fit(X, data.target[data.rows, 0])._solution
+    fit = clone(last).fit(_features(transformers, data), data.target[data.rows, 0])._solution
     return Pointwise(**fit.waic(), is_mass=np.zeros(fit.n))
 
 
 def _features(transformers: list[Any], data: Dataset) -> Any:
-    if data.target.shape[1] > 1:
-        return None
     X = take_rows(data.X, data.rows)
     for step in transformers:
         X = fit_transform(clone(step), X, None)

@@ -114,18 +114,16 @@ class StoredDraws(BayesianModel):
                 )
             n_draws = log_lik.shape[0] * log_lik.shape[1]
             predictive = companion(tree, "posterior_predictive", name, original)
-            usable = predictive is not None and predictive.shape[:2] == log_lik.shape[:2]
-            usable = usable and not follows_redrawn_data(tree, predictive, self.names)
-            matrices.append(
-                (
-                    log_lik.values.reshape(n_draws, *log_lik.shape[2:] or (1,)),
-                    predictive.values.reshape(n_draws, *shape)
-                    if predictive is not None
-                    and usable
-                    and predictive.size == n_draws * np.prod(shape)
-                    else None,
-                )
-            )
+            replicates = None
+            if (
+                predictive is not None
+                and predictive.shape[:2] == log_lik.shape[:2]
+                and predictive.size == n_draws * np.prod(shape)
+                and not follows_redrawn_data(tree, predictive, self.names)
+            ):
+                replicates = predictive.values.reshape(n_draws, *shape)
+            terms = log_lik.values.reshape(n_draws, *log_lik.shape[2:] or (1,))
+            matrices.append((terms, replicates))
         return matrices
 
     def _check_values(self, matrices: Matrices) -> None:

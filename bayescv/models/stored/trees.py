@@ -8,10 +8,7 @@ import xarray as xr
 
 from bayescv.data.inputs import read_labels
 from bayescv.errors import InputError
-from bayescv.models.bayesian.layout import (
-    Observed,
-    check_pointwise,
-)
+from bayescv.models.bayesian.layout import Observed, check_pointwise
 from bayescv.stats.convergence import problem_among
 
 DRAW_DIMS = ("chain", "draw")
@@ -35,10 +32,9 @@ def stored_problem(tree: xr.DataTree) -> str | None:
     ]
     if not variables:
         return None
-    n_divergent = count_divergences(tree)
     # Discrete variables may rightly all stay put.
     continuous = any(values.dtype.kind == "f" for values in variables)
-    return problem_among(variables, n_divergent, must_move=continuous)
+    return problem_among(variables, count_divergences(tree), must_move=continuous)
 
 
 def count_divergences(tree: xr.DataTree) -> int:
