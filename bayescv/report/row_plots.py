@@ -51,8 +51,9 @@ def pareto_k(ax: Axes, record: Record, model: str, cv: str) -> Axes:
     undefined, k = np.isinf(k), np.minimum(k, ceiling)
     unrepaired = values.filled("unrepaired")
     repaired = ~np.isin(values.filled("source"), ("", *FIRST_SOURCES)) & ~unrepaired
-    kept = ~repaired & ~unrepaired
-    ax.scatter(rows[kept], k[kept], color=BLUE, label="kept", **style.dots(kept.sum()))
+    kept = ~repaired & ~unrepaired & ~np.isnan(k)
+    if kept.any():
+        ax.scatter(rows[kept], k[kept], color=BLUE, label="kept", **style.dots(kept.sum()))
     for chosen, name, marker, colour in (
         (repaired & (values.source == REFIT), "refitted", "D", ORANGE),
         (repaired & (values.source != REFIT), "integrated", "s", GREEN),

@@ -8,7 +8,7 @@ import bayescv as bcv
 from bayescv.models.protocol import ClosedForm, Model
 from bayescv.stats.pointwise import Pointwise
 from tests.showcase import NASTY, X, Y, showcase
-from tests.support import point, regression
+from tests.support import conjugate_draws, point, regression
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 
@@ -76,6 +76,16 @@ def test_pareto_k():
         named(ax, "refitted").get_offsets(), np.c_[rows, values.pareto_k[rows]]
     )
     assert r"<i>39\$" in [text.get_text() for text in ax.texts]
+
+
+def test_the_legend_of_pareto_k_names_only_what_is_drawn():
+    def legend(threshold):
+        model = conjugate_draws(*regression(10, 2), n_draws=400)
+        ax = bcv.compare({"m": model}, cv=bcv.LOO(k_threshold=threshold)).plot.pareto_k()
+        return {text.get_text() for text in ax.get_legend().get_texts()}
+
+    assert legend(-9) == {"unrepaired", "k = -9"}
+    assert legend(9) == {"kept", "k = 9"}
 
 
 def test_contrast_by_row_covariate_and_segment():
