@@ -6,6 +6,7 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -188,6 +189,8 @@ def test_spawned_processes_give_the_same_numbers_and_show_the_real_error():
 
 
 @pytest.mark.slow
+# Dask leaves MALLOC_TRIM_THRESHOLD_ behind, which slows later subprocesses several times over.
+@mock.patch.dict(os.environ)
 def test_a_dask_cluster_gives_the_same_table_although_a_worker_is_killed(monkeypatch):
     from distributed import Client, LocalCluster
 
