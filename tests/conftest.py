@@ -1,7 +1,23 @@
+import gc
+import os
+
 import matplotlib
+import pytensor
 import pytest
 
 matplotlib.use("Agg")
+# Densities are compiled by Numba. PyTensor would also start a C compiler for stray operations,
+# at a second or two each. The examples run in processes of their own, with the defaults.
+pytensor.config.cxx = ""
+# The test workers, which start from this environment, fill the cores. Threads that spin while they
+# wait for each other would slow the oracles many times over.
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+
+
+def pytest_collection_finish():
+    """Spare the collector the libraries' objects, which it would scan again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import bambi as bmb
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
 from scipy import stats
 
@@ -20,6 +21,26 @@ DATA["size"] = np.exp(DATA.y)
 
 def normal(sigma):
     return bmb.Prior("Normal", mu=0, sigma=sigma)
+
+
+def rough_fit(model):
+    """A few of Bambi's own draws, and the same with its log-likelihood.
+
+    Two scores of the same draws need no convergence, so nothing is worth compiling.
+    """
+    shallow = {"max_treedepth": 3, "early_max_treedepth": 3}
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        idata = model.fit(
+            20,
+            tune=20,
+            chains=2,
+            cores=1,
+            random_seed=0,
+            quiet=True,
+            inference_method="pymc",
+            nuts=shallow,
+        )
+        return idata, model.compute_log_likelihood(idata, inplace=False)
 
 
 def test_a_logged_response_equals_the_closed_form_on_the_original_scale():
@@ -118,11 +139,13 @@ def test_families_agree_with_bambis_own_log_likelihood(formula, family):
     model = bmb.Model(formula, data, family=family)
     result = bcv.compare({"m": model}, cv={"waic": bcv.WAIC(), "k": 3}, unit="row", sampler=QUICK)
     assert np.isfinite(result.table.mse["m", "k"]) == (family != "weibull")
-    idata = model.fit(500, tune=300, chains=2, random_seed=0, quiet=True)
-    ours = bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC(), unit="row")
     if family == "weibull":
         # Bambi's own log-likelihood fails on a censored response, so the two fits check each other.
+        idata = model.fit(500, tune=300, chains=2, random_seed=0, quiet=True)
+        ours = bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC(), unit="row")
         assert_within_mcse(point(ours), point(result, cv="waic").elpd.values)
         return
-    theirs = bcv.compare({"m": model.compute_log_likelihood(idata, inplace=False)}, cv=bcv.WAIC())
+    idata, scored = rough_fit(model)
+    ours = bcv.compare({"m": bcv.Bayes(model, idata)}, cv=bcv.WAIC(), unit="row")
+    theirs = bcv.compare({"m": scored}, cv=bcv.WAIC())
     np.testing.assert_allclose(point(ours).elpd, point(theirs).elpd, rtol=1e-6)

@@ -1,6 +1,7 @@
 """For each likelihood, a held-out row leaves the density of the model built without that row."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pymc as pm
@@ -133,12 +134,17 @@ def build(case, rows=slice(None)):
     return model
 
 
-def adapted(model):
-    return adapt(bcv.Bayes(model, by="row"), Context(unit="row"))
+@cache
+def whole(name):
+    return build(CASES[name])
 
 
-def as_point(model, theta):
-    start = model.initial_point()
+@cache
+def adapted(name):
+    return adapt(bcv.Bayes(whole(name), by="row"), Context(unit="row"))
+
+
+def as_point(start, theta):
     pieces = np.split(theta, np.cumsum([value.size for value in start.values()]))
     return {
         name: piece.reshape(start[name].shape) for name, piece in zip(start, pieces, strict=False)
@@ -155,25 +161,24 @@ def interpreted_oracle():
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_held_out_row_is_gone_and_each_row_is_scored_as_pymc_scores_it(name):
-    full, kept = build(CASES[name]), np.delete(np.arange(N), 5)
-    without, ours = build(CASES[name], kept), adapted(full)
+    full, kept = whole(name), np.delete(np.arange(N), 5)
+    without, ours = build(CASES[name], kept), adapted(name)
     density = Program([ours.density.theta, *ours.density.arrays], [ours.density.logp])
     training = np.isin(np.arange(N), kept) * 1.0
     data = ours._fit_data(training, training).arrays
     draws = ours.start + np.random.default_rng(1).uniform(-0.5, 0.5, (3, len(ours.start)))
     log_lik = ours.evaluator(Chains(draws[None], 3, 0))(np.arange(N), Need.DENSITY).log_lik
     logp, terms = without.compile_logp(), full.compile_logp(full["y"], sum=False)
+    start = full.initial_point()
     for number, theta in enumerate(draws):
-        assert density(theta, *data)[0] == pytest.approx(logp(as_point(without, theta)), rel=1e-9)
-        expected = terms(as_point(full, theta))[0].reshape(N, -1).sum(axis=1)
+        assert density(theta, *data)[0] == pytest.approx(logp(as_point(start, theta)), rel=1e-9)
+        expected = terms(as_point(start, theta))[0].reshape(N, -1).sum(axis=1)
         np.testing.assert_allclose(log_lik[:, number], expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"random walk", "hierarchical"}))
 def test_rows_reach_their_data_without_indexing_a_full_result(name):
-    assert not any(
-        len(set(keys)) == N for keys in adapted(build(CASES[name])).parts[0].graph.lookups
-    )
+    assert not any(len(set(keys)) == N for keys in adapted(name).parts[0].graph.lookups)
 
 
 def tobit_mean(mu):
@@ -195,17 +200,16 @@ def tobit_mean(mu):
     ],
 )
 def test_predictive_means_equal_their_closed_forms(name, expected):
-    model = build(CASES[name])
-    theta = [{"a": 0.3, "b": 0.4}.get(rv.name, 0.0) for rv in model.free_RVs]
+    theta = [{"a": 0.3, "b": 0.4}.get(rv.name, 0.0) for rv in whole(name).free_RVs]
     chains = Chains(np.tile(theta, (1, 2000, 1)), 2000, 0)
-    means = adapted(model).evaluator(chains)(np.arange(N), Need.MEAN).mean[:, 0]
+    means = adapted(name).evaluator(chains)(np.arange(N), Need.MEAN).mean[:, 0]
     error = np.abs(means.mean(axis=1) - expected(0.3 + 0.4 * X))
     assert (error <= 4 * means.std(axis=1) / np.sqrt(2000) + 1e-9).all()
 
 
 @pytest.mark.parametrize("name", ["censored", "hurdle", "hurdle gamma", "zero-inflated", "mixture"])
 def test_distribution_functions_equal_the_share_of_replicates(name):
-    ours = adapted(build(CASES[name]))
+    ours = adapted(name)
     chains = Chains(np.tile(ours.start + 0.2, (1, 1000, 1)), 1000, 0)
     draws = ours.evaluator(chains)(np.arange(N), Need.PIT | Need.REPLICATES)
     errors = draws.replicates[:, 0] - ours.response.values[:, None]

@@ -2,6 +2,7 @@ import base64
 import html
 import re
 import shutil
+from functools import cache
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -24,16 +25,24 @@ def rows_of(page):
     return [[html.unescape(cell) for cell in row] for row in rows]
 
 
-def page_of(kind, folder):
-    if kind == "notebook":
-        return showcase()._repr_html_()
-    text = showcase().report(folder / f"a (b) #1.{kind}", title=NASTY).read_text(encoding="utf-8")
-    return MarkdownIt().enable("table").render(text) if kind == "md" else text
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """Give a kind of page as HTML, and the folder that it was written to, once for all tests."""
+
+    @cache
+    def write(kind):
+        if kind == "notebook":
+            return showcase()._repr_html_(), None
+        path = showcase().report(tmp_path_factory.mktemp(kind) / f"a (b) #1.{kind}", title=NASTY)
+        text = path.read_text(encoding="utf-8")
+        return MarkdownIt().enable("table").render(text) if kind == "md" else text, path.parent
+
+    return write
 
 
 @pytest.mark.parametrize("kind", ["html", "md", "notebook"])
-def test_numbers_and_labels_are_written_as_they_are(kind, tmp_path):
-    page, result = page_of(kind, tmp_path), showcase()
+def test_numbers_and_labels_are_written_as_they_are(kind, written):
+    page, result = written(kind)[0], showcase()
     assert not re.search("<script|<i>", page)
     assert html.unescape(page).index(result.verdict.headline) < html.unescape(page).index("<table")
     rows = rows_of(page)
@@ -49,9 +58,9 @@ def test_numbers_and_labels_are_written_as_they_are(kind, tmp_path):
         )
 
 
-def test_html_is_one_file_whose_figures_hold_the_labels_as_text(tmp_path):
-    page = page_of("html", tmp_path)
-    assert len(list(tmp_path.iterdir())) == 1
+def test_html_is_one_file_whose_figures_hold_the_labels_as_text(written):
+    page, folder = written("html")
+    assert len(list(folder.iterdir())) == 1
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     figures = [
         ElementTree.fromstring(base64.b64decode(data))
@@ -60,9 +69,10 @@ def test_html_is_one_file_whose_figures_hold_the_labels_as_text(tmp_path):
     assert any("<i>39$" in list(figure.itertext()) for figure in figures)
 
 
-def test_markdown_links_to_its_own_figures(tmp_path):
-    links = re.findall(r'<img src="([^"]*)"', page_of("md", tmp_path))
-    assert {tmp_path / unquote(link) for link in links} == set(tmp_path.glob("*/*"))
+def test_markdown_links_to_its_own_figures(written, tmp_path):
+    page, folder = written("md")
+    links = re.findall(r'<img src="([^"]*)"', page)
+    assert {folder / unquote(link) for link in links} == set(folder.glob("*/*"))
     assert len(links) >= 8
     with pytest.raises(bcv.InputError, match=r"\.html or \.md"):
         showcase().report(tmp_path / "report.pdf")

@@ -52,7 +52,8 @@ def test_a_loaded_result_is_the_same(tmp_path):
 )
 def test_row_labels_survive(index, tmp_path):
     X, y = regression(12)
-    result = bcv.compare({"m": bcv.BayesianLinear()}, X, pd.Series(np.r_[30, y[1:]], index))
+    y = pd.Series(np.r_[30, y[1:]], index)
+    result = bcv.compare({"m": bcv.BayesianLinear()}, X, y, cv=bcv.WAIC())
     loaded = bcv.load(result.save(tmp_path / "result.nc"))
     xr.testing.assert_identical(loaded.pointwise, result.pointwise)
     assert any(finding.rows for finding in result.findings)

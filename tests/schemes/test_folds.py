@@ -185,15 +185,15 @@ LEARNERS = {
         ]
     ),
 )
-@pytest.mark.parametrize("seed", range(2))
-def test_a_rows_own_y_never_changes_its_prediction(seed, options):
-    row = np.random.default_rng(seed).integers(24, 36)
-    before, after = (
-        bcv.compare(LEARNERS, X, y, **options).pointwise.prediction.values[:, 0]
-        for y in (Y, Y + 50 * (np.arange(36) == row))
-    )
-    np.testing.assert_allclose(after[:, row], before[:, row], atol=1e-9)
-    assert not np.allclose(after, before, equal_nan=True)
+def test_a_rows_own_y_never_changes_its_prediction(options):
+    def predictions(y):
+        return bcv.compare(LEARNERS, X, y, **options).pointwise.prediction.values[:, 0]
+
+    before = predictions(Y)
+    for row in (29, 34):
+        after = predictions(Y + 50 * (np.arange(36) == row))
+        np.testing.assert_allclose(after[:, row], before[:, row], atol=1e-9)
+        assert not np.allclose(after, before, equal_nan=True)
 
 
 def test_nor_does_it_change_a_sampled_prediction():

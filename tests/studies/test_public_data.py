@@ -7,7 +7,9 @@ import pymc as pm
 import pytest
 
 import bayescv as bcv
-from tests.support import FILES, codes, point, shared
+from tests.support import FILES, QUICK, codes, point, shared
+
+HALF = {"chains": 2}
 
 
 def roaches(per_row=False):
@@ -108,7 +110,7 @@ def test_sleepstudy_fresh_and_from_stored_draws():
     model = bmb.Model("Reaction ~ Days + (Days | Subject)", shared("sleepstudy"))
     models = {
         "fresh": model,
-        "stored": bcv.Bayes(model, model.fit(chains=4, random_seed=0, quiet=True)),
+        "stored": bcv.Bayes(model, model.fit(**QUICK, random_seed=0, quiet=True)),
     }
     table = bcv.compare(models, cv=bcv.LOO()).table
     assert np.ptp(table.elpd) < 4 * np.hypot(*table.elpd_mcse)
@@ -126,12 +128,12 @@ def test_sleepstudy_fresh_and_from_stored_draws():
 def test_new_groups_agree_with_a_fit_for_each_group(name, formula, group):
     data = shared(name)
     models, codes = {"m": bmb.Model(formula, data)}, pd.factorize(data[group])[0]
-    result = bcv.compare(models, groups=codes, cv=bcv.LOO())
+    result = bcv.compare(models, groups=codes, cv=bcv.LOO(), sampler=HALF)
     assert result.table.n_fits.item() <= 4
     # The groups that move the posterior most are the hardest to get without a fit.
     hardest = point(result).pareto_k.to_series().groupby(codes).max().nlargest(4).index
     splits = [(np.flatnonzero(codes != g), np.flatnonzero(codes == g)) for g in hardest]
     rows = np.isin(codes, hardest)
-    fitted = point(bcv.compare(models, cv=bcv.Folds(splits, refit="each")))
+    fitted = point(bcv.compare(models, cv=bcv.Folds(splits, refit="each"), sampler=HALF))
     error = np.hypot(fitted.elpd_mcse, point(result).elpd_mcse)
     assert (abs(fitted.elpd - point(result).elpd) < 4.5 * error + 0.01)[rows].all()
