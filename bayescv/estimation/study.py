@@ -27,7 +27,8 @@ class Request:
     repairs: tuple[Callable, ...]
 
 
-@dataclass(frozen=True)
+# Not frozen, for the same reason as `Pointwise`.
+@dataclass
 class Estimate:
     """The values of some held-out observations, and beside them the news of their fits.
 

@@ -92,6 +92,9 @@ class Folds(Scheme):
             design = replace(
                 design, clusters=blocks[data.positions], task="each row of a new block"
             )
+        if self._inner and data.unit != "trial":
+            # A choice reads no scores by fold. Only the standard error of trials needs them.
+            design = replace(design, repeats=None)
         policy = RepairPolicy(self.refit, self.k_threshold)
         return replace(plan, design=design, policy=policy, n_strata=k)
 

@@ -37,9 +37,9 @@ def copied_lags(columns: np.ndarray, y: np.ndarray) -> Iterator[int]:
     """Yield lags of columns that mostly hold earlier values, as in a panel or a rolling maximum."""
     values, first, counts = np.unique(y, return_index=True, return_counts=True)
     values, rows = values[counts == 1], first[counts == 1]
-    if len(values) < MANY_VALUES:
-        return
     columns = columns[:, np.isin(columns[-2 * MANY_VALUES :], values).any(axis=0)]
+    if len(values) < MANY_VALUES or not columns.size:
+        return
     places = pd.Index(values).get_indexer(columns.ravel()).reshape(columns.shape)
     lags = np.where(places >= 0, np.arange(len(y))[:, None] - rows[places], 0)
     copies = lags > 0
