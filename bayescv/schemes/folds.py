@@ -70,9 +70,15 @@ class Folds(Scheme):
             description = (
                 f"{k}-fold cross-validation over shuffled {data.unit}s{stratified}{repeated}"
             )
+        elif data.unit == "trial":
+            raise InputError(
+                "A splitter or index pairs divide rows, but unit='trial' holds out trials. "
+                "Use an integer K, or Folds(K, repeats=...)."
+            )
         elif hasattr(self.cv, "split"):
             folds = splits.splitter_folds(self.cv, data, seed)
-            plain = type(self.cv).__repr__ is object.__repr__
+            # Nobody reads an inner loop's description, and scikit-learn's repr is slow.
+            plain = self._inner or type(self.cv).__repr__ is object.__repr__
             text = type(self.cv).__name__ if plain else " ".join(repr(self.cv).split())
             description = f"{counted(len(folds), 'split')} from {text[:200]}"
             blocks = self.cv.blocks if isinstance(self.cv, splits.BlockSplitter) else None
@@ -86,6 +92,9 @@ class Folds(Scheme):
             design = replace(
                 design, clusters=blocks[data.positions], task="each row of a new block"
             )
+        if self._inner and data.unit != "trial":
+            # A choice reads no scores by fold. Only the standard error of trials needs them.
+            design = replace(design, repeats=None)
         policy = RepairPolicy(self.refit, self.k_threshold)
         return replace(plan, design=design, policy=policy, n_strata=k)
 
