@@ -26,7 +26,7 @@ from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import scores_classes
 from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.options import Context, table_of
-from bayescv.models.protocol import Model, leaves, mixes_labels_and_chances
+from bayescv.models.protocol import Model, leaves
 from bayescv.models.shared_data import adapt_to_shared_rows, shared_data
 from bayescv.results.record import Record
 from bayescv.results.result import Result
@@ -50,6 +50,7 @@ def compare(
     groups: Any = None,
     unit: str | None = None,
     metrics: Any = None,
+    rank_by: str | None = None,
     test: Any = None,
     sampler: Mapping[str, Any] | None = None,
     max_fits: int | None = None,
@@ -81,6 +82,10 @@ def compare(
         Further scores: ``"mae"``, ``"r2"`` (or ``"q2"``), ``"error_rate"``, ``"brier"``,
         ``"log_score"``, ``"crps"``, or ``{name: loss}`` where ``loss(y, prediction)`` gives one
         value a row.
+    rank_by : str, optional
+        The metric that decides: the verdict, `Result.select`, the printed order, plots and reports
+        follow it. By default it is ELPD if all models have comparable ones, else the error rate if
+        some classifier gives only labels, and else MSE.
     test : array-like, optional
         Positions or a mask of rows that no scheme or fit sees. They are scored once, as the
         scheme ``"test"``.
@@ -127,7 +132,7 @@ def compare(
         # Read and check everything, before any fit.
         adapted, shared = adapt_to_shared_rows(given, context, X, y, groups)
         all_data = shared_data(adapted, X, y, groups, shared)
-        all_metrics = _checked_metrics(metrics, adapted, all_data)
+        all_metrics = _checked_metrics(metrics, rank_by, adapted, all_data)
         data, plans = make_plans(cv, test, all_data, context.seed)
         if cv is None:
             check_default_schemes(adapted, data)
@@ -161,7 +166,7 @@ def compare(
         metrics={name: metric.scale for name, metric in all_metrics.items()},
         families=families,
         train_mse=train_mse,
-        settings=_settings(adapted, study),
+        settings=_settings(adapted, study) | {"rank_by": rank_by},
     )
     findings = [finding for evaluation in evaluations.values() for finding in evaluation.findings]
     if not record.outcomes:
@@ -192,9 +197,18 @@ def _core_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, cpu_count() + 1 + int(n_jobs))
 
 
-def _checked_metrics(given: Any, models: dict[str, Model], data: Dataset) -> dict[str, Metric]:
+def _checked_metrics(
+    given: Any, rank_by: str | None, models: dict[str, Model], data: Dataset
+) -> dict[str, Metric]:
     metrics = read_metrics(["elpd", "mse"]) | read_metrics(given)
-    if mixes_labels_and_chances(models) and scores_classes(data):
+    if not isinstance(rank_by, str | None):
+        raise InputError(
+            "rank_by must be a metric's name. Pass a function in metrics={name: loss}."
+        )
+    if rank_by is not None and rank_by not in metrics:
+        metrics |= read_metrics(rank_by)
+    has_labels = any(m.is_classifier and not m.has_density for _, m in leaves(models))
+    if has_labels and scores_classes(data):
         # Nothing else can rank a classifier that gives only labels against the others.
         metrics |= read_metrics("error_rate")
     for metric in metrics.values():

@@ -23,12 +23,18 @@ class Scale:
         Whether the pointwise scores depend on all rows, so that a fold or a segment has none.
     comparable_by : str or None
         A field of `Pointwise` in which two models must agree to be ranked together.
+    perfect : float
+        The score of predictions without error.
+    is_signed : bool
+        Whether a score may lie on either side of 0, and is judged by its size.
     """
 
     higher_is_better: bool = False
     is_total: bool = False
     is_pooled: bool = False
     comparable_by: str | None = None
+    perfect: float = 0.0
+    is_signed: bool = False
 
 
 class Metric(ABC):

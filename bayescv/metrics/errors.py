@@ -43,7 +43,7 @@ class MAE(Metric):
 class R2(MSE):
     """One minus the MSE over the variance of the tested rows."""
 
-    scale = Scale(higher_is_better=True, is_pooled=True, comparable_by="is_label")
+    scale = Scale(higher_is_better=True, is_pooled=True, comparable_by="is_label", perfect=1.0)
 
     def pool(self, scores: np.ndarray, data: Dataset, trials: np.ndarray) -> np.ndarray:
         """Linearise the ratio."""

@@ -46,15 +46,15 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
     for metric in dict.fromkeys([verdict.metric or "elpd", "elpd", "mse"]):
         if len(record.ranking(cv, metric).ranked) > 1:
             caption = (
-                f"Each model's {metric_title(metric)} against the best. A thin bar that crosses 0 "
-                "means that the two cannot be told apart."
+                f"Each model's {metric_title(metric)} against the best. The thin bar is a "
+                "cautious interval for the size of the gap."
             )
             height = height_for(list(record.under(cv)))
             yield caption, partial(plots.differences, cv, metric), height
     for name, members in list(record.families.items())[:MAX_OF_A_KIND]:
         scheme, two_way = record.scheme(None, among=members), len(next(iter(members.values()))) == 2
         plot = plots.heatmap if two_way else plots.curve
-        for metric in ("mse", "elpd"):
+        for metric in list(dict.fromkeys([record.deciding_metric, "mse", "elpd"]))[:2]:
             if members.keys() & record.ranking(scheme, metric).scored:
                 caption = (
                     f"The family {name}. The one-SE choice is the simplest member within one "
@@ -70,7 +70,7 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
         caption = "Where the best two models differ. A lead that rests on a few rows is fragile."
         yield caption, partial(plots.contrast, cv=cv, metric=verdict.metric), HEIGHT
     if record.ranking(cv, "mse").scored and not (record.classes and len(record.classes) == 1):
-        caption = "Held-out predictions of the model with the lowest MSE."
+        caption = "Held-out predictions of the best model."
         yield caption, partial(plots.predictions, cv=cv), HEIGHT
     if able := calibrated_models(record, cv):
         caption = (

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bayescv.findings import counted, listing
 from bayescv.results.record import Record
+from bayescv.results.verdict import metric_title
 
 
 def methods(record: Record) -> list[str]:
@@ -14,9 +15,11 @@ def methods(record: Record) -> list[str]:
         f"We scored {counted(len(record.models), 'model')} on {len(record.labels):,} rows, "
         f"holding out {settings['unit']}s, with random seed {settings['seed']}. ELPD is the sum "
         f"of held-out log predictive densities, and MSE is the {response} pooled over all "
-        "held-out rows. Differences are paired, and values after ± are standard errors. Two "
-        "models were told apart only if their difference exceeded a 95% margin that also allows "
-        "for the noise of training sets, folds and Monte Carlo sampling.",
+        "held-out rows. Differences are paired, and values after ± are standard errors. "
+        f"{metric_title(record.deciding_metric)} was fixed beforehand as the metric that decides. "
+        "Two models were told apart if their difference exceeded both a floor worth 4 ELPD and "
+        "about two standard errors, or that floor and the 1% level of a Bayesian bootstrap. "
+        "Intervals also allow for the noise of training sets, folds and Monte Carlo sampling.",
         *_schemes(record),
         *_sampling(record),
     ]

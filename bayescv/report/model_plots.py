@@ -12,11 +12,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from bayescv.errors import InputError
 from bayescv.report import style
 from bayescv.report.style import BLUE, GREEN, GREY, SKY, VERMILION, safe
-from bayescv.report.tables import decimals_for, number
 from bayescv.results.choosing import simplest
 from bayescv.results.evidence import difference_table
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
+from bayescv.results.rounding import decimals_for, number
 from bayescv.results.verdict import metric_title
 
 MAX_TICKS = 12
@@ -24,6 +24,8 @@ MAX_TICKS = 12
 
 def _direction(ranking: Ranking) -> str:
     name = safe(metric_title(ranking.metric))
+    if ranking.scale.is_signed:
+        return f"{name} (nearer 0 is better)"
     return f"{name} ({'higher' if ranking.sign > 0 else 'lower'} is better)"
 
 

@@ -24,13 +24,13 @@ class Plots:
         self._record, self._column = record, column
 
     def differences(self, cv: str | None = None, metric: str | None = None, ax: Any = None) -> Any:
-        """Plot each model's difference from the best, for ELPD and MSE side by side.
+        """Plot each model's difference from the best.
 
         Parameters
         ----------
         cv : str, optional
-        metric : {"elpd", "mse", "error_rate"}, optional
-            By default the first two, as far as the models have them.
+        metric : str, optional
+            By default the one that decides, and ELPD or MSE beside it if the models have that.
         ax : Axes or sequence of Axes, optional
             One for each metric. At most the best 40 models are shown.
 
@@ -38,14 +38,10 @@ class Plots:
         -------
         Axes, or an array of two
         """
-        cv = self._record.scheme(cv, metric or "mse")
-        names = dict.fromkeys(["elpd", "mse", metric or "mse"])
-        ranked = {name: self._record.ranking(cv, name).ranked for name in names}
-        metrics = [name for name in ranked if ranked[name] and metric in (None, name)]
-        order = list(
-            dict.fromkeys(m for ms in sorted(ranked.values(), key=len, reverse=True) for m in ms)
-        )
-        order = order[:MAX_LINES]
+        cv, first = self._record.view(cv, metric)
+        ranked = {name: self._record.ranking(cv, name).ranked for name in (first, "elpd", "mse")}
+        metrics = [name for name in ranked if ranked[name] and metric in (None, name)][:2]
+        order = list(dict.fromkeys(m for models in ranked.values() for m in models))[:MAX_LINES]
 
         def draw(panel: Axes, name: str) -> Axes:
             return model_plots.differences(panel, self._record, cv, name, order)
@@ -70,7 +66,7 @@ class Plots:
             Needed if there are several.
         cv : str, optional
         metric : str, optional
-            By default MSE and ELPD side by side, as far as the family has them.
+            By default the one that decides, and MSE or ELPD beside it if the family has that.
         ax : Axes or sequence of Axes, optional
             One for each metric.
 
@@ -79,9 +75,9 @@ class Plots:
         Axes, or an array of two
         """
         record, members = self._record, self._record.family(family)
-        cv = record.scheme(cv, metric or "mse", members)
-        names = [metric] if metric else ["mse", "elpd"]
-        metrics = [name for name in names if members.keys() & record.ranking(cv, name).scored]
+        cv, first = record.view(cv, metric, members)
+        names = [metric] if metric else dict.fromkeys([first, "mse", "elpd"])
+        metrics = [name for name in names if record.ranking(cv, name, members).scored][:2]
         return _panels(
             lambda panel, name: model_plots.curve(panel, record, members, cv, name), metrics, ax
         )
@@ -90,7 +86,7 @@ class Plots:
         self,
         family: str | None = None,
         cv: str | None = None,
-        metric: str = "mse",
+        metric: str | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Plot a two-parameter family's scores as colours.
@@ -98,7 +94,8 @@ class Plots:
         Parameters
         ----------
         family, cv : str, optional
-        metric : str, default "mse"
+        metric : str, optional
+            By default the one that decides.
         ax : Axes, optional
 
         Returns
@@ -106,7 +103,7 @@ class Plots:
         Axes
         """
         members = self._record.family(family)
-        cv = self._record.scheme(cv, metric, members)
+        cv, metric = self._record.view(cv, metric, members)
         return model_plots.heatmap(ax or new_axes(), self._record, members, cv, metric)
 
     def pareto_k(
@@ -156,8 +153,8 @@ class Plots:
             A column of ``X``, or one value for each row. Numbers with over 10 distinct values
             are a covariate, and anything else is a segment.
         cv : str, optional
-        metric : {"elpd", "mse"}, optional
-            By default ELPD, if it ranks both models.
+        metric : str, optional
+            By default the one that decides, if it ranks both models.
         ax : Axes, optional
 
         Returns
@@ -165,8 +162,8 @@ class Plots:
         Axes
         """
         named = [label for label in (model, reference) if label is not None]
-        for name in [metric] if metric else self._record.metrics:
-            scheme = self._record.scheme(cv, name, named or None)
+        for name in [metric] if metric else [self._record.deciding_metric, *self._record.metrics]:
+            scheme = self._record.view(cv, name, named if len(named) == 2 else None)[0]
             ranked = self._record.ranking(scheme, name).ranked
             if len(ranked) > 1 and set(named) <= set(ranked):
                 others = (label for label in ranked if label not in named)
@@ -194,8 +191,10 @@ class Plots:
         """
         cv = self._record.scheme(cv, "mse", None if model is None else [model])
         if model is None:
-            scores = self._record.ranking(cv, "mse").scores
-            model = min(scores, key=lambda label: np.nan_to_num(scores[label], nan=np.inf))
+            able = self._record.ranking(cv, "mse").scored or list(self._record.under(cv))
+            model = (self._record.ranking(*self._record.view(cv, None, able), able).ranked or able)[
+                0
+            ]
         return row_plots.predictions(ax or new_axes(), self._record, model, cv)
 
     def calibration(

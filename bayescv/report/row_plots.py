@@ -78,9 +78,7 @@ def contrast(
 ) -> Axes:
     """Draw one model's pointwise score minus another's, by row, covariate or segment."""
     design = record.designs[cv]
-    first, second = (record.outcome(model, cv).of(metric).pointwise for model in pair)
-    with np.errstate(invalid="ignore"):
-        gaps = first - second
+    gaps = record.ranking(cv, metric).paired(*pair).pointwise
     shown = design.tested & np.isfinite(gaps)
     better = "above" if record.ranking(cv, metric).sign > 0 else "below"
     favours = f"{better} 0 favours {safe(pair[0], 20)}"

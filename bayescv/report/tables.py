@@ -7,10 +7,11 @@ import pandas as pd
 
 from bayescv.results.labelled import by_row, row_merger
 from bayescv.results.record import Record
-from bayescv.results.verdict import Verdict
+from bayescv.results.rounding import ERROR_DIGITS, decimals_for, number
+from bayescv.results.verdict import Verdict, metric_title
 from bayescv.stats.pointwise import MEAN, REFIT
 
-ABSENT = "–"
+N_RIVALS = 4
 MAX_FLAGGED = 25
 
 
@@ -25,31 +26,30 @@ class Table:
     n_hidden: int = 0
 
 
-def number(value: float, decimals: int) -> str:
-    """Write a value to a fixed number of decimals, or in exponent form if that would be long."""
-    if np.isnan(value):
-        return ABSENT
-    if value == 0:
-        return "0"
-    return f"{value:.3g}" if decimals > 7 or abs(value) >= 1e10 else f"{value:.{decimals}f}"
+def _with_se(rows: pd.DataFrame, name: str, decimals: int) -> list[str]:
+    pairs = zip(rows[name], rows[f"{name}_se"], strict=True)
+    return [
+        number(value, decimals) + (f" ± {number(se, decimals)}" if se > 0 else "")
+        for value, se in pairs
+    ]
 
 
-def decimals_for(values: pd.Series | np.ndarray, digits: int = 4) -> int:
-    """Give the decimals that show the smallest of some values to a few significant digits."""
-    sizes = np.abs(np.asarray(values, dtype=float))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    return max(0, digits - 1 - int(np.floor(np.log10(sizes.min())))) if len(sizes) else 1
-
-
-def _with_se(rows: pd.DataFrame, name: str, decimals: int | None) -> list[str]:
-    """Write estimates and their errors; by default, each to two digits of its own error."""
-    cells = []
-    for value, se in zip(rows[name], rows[f"{name}_se"], strict=True):
-        shown = (
-            decimals_for(np.array([se if se > 0 else value]), 2) if decimals is None else decimals
-        )
-        cells.append(number(value, shown) + (f" ± {number(se, shown)}" if se > 0 else ""))
-    return cells
+def _score_columns(rows: pd.DataFrame, name: str, shows_diff: bool) -> dict[str, list[str]]:
+    """Round a metric to its errors, in one format down each column, so that rivals look unlike."""
+    title, errors = metric_title(name), rows[f"{name}_se"]
+    decimals = (
+        decimals_for(errors, ERROR_DIGITS) if (errors > 0).any() else decimals_for(rows[name], 3)
+    )
+    gaps = np.abs(np.diff(rows[name].head(N_RIVALS)))
+    decimals = (
+        int(np.clip(decimals_for(gaps, 1), decimals, decimals + 2)) if gaps.any() else decimals
+    )
+    columns = {title: _with_se(rows, name, decimals)}
+    if shows_diff and rows[f"{name}_diff"].count() > 1:
+        paired = rows[f"{name}_diff_se"]
+        finer = decimals_for(paired, ERROR_DIGITS) if (paired > 0).any() else decimals
+        columns[f"{title} diff"] = _with_se(rows, f"{name}_diff", min(finer, decimals + 2))
+    return columns
 
 
 def ranked_table(
@@ -57,25 +57,18 @@ def ranked_table(
 ) -> Table:
     """Give one scheme's models, best first, with only the columns that say something."""
     rows, design = table.xs(cv, level="cv"), record.designs[cv]
-    metrics = [verdict.metric or "elpd", "elpd", "mse"]
-    metric = max(metrics, key=lambda name: len(record.ranking(cv, name).ranked))
+    metric = record.view(cv, None)[1]
     order = record.ranking(cv, metric).ranked
     rows = rows.loc[[*order, *rows.index.difference(order, sort=False)]]
+    note = f"{design.description}; predicts {design.task}"
+    if design.is_final and verdict.recommended in rows.index:
+        # A choice made on the test set would leave no honest score.
+        rows, note = rows.loc[[verdict.recommended]], f"{note}; the recommended model only"
     n_hidden, rows = max(0, len(rows) - most), rows.head(most)
-
     columns = {"model": list(rows.index)}
-    for name in record.metrics:
+    for name in dict.fromkeys([metric, *record.metrics]):
         if rows[name].notna().any():
-            decimals = 1 if name == "elpd" else decimals_for(rows[name], 3)
-            if name == "mse" and rows["mse_diff"].max() > 0:
-                # Enough digits for the models to look different, within reason.
-                needed = decimals_for(np.array([rows["mse_diff"].max()]), 2)
-                decimals = int(np.clip(needed, decimals, decimals + 2))
-            title = name.upper() if name in ("elpd", "mse") else name
-            columns[title] = _with_se(rows, name, decimals)
-            if name in ("elpd", "mse", verdict.metric) and rows[f"{name}_diff"].count() > 1:
-                shown = decimals if name == "elpd" else None
-                columns[f"{title} diff"] = _with_se(rows, f"{name}_diff", shown)
+            columns |= _score_columns(rows, name, name in ("elpd", "mse", metric))
     if rows["p_eff"].notna().any():
         columns["p_eff"] = [number(value, 1) for value in rows["p_eff"]]
     if rows["mse_repeat_sd"].notna().any():
@@ -87,7 +80,6 @@ def ranked_table(
             columns[name] = [str(count) for count in rows[f"n_{name}"]]
     if sampled and rows["n_fits"].any():
         columns["fits"] = [number(count, 0) for count in rows["n_fits"]]
-    note = f"{design.description}; predicts {design.task}"
     cells = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table(cv, note, list(columns), cells, n_hidden)
 

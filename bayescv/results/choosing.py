@@ -5,26 +5,18 @@ from collections.abc import Collection
 from bayescv.results.evidence import gap
 from bayescv.results.ranking import Ranking, check_rule
 from bayescv.results.record import Record
-from bayescv.results.verdict import Verdict
 
 
 def choose(
-    record: Record,
-    verdict: Verdict,
-    cv: str | None,
-    metric: str | None,
-    rule: str | None,
-    family: str | None,
+    record: Record, cv: str | None, metric: str | None, rule: str | None, family: str | None
 ) -> str:
     """Choose as `Result.select` says."""
     among: Collection[str] = record.models if family is None else record.family(family)
-    if metric is None:
-        by_mse = record.ranking(record.scheme(cv, "mse", among), "mse", among)
-        usable = len(by_mse.ranked) == len(by_mse.outcomes) or verdict.metric is None
-        metric = "mse" if usable else str(verdict.metric)
-        if cv in (None, verdict.cv):
-            among = _not_worse_by(verdict, record, among)
-    cv = record.scheme(cv, metric, among)
+    is_default = metric is None
+    cv, metric = record.view(cv, metric, among)
+    if is_default:
+        # Where scores are on several scales, the default still answers, from the largest set.
+        among = max(record.ranking(cv, metric, among).measures, key=len) or among
     if rule is not None:
         check_rule(rule)
     best = record.ranking(cv, metric, among).choose("min")
@@ -37,16 +29,7 @@ def choose(
 
 
 def simplest(record: Record, cv: str, ranking: Ranking) -> str:
-    """Give the first model within one standard error of the best that is not clearly worse."""
+    """Give the first model within one standard error of the best that is not shown to be worse."""
     best, *_ = ranking.ranked
     near = ranking.within_one_se()
-    return next(m for m in near if not gap(record, cv, ranking.metric, m, best).clear)
-
-
-def _not_worse_by(verdict: Verdict, record: Record, among: Collection[str]) -> list[str]:
-    """Leave out the models that the verdict's measure puts clearly behind the best of these."""
-    cv, metric = verdict.cv, verdict.metric
-    if cv is None or metric is None or not (ranked := record.ranking(cv, metric, among).ranked):
-        return list(among)
-    worse = {model for model in ranked if gap(record, cv, metric, model, ranked[0]).clear}
-    return [model for model in among if model not in worse]
+    return next(m for m in near if not gap(record, cv, ranking.metric, m, best).decided)

@@ -1,18 +1,23 @@
 """How far apart two models must be before the difference is believed.
 
-The paired standard error leaves out that the training sets are one sample too, and is far too
-small for similar models (Sivula, Magnusson, Matamoros and Vehtari 2025). The constants here are
-checked by the calibration study in the manual.
+Telling which model is better takes less than telling by how much. The paired standard error
+leaves out that the training sets are one sample too, and is far too small for similar models
+(Sivula, Magnusson, Matamoros and Vehtari 2025). So an interval for a gap's size must be widened,
+while its sign needs only a floor on the gap. The calibration study in the manual checks both.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtr, stdtrit
 
 from bayescv.results.outcome import Design, Outcome
+from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
+from bayescv.stats import psis
+from bayescv.stats.bootstrap import chance_below_zero
 
 LEVEL = 0.95
 # The standard error is widened by a factor of INFLATION + SMALL_SAMPLE_INFLATION / sqrt(units).
@@ -20,20 +25,52 @@ INFLATION, SMALL_SAMPLE_INFLATION = 1.1, 2.5
 # In ELPD. One random split adds noise of its own, which only repeats average out.
 SMALL_GAP = 4.0
 SMALL_GAP_OF_ONE_SPLIT = 6.5
+# These move half as much as MSE does.
+ROOTS = ("rmse", "sep", "rpd")
+# A lead must be this many standard errors. With few units, Student's t keeps its error rate.
+STANDARD_ERRORS, MAX_ERROR_RATE = 1.96, 0.035
+# The bootstrap can also show a lead. It needs enough units to have seen both tails.
+BOOTSTRAP_LEVEL, MIN_BOOTSTRAPPED = 0.01, 30
+FEW_UNITS, HEAVY_TAILED_K, SURE = 100, 0.5, 0.95
 
 
 @dataclass(frozen=True)
 class Gap:
-    """One model's score minus another's, with the half-width of its interval."""
+    """One model's score minus another's.
 
-    difference: float
-    se: float
-    margin: float
+    Attributes
+    ----------
+    difference, se : float
+    spread : float
+        The standard error, widened for all that it leaves out.
+    margin : float
+        The half-width of the interval.
+    floor, noise : float
+        A lead must exceed both: a size that is too small to trust, and about two standard errors.
+    passes_bootstrap : bool
+        Whether the bootstrap shows a lead, which a few large values on its side cannot hide.
+    """
+
+    difference: float = 0.0
+    se: float = 0.0
+    spread: float = 0.0
+    margin: float = 0.0
+    floor: float = 0.0
+    noise: float = 0.0
+    passes_bootstrap: bool = False
 
     @property
     def clear(self) -> bool:
         """Whether the interval excludes 0."""
         return bool(np.isinf(self.difference) or abs(self.difference) > self.margin)
+
+    @property
+    def decided(self) -> bool:
+        """Whether the sign is to be believed."""
+        size = abs(self.difference)
+        return self.clear or bool(
+            size > self.floor and (size > self.noise or self.passes_bootstrap)
+        )
 
 
 def simulation_bias(outcome: Outcome, design: Design) -> float:
@@ -45,39 +82,94 @@ def simulation_bias(outcome: Outcome, design: Design) -> float:
 def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap:
     """Weigh the difference between two models."""
     if model == reference:
-        return Gap(0.0, 0.0, 0.0)
+        return Gap()
     ranking, design = record.ranking(cv, metric), record.designs[cv]
     difference, se = ranking.difference(model, reference)
     first, second = record.outcomes[model, cv], record.outcomes[reference, cv]
-    size, variance = ranking.sample.size, se**2
+    paired, size = ranking.paired(model, reference), ranking.sample.size
+    fold_se, repeat_sd = size / ranking.divisor * np.nan_to_num(paired.spread())
 
-    paired, scale = ranking.paired(model, reference), size / ranking.divisor
-    fold_se, repeat_sd = scale * np.nan_to_num(paired.spread())
-    variance = max(variance, fold_se**2) + repeat_sd**2 / design.n_repeats
+    # What other shuffles and other draws would change.
+    chance = repeat_sd / np.sqrt(design.n_repeats)
     is_one_split = design.repeats is not None and design.n_repeats == 1
-    small = SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP
+    floors = np.array([SMALL_GAP, SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP])
     if metric in ("elpd", "log_score"):
-        variance += (first.elpd_mcse**2 + second.elpd_mcse**2) / ranking.divisor**2
-        small /= ranking.divisor
+        chance = np.hypot(chance, np.hypot(first.elpd_mcse, second.elpd_mcse) / ranking.divisor)
+        floors /= ranking.divisor
     else:
         # Under normal errors, this change in MSE is worth that much ELPD.
-        scores = ranking.scores[model], ranking.scores[reference]
-        loss = 1 - max(scores) if ranking.scale.higher_is_better else min(scores)
-        small = abs(loss) * np.expm1(2 * small / size)
+        loss = min(abs(ranking.scale.perfect - ranking.scores[m]) for m in (model, reference))
+        floors = loss * np.expm1((1 if metric in ROOTS else 2) * floors / size)
     if metric == "mse":
-        small += abs(simulation_bias(first, design) - simulation_bias(second, design))
+        floors += abs(simulation_bias(first, design) - simulation_bias(second, design))
+
     n_units = max(ranking.sample.n_independent, 2)
-    inflation = INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)
-    half_width = inflation * stdtrit(n_units - 1, (1 + LEVEL) / 2) * np.sqrt(variance)
-    return Gap(difference, se, float(np.hypot(half_width, small)))
+    spread = (INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)) * np.hypot(
+        max(se, fold_se), chance
+    )
+    margin = np.hypot(stdtrit(n_units - 1, (1 + LEVEL) / 2) * spread, floors[1])
+    noise = max(STANDARD_ERRORS, stdtrit(n_units - 1, 1 - MAX_ERROR_RATE)) * np.hypot(se, chance)
+    passes = False
+    is_plain = not design.overlap and paired.scatter is None
+    if floors[0] < abs(difference) <= noise and n_units >= MIN_BOOTSTRAPPED and is_plain:
+        values, counts = ranking.sample.units(paired.pointwise[design.tested] * np.sign(difference))
+        passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
+    return Gap(difference, se, *map(float, (spread, margin, floors[0], noise)), passes)
 
 
-def difference_table(record: Record, cv: str, metric: str, reference: str) -> pd.DataFrame:
+def difference_table(
+    record: Record, cv: str, metric: str, reference: str, rope: float | None = None
+) -> pd.DataFrame:
     """Give each comparable model's gap from a reference, best first."""
-    gaps = {m: gap(record, cv, metric, m, reference) for m in record.ranking(cv, metric).ranked}
-    rows = [
-        (g.difference, g.se, g.difference - g.margin, g.difference + g.margin, g.clear)
-        for g in gaps.values()
-    ]
-    columns = ["diff", "se", "low", "high", "clear"]
-    return pd.DataFrame(rows, index=pd.Index(list(gaps), name="model"), columns=columns)
+    ranking, rows = record.ranking(cv, metric), {}
+    for model in ranking.ranked:
+        found = gap(record, cv, metric, model, reference)
+        size, n_unrepaired = found.difference, len(ranking.outcomes[model].marked("unrepaired"))
+        with np.errstate(all="ignore"):
+            z = size if np.isinf(size) else np.divide(size, found.se)
+        rows[model] = {
+            "diff": size,
+            "se": found.se,
+            "low": size - found.margin,
+            "high": size + found.margin,
+            "clear": found.clear,
+            "decided": found.decided,
+            "p_worse": ndtr(-ranking.sign * z),
+            "diag_diff": "" if model == reference else _cautions(ranking, model, reference, found),
+            "diag_elpd": f"{n_unrepaired} unrepaired" if n_unrepaired else "",
+        }
+        if rope is not None:
+            rows[model] |= _against_rope(found, rope, ranking.sign)
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+
+
+def _cautions(ranking: Ranking, model: str, reference: str, found: Gap) -> str:
+    """Say why the normal approximation behind ``p_worse`` may fail, in the words of R's loo."""
+    cautions = []
+    if ranking.sample.n_independent < FEW_UNITS:
+        cautions.append(f"N < {FEW_UNITS}")
+    if abs(found.difference) < found.floor:
+        cautions.append(f"|{ranking.metric}_diff| < {found.floor:.2g}")
+    values, _ = ranking.sample.units(
+        ranking.paired(model, reference).pointwise[ranking.design.tested]
+    )
+    # A tail cannot be fitted to a few distinct values.
+    if np.isfinite(values).all() and len(np.unique(values)) >= MIN_BOOTSTRAPPED:
+        with np.errstate(divide="ignore"):
+            k = psis.smooth(np.log(np.abs(values - np.median(values)))[None])[1][0]
+        if k > HEAVY_TAILED_K:
+            cautions.append(f"khat_diff > {HEAVY_TAILED_K}")
+    return ", ".join(cautions)
+
+
+def _against_rope(found: Gap, rope: float, sign: int) -> dict[str, Any]:
+    """Give the chance that a gap is too small to matter, and what to conclude."""
+    size = abs(found.difference)
+    with np.errstate(all="ignore"):
+        inside = np.diff(ndtr(np.divide([-rope - size, rope - size], found.spread))).item()
+    reading, inside = "too little data", 0.0 if np.isinf(size) else inside
+    if inside >= SURE:
+        reading = "equivalent"
+    elif found.decided:
+        reading = "better" if sign * found.difference > 0 else "worse"
+    return {"p_equivalent": inside, "reading": reading}

@@ -104,6 +104,9 @@ class Scores:
     by_repeat: np.ndarray | None = None
     scatter: np.ndarray | None = None
 
+    def __neg__(self) -> "Scores":
+        return Scores(*(None if values is None else -values for values in vars(self).values()))
+
     def __sub__(self, other: "Scores") -> "Scores":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         with np.errstate(invalid="ignore"):

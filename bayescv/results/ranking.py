@@ -67,7 +67,14 @@ class Ranking:
         largest = max(self.measures, key=len)
         if len(largest) == 1 and len(self.measures) > 1:
             return []
-        return sorted(largest, key=lambda label: -self.sign * self.scores[label])
+        return sorted(largest, key=lambda label: -self.merit(label))
+
+    def merit(self, label: str) -> float:
+        """Give a model's score in a form that is higher for better models."""
+        return self.sign * self._side(label) * self.scores[label]
+
+    def _side(self, label: str) -> int:
+        return -1 if self.scale.is_signed and self.scores[label] < 0 else 1
 
     def se(self, label: str) -> float:
         """Give the standard error of a model's score."""
@@ -80,8 +87,12 @@ class Ranking:
         return float(np.hypot(between, within)) / self.divisor
 
     def paired(self, label: str, reference: str) -> Scores:
-        """Give one model's scores minus another's."""
-        return self.outcomes[label].of(self.metric) - self.outcomes[reference].of(self.metric)
+        """Give one model's scores minus another's, or their sizes if they are signed."""
+        return self._sizes(label) - self._sizes(reference)
+
+    def _sizes(self, label: str) -> Scores:
+        scores = self.outcomes[label].of(self.metric)
+        return -scores if self._side(label) < 0 else scores
 
     def difference(self, label: str, reference: str) -> tuple[float, float]:
         """Give one score minus another, and the paired standard error."""
@@ -94,8 +105,8 @@ class Ranking:
     def within_one_se(self) -> list[str]:
         """Give the models, in their order, within the best one's own standard error of it."""
         best = self.ranked[0]
-        floor = self.sign * self.scores[best] - np.nan_to_num(self.se(best))
-        return [label for label in self.scored if self.sign * self.scores[label] >= floor]
+        floor = self.merit(best) - np.nan_to_num(self.se(best))
+        return [label for label in self.scored if self.merit(label) >= floor]
 
     def choose(self, rule: str) -> str:
         """Give the best model, or the first within one standard error of it."""

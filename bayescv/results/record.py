@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayescv.results.outcome import Design, Outcome
 from bayescv.results.ranking import Ranking
 
 LEAKS = ("lagged_response", "time_order")
+UNDERMINING = ("unrepaired", "unaudited", "poor_fit", "noisy_refit", "waic_unreliable")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Record:
     train_mse : dict
         The in-sample MSE of family members.
     settings : dict
-        ``seed``, ``unit``, ``versions``; by model, ``samplers`` and ``candidates``.
+        ``seed``, ``unit``, ``rank_by``, ``versions``; by model, ``samplers`` and ``candidates``.
     """
 
     models: tuple[str, ...]
@@ -106,6 +108,42 @@ class Record:
             return unfit, -len(scored), -len(present), design.precedence
 
         return min(self.schemes, key=merit)
+
+    def doubts(self, cv: str) -> list[str]:
+        """Give the codes of the findings that undermine a scheme's scores."""
+        codes = (*UNDERMINING, *LEAKS) if self.is_leaky(cv) else UNDERMINING
+        return sorted({f.code for f in self.findings if f.code in codes and f.cv in (None, cv)})
+
+    @cached_property
+    def deciding_metric(self) -> str:
+        """The metric that decides. It goes by which scores there are, and never by their values."""
+        if self.settings.get("rank_by") is not None:
+            return self.settings["rank_by"]
+        n_ranked = {
+            metric: max(len(self.ranking(cv, metric).ranked) for cv in self.schemes)
+            for metric in ("elpd", "mse")
+        }
+        if n_ranked["elpd"] == len({model for model, _ in self.outcomes}):
+            return "elpd"
+        has_labels = any(len(outcome.marked("is_label")) for outcome in self.outcomes.values())
+        if has_labels and "error_rate" in self.metrics:
+            return "error_rate"
+        return "elpd" if n_ranked["mse"] < min(2, n_ranked["elpd"]) else "mse"
+
+    def view(self, cv: str | None, metric: str | None, among: Any = None) -> tuple[str, str]:
+        """Fill in the scheme and the metric by which some models are best judged."""
+        if metric is None:
+            schemes = self.schemes if cv is None else [self.scheme(cv)]
+            names = [self.deciding_metric, *self.metrics]
+            scored = (m for m in names for s in schemes if self.ranking(s, m, among).scored)
+            metric = next(scored, names[0])
+
+        def merit(name: str) -> tuple:
+            design, n_ranked = self.designs[name], len(self.ranking(name, metric, among).ranked)
+            unfit = design.is_final, n_ranked < 2, self.is_leaky(name)
+            return unfit, -n_ranked, design.in_sample, bool(self.doubts(name)), design.precedence
+
+        return min(self.schemes, key=merit) if cv is None else self.scheme(cv), metric
 
     def outcome(self, model: str, cv: str) -> Outcome:
         """Give one outcome, or say which there are."""

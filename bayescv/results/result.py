@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +71,7 @@ class Result:
 
     @cached_property
     def verdict(self) -> Verdict:
-        """Which model is best, if any clearly is, in fields and in words."""
+        """Which model is best, if any is, and which to use, in fields and in words."""
         return decide(self._record)
 
     @property
@@ -100,15 +101,13 @@ class Result:
         *,
         family: str | None = None,
     ) -> str:
-        """Choose a model. It is never one that is clearly worse than another.
+        """Choose a model. With no arguments, this is ``verdict.recommended``.
 
         Parameters
         ----------
         cv : str, optional
         metric : str, optional
-            ``"mse"``, ``"elpd"`` or a further metric. The default is MSE, among the models that
-            the verdict does not call clearly worse; or the verdict's metric, if MSE cannot rank
-            them all.
+            Any metric of the comparison. By default it is the one that decides.
         rule : {"one_se", "min"}, optional
             ``"min"`` takes the best score. ``"one_se"`` takes the first model, in the order
             given, whose score is within the best model's own pointwise standard error
@@ -122,40 +121,46 @@ class Result:
         str
             The model's label.
         """
-        return choose(self._record, self.verdict, cv, metric, rule, family)
+        return choose(self._record, cv, metric, rule, family)
 
     def differences(
-        self, cv: str | None = None, metric: str = "elpd", reference: str | None = None
+        self,
+        cv: str | None = None,
+        metric: str | None = None,
+        reference: str | None = None,
+        rope: float | None = None,
     ) -> pd.DataFrame:
-        """Give each model's difference from a reference, with the interval behind the verdict.
+        """Give each model's difference from a reference, with the evidence behind the verdict.
 
         Parameters
         ----------
         cv : str, optional
-        metric : {"elpd", "mse", "error_rate"}, default "elpd"
+        metric : str, optional
+            Any metric of the comparison. By default it is the one that decides.
         reference : str, optional
             By default the best model.
+        rope : float, optional
+            A gap too small to matter, on the metric's scale.
 
         Returns
         -------
         pandas.DataFrame
-            ``diff``, its paired ``se``, a cautious 95% interval from ``low`` to ``high``, and
-            whether that is ``clear`` of 0.
+            ``diff`` and its paired ``se``; a cautious 95% interval from ``low`` to ``high``, and
+            whether that is ``clear`` of 0; whether the sign is ``decided``; and ``p_worse``, with
+            reasons to doubt it in ``diag_diff`` and ``diag_elpd``. With `rope`, also
+            ``p_equivalent`` and a ``reading``.
         """
-        cv = self._record.scheme(cv, metric)
+        if rope is not None and not (isinstance(rope, Real) and rope > 0):
+            raise InputError(f"rope must be a positive number, not {rope!r}.")
+        cv, metric = self._record.view(cv, metric)
         ranked = self._record.ranking(cv, metric).ranked
-        if (
-            metric not in ("elpd", "mse", "error_rate")
-            or not ranked
-            or reference not in (None, *ranked)
-        ):
+        if not ranked or reference not in (None, *ranked):
             raise InputError(
-                f"Differences need metric 'elpd', 'mse' or 'error_rate', and a reference among "
-                f"the models that it ranks under {cv!r}: {ranked}."
+                f"Differences need a reference among the models that {metric!r} ranks under "
+                f"{cv!r}: {ranked}."
             )
-        return difference_table(
-            self._record, cv, metric, ranked[0] if reference is None else reference
-        )
+        reference = ranked[0] if reference is None else reference
+        return difference_table(self._record, cv, metric, reference, rope)
 
     def curve(self, family: str | None = None, cv: str | None = None) -> pd.DataFrame:
         """Give a family's scores, indexed by its parameters.

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayescv.findings import Finding, counted, listing
-from bayescv.results.evidence import simulation_bias
+from bayescv.results.evidence import FEW_UNITS, simulation_bias
 from bayescv.results.record import Record
 
-FEW_UNITS = 100
 MANY_MODELS, MANY_MEMBERS = 5, 3
 
 
@@ -34,7 +33,7 @@ def review(record: Record) -> Iterator[Finding]:
         if fewest < FEW_UNITS:
             message = (
                 f"With {fewest:.0f} independent units, standard errors are rough and tend to be "
-                "too small. Go by the verdict's wider intervals."
+                "too small. For the size of a gap, go by the wider intervals of differences()."
             )
             yield Finding("small_sample", None, message)
     n_plain = sum(model not in record.settings["candidates"] for model in record.models)

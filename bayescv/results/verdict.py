@@ -6,10 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayescv.findings import listing
+from bayescv.results.choosing import choose
 from bayescv.results.evidence import Gap, gap
-from bayescv.results.record import LEAKS, Record
+from bayescv.results.record import Record
+from bayescv.results.rounding import to_error, with_error
 
-UNDERMINING = ("unrepaired", "unaudited", "poor_fit", "noisy_refit", "waic_unreliable")
+TIE = (
+    "A tie is about predicting single rows. It does not show that the models are equal, and is no "
+    "evidence against an effect that one of them includes."
+)
+TITLES = {"error_rate": "error rate", "roc_auc": "AUC"}
+ACRONYMS = ("elpd", "mse", "rmse", "mae", "crps", "sep", "rpd")
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Verdict:
     Attributes
     ----------
     winner : str or None
-        The model that is clearly better than every other, if there is one.
+        The model that is shown to be better than every other, if there is one.
     contenders : tuple of str
         The leader, and the models that cannot be told apart from it.
     cv, metric : str or None
@@ -27,6 +34,10 @@ class Verdict:
     headline : str
     details : tuple of str
         The size of the gap, whether other metrics and schemes agree, and any caution.
+    recommended : str or None
+        The model to use. It is set even without a winner, and `details` says why.
+    strength : {"clear", "probable"} or None
+        How sure the winner is. It is clear if even the cautious intervals of its leads exclude 0.
     """
 
     winner: str | None
@@ -35,6 +46,8 @@ class Verdict:
     metric: str | None
     headline: str
     details: tuple[str, ...] = ()
+    recommended: str | None = None
+    strength: str | None = None
 
     def __str__(self) -> str:
         return " ".join((self.headline, *self.details))
@@ -42,7 +55,7 @@ class Verdict:
 
 def metric_title(metric: str) -> str:
     """Write a metric's name as it stands in a sentence."""
-    return {"elpd": "ELPD", "mse": "MSE", "error_rate": "error rate"}.get(metric, metric)
+    return metric.upper() if metric in ACRONYMS else TITLES.get(metric, metric)
 
 
 def _joined(names: list[str]) -> str:
@@ -53,78 +66,98 @@ def _quoted(labels: list[str]) -> str:
     return _joined([f"'{label}'" for label in labels])
 
 
-def _doubts(record: Record, cv: str) -> list[str]:
-    """Give the codes of the findings that undermine a scheme's scores."""
-    codes = (*UNDERMINING, *LEAKS) if record.is_leaky(cv) else UNDERMINING
-    return sorted({f.code for f in record.findings if f.code in codes and f.cv in (None, cv)})
-
-
-def _views(record: Record) -> list[tuple[str, str]]:
-    """List the schemes and metrics that rank at least two models, the most telling first."""
-
-    def merit(view: tuple[str, str]) -> tuple:
-        cv, design = view[0], record.designs[view[0]]
-        unfit, doubted = (design.is_final, record.is_leaky(cv)), bool(_doubts(record, cv))
-        n_ranked = len(record.ranking(*view).ranked)
-        return unfit, -n_ranked, design.in_sample, doubted, design.precedence
-
-    metrics = ["elpd", "mse"]
-    if "error_rate" in record.metrics and any(f.code == "labels_only" for f in record.findings):
-        metrics.append("error_rate")
-    views = [(cv, metric) for cv in record.schemes for metric in metrics]
-    return sorted((view for view in views if len(record.ranking(*view).ranked) > 1), key=merit)
-
-
-def _deciding(record: Record, views: list[tuple[str, str]]) -> tuple[str, str]:
-    """Take the first view or, if only the other metric makes its leader clear, that one."""
-    first = record.ranking(*views[0]).ranked
-    for cv, metric in views:
-        leader, *others = record.ranking(cv, metric).ranked
-        alike = cv == views[0][0] and leader == first[0] and set(others) == set(first[1:])
-        if alike and all(gap(record, cv, metric, other, leader).clear for other in others):
-            return cv, metric
-    return views[0]
-
-
 def decide(record: Record) -> Verdict:
-    """Name a winner only if its lead over every other model is clear."""
-    views = _views(record)
-    if not views:
-        alone = len({model for model, _ in record.outcomes}) == 1
-        headline = "Only one model was scored." if alone else "These models cannot be ranked."
-        reason = () if alone else ("No scheme gives two of them a score on one scale.",)
-        return Verdict(None, (), None, None, headline, reason)
-    cv, metric = _deciding(record, views)
-    best, *others = record.ranking(cv, metric).ranked
+    """Name a winner only if its lead over every other model is decided, but always recommend."""
+    cv, metric = record.view(None, None)
+    ranking = record.ranking(cv, metric)
+    recommended = choose(record, None, None, None, None) if ranking.scored else None
+    on_test = [] if recommended is None else list(_on_the_test_set(record, recommended, metric))
+    if len(ranking.ranked) < 2:
+        headline, reasons = "Only one model was scored.", []
+        if len({model for model, _ in record.outcomes}) > 1:
+            headline = "These models cannot be ranked."
+            reasons = [f"No scheme gives two of them a {metric_title(metric)} on one scale."]
+            if recommended is not None:
+                reasons.append(f"'{recommended}' is recommended only as the first with a score.")
+        return Verdict(None, (), None, None, headline, (*reasons, *on_test), recommended)
+
+    best, *others = ranking.ranked
     gaps = {model: gap(record, cv, metric, model, best) for model in others}
-    tied = [model for model in others if not gaps[model].clear]
-    rival = (tied or others)[0]
-    contenders = [best, *tied]
-    headline = f"'{best}' predicts best."
+    tied = [model for model in others if not gaps[model].decided]
+    rival = (tied or [model for model in others if not gaps[model].clear] or others)[0]
+    strength = None if tied else "clear" if gaps[rival].clear else "probable"
+    headline = f"'{best}' {'predicts' if strength == 'clear' else 'probably predicts'} best."
     if len(tied) > 2:
         headline = f"'{best}' and {len(tied)} other models cannot be told apart."
     elif tied:
-        headline = f"{_quoted(contenders)} cannot be told apart."
-    details = [
-        f"By {metric_title(metric)} under {cv}, '{best}' leads '{rival}' by "
-        f"{_size(gaps[rival], metric)}, "
-        + ("which is within the noise." if tied else "which is more than noise explains.")
-    ]
+        headline = f"{_quoted([best, *tied])} cannot be told apart."
+    lead = f"By {metric_title(metric)} under {cv}, '{best}' leads '{rival}' by"
+    details = [f"{lead} {_size(gaps[rival])}.", _threshold(gaps[rival])]
     if tied and (worse := [model for model in others if model not in tied]):
-        details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse.")
+        details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} worse.")
     if absent := [model for model in record.models if model not in (best, *others)]:
         details.append(f"This ranking leaves out {_quoted(absent)}.")
-    details += _agreement(record, best, [view for view in views if view != (cv, metric)])
-    if doubts := _doubts(record, cv):
+    details += _agreement(record, best, [view for view in _views(record) if view != (cv, metric)])
+    if tied:
+        details.append(TIE)
+    details += [_advice(recommended, best, bool(tied)), *on_test]
+    if doubts := record.doubts(cv):
         details.append(f"Do not act on this before reading the findings: {', '.join(doubts)}.")
-    return Verdict(None if tied else best, tuple(contenders), cv, metric, headline, tuple(details))
+    winner, contenders = None if tied else best, (best, *tied)
+    return Verdict(winner, contenders, cv, metric, headline, tuple(details), recommended, strength)
 
 
-def _size(found: Gap, metric: str) -> str:
+def _size(found: Gap) -> str:
     if np.isinf(found.difference):
         return "an infinite margin"
-    digits = ".1f" if metric == "elpd" else ".3g"
-    return f"{abs(found.difference):{digits}} (SE {found.se:{digits}})"
+    return "{} (SE {})".format(*with_error(abs(found.difference), found.se))
+
+
+def _threshold(found: Gap) -> str:
+    """Say which threshold settled the matter."""
+    if found.clear:
+        return "That is more than noise explains."
+    floor, size = to_error(found.floor, found.floor), abs(found.difference)
+    if not size > found.floor:
+        return f"That is under {floor}, a gap so small that other training data could reverse it."
+    noise = f"{to_error(found.noise, found.noise)}, or about two standard errors"
+    if not found.decided:
+        return f"That is under {noise}, so it may be chance."
+    shown = f"That is over {noise}, and over the floor of {floor} for a gap to count."
+    if size <= found.noise:
+        shown = (
+            "A few rows in its favour inflate that error, and a bootstrap gives the other order "
+            "under 1%."
+        )
+    return (
+        f"{shown} So the order is probably right, though a cautious interval for the gap reaches 0."
+    )
+
+
+def _advice(recommended: str | None, best: str, is_tied: bool) -> str:
+    if recommended != best:
+        return f"Use '{recommended}', the simplest of that family within one standard error of it."
+    if is_tied:
+        return f"Use '{best}', which has the best score, unless a tied model is simpler or cheaper."
+    return f"Use '{best}'."
+
+
+def _on_the_test_set(record: Record, model: str, metric: str) -> Iterator[str]:
+    for cv in record.schemes:
+        if record.designs[cv].is_final and model in (ranking := record.ranking(cv, metric)).scored:
+            score, se = with_error(ranking.scores[model], ranking.se(model))
+            yield (
+                f"On the test set, which took no part in this choice, its {metric_title(metric)} "
+                f"is {score} (SE {se})."
+            )
+
+
+def _views(record: Record) -> list[tuple[str, str]]:
+    """List the schemes and main metrics that rank at least two models. A test set ranks none."""
+    schemes = [cv for cv in record.schemes if not record.designs[cv].is_final]
+    schemes.sort(key=lambda cv: record.designs[cv].precedence)
+    metrics = dict.fromkeys([record.deciding_metric, "elpd", "mse"])
+    return [(cv, m) for m in metrics for cv in schemes if len(record.ranking(cv, m).ranked) > 1]
 
 
 def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Iterator[str]:
@@ -133,8 +166,8 @@ def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Itera
     for cv, metric in views:
         leader, *others = record.ranking(cv, metric).ranked
         rivals = [best] if best in others else others
-        clear = all(gap(record, cv, metric, rival, leader).clear for rival in rivals)
-        how = "clearly" if clear else "within the noise"
+        is_decided = all(gap(record, cv, metric, rival, leader).decided for rival in rivals)
+        how = "beyond the noise" if is_decided else "though not decisively"
         if best in (leader, *others) and not any(
             gap(record, cv, metric, r, leader).difference for r in rivals
         ):
@@ -142,7 +175,7 @@ def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Itera
         elif leader == best:
             reading = f"'{best}' also leads, {how}"
         elif best in others:
-            ending = "clearly: the measures disagree" if clear else how
+            ending = f"{how}: the measures disagree" if is_decided else how
             reading = f"'{leader}' leads '{best}', {ending}"
         else:
             reading = f"which cannot rank '{best}', '{leader}' leads {_quoted(others)}, {how}"

@@ -43,6 +43,13 @@ class Sample:
         with np.errstate(invalid="ignore"):
             return float((self.trials * values).sum())
 
+    def units(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the totals of the independent units, and how many units have each."""
+        if self.clusters is None:
+            return values, self.trials
+        totals = np.bincount(self.clusters, self.trials * values)[np.unique(self.clusters)]
+        return totals, np.ones(len(totals))
+
     def total_se(self, values: np.ndarray) -> float:
         """Give the standard error of `total`."""
         n = self.size if self.clusters is None else self.n_independent
