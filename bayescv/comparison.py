@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
+from bayescv.data.appending import append_test_set, is_table
 from bayescv.data.dataset import Dataset
-from bayescv.data.inputs import count_rows
+from bayescv.data.inputs import count_rows, read_weights
 from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
 from bayescv.estimation.costs import allot, by_urgency, expect_fits
@@ -25,6 +26,7 @@ from bayescv.metrics import read_metrics
 from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import scores_classes
 from bayescv.models.bayesian.sampling import sampler_settings
+from bayescv.models.describing import describe_model
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Model, leaves
 from bayescv.models.shared_data import adapt_to_shared_rows, shared_data
@@ -48,6 +50,7 @@ def compare(
     *,
     cv: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     unit: str | None = None,
     metrics: Any = None,
     rank_by: str | None = None,
@@ -76,19 +79,23 @@ def compare(
         `WAIC` or `LFO`. The default is ``{"kfold": 10, "loo": LOO(), "waic": WAIC()}``.
     groups : array-like of shape (n_samples,), optional
         Every scheme, inner ones too, holds out whole groups, and standard errors are clustered.
+    sample_weight : array-like of shape (n_samples,), optional
+        Sampling weights, for every fit and every score. They are not counts of replicates.
     unit : {"row", "trial"}, optional
         What is held out of a binomial response. Required if any row has several trials.
     metrics : str, dict or list, optional
-        Further scores: ``"mae"``, ``"r2"`` (or ``"q2"``), ``"error_rate"``, ``"brier"``,
-        ``"log_score"``, ``"crps"``, or ``{name: loss}`` where ``loss(y, prediction)`` gives one
-        value a row.
+        Further scores: ``"rmse"``, ``"mae"``, ``"r2"`` (or ``"q2"``), ``"bias"``, ``"sep"``,
+        ``"rpd"``, ``"error_rate"``, ``"brier"``, ``"log_score"`` or ``"crps"``; a scikit-learn
+        scorer or its name, such as ``"roc_auc"``; or ``{name: loss}``, where
+        ``loss(y, prediction)`` gives one value a row.
     rank_by : str, optional
         The metric that decides: the verdict, `Result.select`, the printed order, plots and reports
         follow it. By default it is ELPD if all models have comparable ones, else the error rate if
         some classifier gives only labels, and else MSE.
-    test : array-like, optional
-        Positions or a mask of rows that no scheme or fit sees. They are scored once, as the
-        scheme ``"test"``.
+    test : array-like or tuple, optional
+        Rows that no scheme or fit sees: their positions, a mask, or ``(X_test, y_test)``, with
+        ``groups_test`` after those if there are groups. They are scored once, as the scheme
+        ``"test"``.
     sampler : dict, optional
         ``draws`` (1,000), ``tune`` (500), ``chains`` (4), ``target_accept`` (0.8) and
         ``max_treedepth`` (10), for the full fit and every refit. Also ``adaptation``, which is
@@ -124,14 +131,17 @@ def compare(
     _check_options(unit, seed, sampler, max_fits)
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
+    if is_table(test):
+        X, y, groups, sample_weight, test = append_test_set(X, y, groups, sample_weight, test)
+    weights = None if sample_weight is None else read_weights(sample_weight)
     n_rows = next((count_rows(rows) for rows in (y, X, groups) if rows is not None), None)
-    context = Context(int(seed), unit, sampler, n_rows, table_of(X, y))
+    context = Context(int(seed), unit, sampler, n_rows, table_of(X, y), weights)
 
     # Threads that silence a library's warnings can leave the filters changed; this restores them.
     with warnings.catch_warnings(), using_cores(runner.n_jobs):
         # Read and check everything, before any fit.
         adapted, shared = adapt_to_shared_rows(given, context, X, y, groups)
-        all_data = shared_data(adapted, X, y, groups, shared)
+        all_data = shared_data(adapted, X, y, groups, sample_weight, shared)
         all_metrics = _checked_metrics(metrics, rank_by, adapted, all_data)
         data, plans = make_plans(cv, test, all_data, context.seed)
         if cv is None:
@@ -166,7 +176,7 @@ def compare(
         metrics={name: metric.scale for name, metric in all_metrics.items()},
         families=families,
         train_mse=train_mse,
-        settings=_settings(adapted, study) | {"rank_by": rank_by},
+        settings=_settings(adapted, study) | _described(given, y) | {"rank_by": rank_by},
     )
     findings = [finding for evaluation in evaluations.values() for finding in evaluation.findings]
     if not record.outcomes:
@@ -250,4 +260,13 @@ def _settings(models: dict[str, Model], study: Study) -> dict[str, Any]:
         "samplers": {label: dict(m.sampler) for label, m in models.items() if m.sampler},
         "candidates": {k: list(m.candidates) for k, m in models.items() if m.candidates},
         "versions": imported_versions(),
+    }
+
+
+def _described(given: Mapping[str, Any], y: Any) -> dict[str, Any]:
+    name = getattr(y, "name", None)
+    return {
+        "response": None if name in (None, "") else str(name),
+        "outputs": [str(column) for column in getattr(y, "columns", ())],
+        "descriptions": {label: describe_model(model) for label, model in given.items()},
     }

@@ -51,6 +51,8 @@ class Dataset:
         The observations in use, in order.
     groups : ndarray of shape (n,) or None
         Codes into `group_names`.
+    weights : ndarray of shape (n,) or None
+        The user's sampling weights.
     classes : ndarray or None
         Set if any model predicts classes. `codes` indexes it, and `class_targets` has the row of
         `target` for each class.
@@ -73,6 +75,7 @@ class Dataset:
     rows: np.ndarray
     groups: np.ndarray | None = None
     group_names: np.ndarray | None = None
+    weights: np.ndarray | None = None
     classes: np.ndarray | None = None
     codes: np.ndarray | None = None
     class_targets: np.ndarray | None = None
@@ -107,6 +110,15 @@ class Dataset:
     def groups_in_use(self) -> np.ndarray | None:
         """The group of each observation in `rows`."""
         return None if self.groups is None else self.groups[self.rows]
+
+    @property
+    def weights_in_use(self) -> np.ndarray | None:
+        """The weight of each observation in `rows`."""
+        return None if self.weights is None else self.weights[self.rows]
+
+    def weighted(self, trials: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Give what so many trials of some observations count for in a score."""
+        return trials if self.weights is None else trials * self.weights[rows]
 
     def members(self) -> list[np.ndarray]:
         """Give the observations of each group, or each observation alone."""

@@ -1,12 +1,13 @@
 """From the values of hold-outs to one value and one score for each observation."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from operator import is_
 
 import numpy as np
 
 from bayescv.data.dataset import HoldOut
-from bayescv.metrics.base import Metric
+from bayescv.metrics.base import Metric, Tests
 from bayescv.models.protocol import Diagnostics
 from bayescv.results.outcome import Outcome, Scores
 from bayescv.schemes.base import Plan
@@ -14,7 +15,7 @@ from bayescv.stats.montecarlo import standard_error
 from bayescv.stats.pointwise import FOLD, MEAN, SUM, Merger, Pointwise
 
 # Once the scores and their errors are known, a result has no use for these values.
-SPENT = ("influence", "lppd", "crps", "misclassified")
+SPENT = ("influence", "lppd", "crps", "decision", "margin")
 
 
 class Collector:
@@ -29,10 +30,19 @@ class Collector:
         trials = np.concatenate([plan.data.test_trials(one) for one in hold_outs])
         folds = np.repeat(np.arange(len(hold_outs)), [len(one.test) for one in hold_outs])
         self.folds = Merger(folds, trials, len(hold_outs))
+        self.tests = Tests(rows, trials, None if plan.design.tests_singly else folds)
         # A forecast of several rows counts at its first.
         step = plan.design.overlap + 1
         self.repeats = Merger(rows[::step], trials[::step], len(plan.data.trials))
         self._plain_source = np.array(FOLD, dtype=object).repeat(len(self.repeats.places))
+
+    @cached_property
+    def _turns(self) -> np.ndarray:
+        """How many times each value's observation was tested before."""
+        places = self.repeats.places
+        order, turns = np.argsort(places, kind="stable"), np.empty(len(places), dtype=int)
+        turns[order] = np.arange(len(places)) - np.searchsorted(places[order], places[order])
+        return turns
 
     def serves(self, hold_outs: Sequence[HoldOut]) -> bool:
         """Tell whether these are the very hold-outs that it was made for."""
@@ -43,7 +53,11 @@ class Collector:
     ) -> Outcome:
         """Give one model's outcome. Values that name no source are those of plain folds."""
         data, design, repeats = self.plan.data, self.plan.design, self.repeats
-        found = {name: metric.score(values, data, self.rows) for name, metric in metrics.items()}
+        found = {
+            name: metric.score_tests(values, data, self.tests)
+            for name, metric in metrics.items()
+            if not (metric.ranks_rows and design.tests_singly)
+        }
         tests = {name: scores for name, scores in found.items() if scores is not None}
 
         if design.overlap:
@@ -59,7 +73,7 @@ class Collector:
             kept["elpd_mcse"], rows = standard_error(influence), repeats.places
             if design.joint and data.groups is not None:
                 kept["elpd_mcse"] *= np.bincount(data.groups, data.trials)[data.groups[rows]]
-            weights = repeats.shares * design.trials[rows]
+            weights = repeats.shares * design.masses[rows]
             total = np.einsum("i,ib->b", weights, np.nan_to_num(influence))
             elpd_mcse = float(standard_error(total))
 
@@ -67,10 +81,14 @@ class Collector:
         for name, scores in tests.items():
             metric, means = metrics[name], repeats(scores, MEAN)
             if design.repeats is None or metric.scale.is_pooled:
-                all_scores[name] = Scores(metric.pool(means, data, design.trials))
+                all_scores[name] = Scores(metric.pool(means, data, design.masses))
             else:
                 all_scores[name] = self._with_spread(means, scores)
         merged = Pointwise(**kept).merged("repeats", repeats)
+        if values.prediction is not None and self._turns.any() and self.hold_outs[0].taken is None:
+            shape = (repeats.size, self._turns.max() + 1, values.prediction.shape[1])
+            merged.prediction_by_repeat = np.full(shape, np.nan)
+            merged.prediction_by_repeat[repeats.places, self._turns] = values.prediction
         return Outcome(
             merged, all_scores, elpd_mcse, news.choices, news.n_draws, news.k_threshold, news.n_fits
         )
@@ -80,18 +98,20 @@ class Collector:
         design, folds = self.plan.design, self.folds.places
         rows, trials = self.repeats.places, self.repeats.trials
         assert design.repeats is not None
-        passes = design.repeats[folds]
+        passes, masses = design.repeats[folds], trials
+        if design.weights is not None:
+            masses = trials * design.masses[rows] / design.trials[rows]
         with np.errstate(invalid="ignore"):
             departures = scores - means[rows]
         scatter = None
         if self.hold_outs[0].taken is not None:
             # Trials of one row fall in different folds, and so differ a little in their scores.
             scatter = np.zeros((len(means), design.n_folds))
-            scatter[rows, folds] = np.sqrt(trials) * departures / design.n_repeats
+            scatter[rows, folds] = masses / np.sqrt(trials) * departures / design.n_repeats
         return Scores(
             means,
-            by_fold=np.bincount(folds, trials * scores) / np.bincount(folds, trials),
+            by_fold=np.bincount(folds, masses * scores) / np.bincount(folds, masses),
             # Departures leave out which rows a repeat happened to test.
-            by_repeat=np.bincount(passes, trials * departures) / np.bincount(passes, trials),
+            by_repeat=np.bincount(passes, masses * departures) / np.bincount(passes, masses),
             scatter=scatter,
         )

@@ -67,6 +67,16 @@ def allot(
     return budgets
 
 
+def can_afford(budget: Budget | None, model: Model, plan: Plan) -> bool:
+    """Set aside the fits of a plan that was not foreseen, if a budget has that many to spare."""
+    if budget is None:
+        return True
+    if (needed := needed_fits(model, plan)) > budget.spare:
+        return False
+    budget.spare -= needed
+    return True
+
+
 def out_of_reach(budget: Budget, plan: Plan) -> str | None:
     """Say so if a budget does not cover a plan."""
     if plan.label not in budget.shortfalls:

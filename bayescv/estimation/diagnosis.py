@@ -42,7 +42,7 @@ def _remedy(model: Model, news: Diagnostics) -> str:
     if not model.can_refit:
         return "Pass Bayes(model, idata), or a refit function, so that they can be refitted."
     if not news.fits_short:
-        return "Use the default refit settings."
+        return "Use the default refit settings or, if you did, take more draws."
     return f"The budget ran out: raise max_fits by about {news.fits_short}."
 
 
@@ -60,7 +60,7 @@ def _of_densities(outcome: Outcome, plan: Plan, remedy: str) -> Iterator[Finding
             yield Finding(code, None, message.replace("{rows}", named), rows)
 
     flagged, unrepaired = outcome.marked("flagged"), outcome.marked("unrepaired")
-    fate = "Those estimates were repaired, so there is nothing to do."
+    fate = "Those estimates were repaired, so the scores are sound."
     if len(unrepaired):
         fate = "Some remain unrepaired." if len(unrepaired) < len(flagged) else "None was repaired."
     yield from about("high_pareto_k", flagged, f"Pareto k is too high for {{rows}}. {fate}")
@@ -102,7 +102,7 @@ def _of_densities(outcome: Outcome, plan: Plan, remedy: str) -> Iterator[Finding
         yield from about(
             "waic_unreliable",
             np.flatnonzero(values.filled("p_eff") > PENALTY_LIMIT),
-            f"WAIC's penalty exceeds {PENALTY_LIMIT} for {{rows}}, so it is unreliable. Go by LOO.",
+            f"WAIC's penalty exceeds {PENALTY_LIMIT} for {{rows}}, so go by another scheme.",
         )
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayescv.estimation.collecting import Collector
-from bayescv.estimation.costs import out_of_reach
+from bayescv.estimation.costs import can_afford, out_of_reach
 from bayescv.estimation.diagnosis import diagnose, switches_measure
 from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
+from bayescv.estimation.rank_folds import rank_folds
 from bayescv.estimation.repairs import REPAIRS
 from bayescv.estimation.routes import ROUTES
 from bayescv.estimation.study import Answer, Request, Study
-from bayescv.findings import Finding
+from bayescv.findings import Finding, listing
 from bayescv.metrics.base import Metric
 from bayescv.models.protocol import Diagnostics, Model
 from bayescv.results.outcome import Outcome
@@ -67,7 +68,34 @@ def evaluate(
             collector = Collector(hold_outs, plan)
         outcomes[label] = collector.collect(values, news, metrics)
         findings += diagnose(label, model, outcomes[label], news, plan, metrics)
+    ranking = {name: metric for name, metric in metrics.items() if metric.ranks_rows}
+    if ranking and plan.design.tests_singly:
+        scored = {label: models[label] for label in outcomes}
+        return _with_ranks(Evaluation(outcomes, findings), scored, plan, ranking, study)
     return Evaluation(outcomes, findings)
+
+
+def _with_ranks(
+    evaluation: Evaluation,
+    models: Mapping[str, Model],
+    plan: Plan,
+    metrics: Mapping[str, Metric],
+    study: Study,
+) -> Evaluation:
+    """Add the metrics that rank rows, from folds of their own."""
+    outcomes, names = dict(evaluation.outcomes), listing(list(metrics))
+    message = f"{names} cannot rank rows that were predicted by different fits."
+    if (folds := rank_folds(plan, study.seed)) is None:
+        message += " For a score, use TimeSeriesSplit."
+    else:
+        message += f" It comes from {folds.design.description}."
+        able = {k: m for k, m in models.items() if can_afford(study.budgets.get(k), m, folds)}
+        for label, found in evaluate(able, folds, metrics, study).outcomes.items():
+            own = outcomes[label]
+            n_fits = (own.n_fits or 0) + (found.n_fits or 0)
+            outcomes[label] = replace(own, scores=own.scores | found.scores, n_fits=n_fits)
+    noted = Finding("ranks_by_fold", None, message, cv=plan.label)
+    return Evaluation(outcomes, [*evaluation.findings, noted])
 
 
 def _answers(

@@ -61,5 +61,7 @@ def training_errors(models: Mapping[str, Model], study: Study) -> dict[str, floa
             prediction = models[label].predict(fit, data, data.in_sample, Need.MEAN).prediction
         if prediction is not None:
             squares = squared_error(prediction, data, data.rows)
-            errors[label] = float(np.average(squares, weights=data.trials[data.rows]))
+            errors[label] = float(
+                np.average(squares, weights=data.weighted(data.trials[data.rows], data.rows))
+            )
     return errors

@@ -37,11 +37,24 @@ class Scale:
     is_signed: bool = False
 
 
+@dataclass(frozen=True)
+class Tests:
+    """What each held-out value predicts: its observation, its trials and its fold.
+
+    `folds` is None where each fit predicts too few rows for them to be scored as a set.
+    """
+
+    rows: np.ndarray
+    trials: np.ndarray
+    folds: np.ndarray | None
+
+
 class Metric(ABC):
-    """A way to score held-out values."""
+    """A way to score held-out values. It `ranks_rows` if it sets their predictions side by side."""
 
     scale = Scale()
     needs = Need.MEAN
+    ranks_rows = False
 
     def check(self, data: Dataset) -> None:
         """Raise `InputError` if the metric does not suit the response."""
@@ -51,10 +64,14 @@ class Metric(ABC):
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Score each entry of `values`, which predict `rows`; None if they lack what it takes."""
 
-    def pool(self, scores: np.ndarray, data: Dataset, trials: np.ndarray) -> np.ndarray:
+    def score_tests(self, values: Pointwise, data: Dataset, tests: Tests) -> np.ndarray | None:
+        """Score all the hold-outs of a scheme. Most metrics need not know of their folds."""
+        return self.score(values, data, tests.rows)
+
+    def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Turn each observation's score into values whose mean, or sum, is the metric.
 
         Their spread must give the standard error, as the metric's influence function does.
-        `trials` is 0 for the observations that were never tested.
+        `masses` says what each observation counts for, and is 0 if it was never tested.
         """
         return scores

@@ -46,5 +46,6 @@ class ErrorRate(_OfClasses):
             middle = (classes.min() + classes.max()) / 2
             wrong = (prediction[:, 0] > middle) != (target[:, 0] > middle)
         by_chance = np.where(np.isnan(prediction).any(axis=1), np.nan, wrong)
-        decided = values.filled("misclassified")
-        return np.where(np.isnan(decided), by_chance, decided)
+        if values.decision is None or data.codes is None:
+            return by_chance
+        return np.where(np.isnan(values.decision), by_chance, values.decision != data.codes[rows])

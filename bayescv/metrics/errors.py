@@ -40,19 +40,30 @@ class MAE(Metric):
         return np.abs(values.prediction - data.target[rows]).mean(axis=1)
 
 
+class RMSE(MSE):
+    """The root of the pooled MSE."""
+
+    scale = Scale(is_pooled=True, comparable_by="is_label")
+
+    def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
+        """Linearise the root."""
+        root = np.sqrt(np.average(scores[masses > 0], weights=masses[masses > 0]))
+        return (root + scores / root) / 2 if root > 0 else root * scores
+
+
 class R2(MSE):
     """One minus the MSE over the variance of the tested rows."""
 
     scale = Scale(higher_is_better=True, is_pooled=True, comparable_by="is_label", perfect=1.0)
 
-    def pool(self, scores: np.ndarray, data: Dataset, trials: np.ndarray) -> np.ndarray:
+    def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Linearise the ratio."""
-        tested = trials > 0
-        centre = np.average(data.target[tested], axis=0, weights=trials[tested])
-        spread = squared_error(centre, data, np.arange(len(trials)))
-        variance = np.average(spread[tested], weights=trials[tested])
+        tested = masses > 0
+        centre = np.average(data.target[tested], axis=0, weights=masses[tested])
+        spread = squared_error(centre, data, np.arange(len(masses)))
+        variance = np.average(spread[tested], weights=masses[tested])
         with np.errstate(all="ignore"):
-            ratio = np.average(scores[tested], weights=trials[tested]) / variance
+            ratio = np.average(scores[tested], weights=masses[tested]) / variance
             return 1 - ratio - (scores - ratio * spread) / variance
 
 

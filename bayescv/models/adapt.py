@@ -1,6 +1,5 @@
 """Pick the adapter for whatever the user passed."""
 
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,6 +10,8 @@ from bayescv.errors import InputError, about_model
 from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.rearranged import interleaved, on_shared_rows
 from bayescv.models.bayesian.transformed import Transformed
+from bayescv.models.bayesian.weighted import Weighted
+from bayescv.models.describing import is_model_of
 from bayescv.models.estimators.adapter import EstimatorModel
 from bayescv.models.estimators.pipelines import is_estimator, steps_of
 from bayescv.models.estimators.preprocessed import Preprocessed
@@ -37,11 +38,11 @@ def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
         model = StoredDraws(options, context)
     elif options.refit is not None:
         raise InputError("refit= is for stored draws; PyMC and Bambi models are refitted for you.")
-    elif _is_model_of("pymc", options.model):
+    elif is_model_of("pymc", options.model):
         from bayescv.models.pymc.adapter import PyMCModel
 
         model = PyMCModel(options, context)
-    elif _is_model_of("bambi", options.model):
+    elif is_model_of("bambi", options.model):
         from bayescv.models.pymc.bambi import BambiModel
 
         model = BambiModel(options, context)
@@ -52,7 +53,13 @@ def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
         model = Transformed(model, transform if isinstance(transform, Transform) else LOG)
     if options.censored is not None and options.interleaves:
         model = interleaved(model, options.censored)
-    return model if context.shared_rows is None else on_shared_rows(model, context.shared_rows)
+    if context.shared_rows is not None:
+        model = on_shared_rows(model, context.shared_rows)
+    weights = context.sample_weight
+    # Weights for other rows are refused with the data, or wait for the rows that are shared.
+    if weights is not None and len(weights) == model.response.n_rows:
+        model = Weighted(model, weights[model.response.positions])
+    return model
 
 
 def _estimator(given: Any, context: Context) -> Model | None:
@@ -87,11 +94,6 @@ def adapt_all(given: Mapping[str, Any], context: Context) -> dict[str, Model]:
         with about_model(label):
             models[label] = adapt(model, context)
     return models
-
-
-def _is_model_of(package: str, model: Any) -> bool:
-    """Recognise a model without importing its package: if it exists, that is imported."""
-    return package in sys.modules and isinstance(model, sys.modules[package].Model)
 
 
 def _describe(model: Any) -> str:

@@ -114,6 +114,8 @@ class Context:
     ----------
     table : callable or None
         Gives X and y as they reach the model, if both were passed.
+    sample_weight : ndarray or None
+        One for each row of the table.
     shared_rows : SharedRows or None
         Set if the models must keep to the rows that all of them have.
     is_rebuilt : bool
@@ -125,6 +127,7 @@ class Context:
     sampler: Mapping[str, Any] | None = None
     n_rows: int | None = None
     table: Table | None = None
+    sample_weight: np.ndarray | None = None
     shared_rows: SharedRows | None = None
     is_rebuilt: bool = False
 

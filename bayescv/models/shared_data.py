@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from bayescv.data.alignment import align
 from bayescv.data.dataset import Dataset
-from bayescv.data.inputs import numeric_head, take_rows
+from bayescv.data.inputs import check_same_order, numeric_head, read_weights, take_rows
 from bayescv.data.shared_rows import SharedRows, find_shared_rows
+from bayescv.errors import InputError
 from bayescv.models.adapt import adapt_all
 from bayescv.models.options import Context
 from bayescv.models.protocol import Model, leaves
@@ -26,7 +29,12 @@ def adapt_to_shared_rows(
 
 
 def shared_data(
-    models: Mapping[str, Model], X: Any, y: Any, groups: Any, shared: SharedRows | None = None
+    models: Mapping[str, Model],
+    X: Any,
+    y: Any,
+    groups: Any,
+    sample_weight: Any = None,
+    shared: SharedRows | None = None,
 ) -> Dataset:
     """Check that X, y, the groups and all models describe the same rows."""
     responses, classifiers = {}, {}
@@ -36,6 +44,15 @@ def shared_data(
         else:
             responses[label] = response
     data = align(X, y, groups, responses, classifiers, None if shared is None else shared.positions)
+    if sample_weight is not None:
+        weights = read_weights(sample_weight)
+        if len(weights) != len(data.labels):
+            raise InputError(
+                f"sample_weight has {len(weights)} values for {len(data.labels)} rows."
+            )
+        if isinstance(sample_weight, pd.Series):
+            check_same_order({"y": data.labels, "sample_weight": sample_weight.index})
+        data = replace(data, weights=weights[data.positions])
     if data.X is None:
         return data
     if len(data.positions) != len(data.labels) or data.by_trial:

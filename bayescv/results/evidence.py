@@ -76,7 +76,7 @@ class Gap:
 def simulation_bias(outcome: Outcome, design: Design) -> float:
     """Give how much MSE owes to predictive means that were simulated."""
     variance = np.nan_to_num(outcome.values.filled("simulation_variance"))
-    return float(np.average(variance, weights=design.trials))
+    return float(np.average(variance, weights=design.masses))
 
 
 def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap:
@@ -92,14 +92,18 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     # What other shuffles and other draws would change.
     chance = repeat_sd / np.sqrt(design.n_repeats)
     is_one_split = design.repeats is not None and design.n_repeats == 1
-    floors = np.array([SMALL_GAP, SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP])
+    gaps = np.array([SMALL_GAP, SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP])
     if metric in ("elpd", "log_score"):
         chance = np.hypot(chance, np.hypot(first.elpd_mcse, second.elpd_mcse) / ranking.divisor)
-        floors /= ranking.divisor
+        floors = gaps / ranking.divisor
     else:
         # Under normal errors, this change in MSE is worth that much ELPD.
         loss = min(abs(ranking.scale.perfect - ranking.scores[m]) for m in (model, reference))
-        floors = loss * np.expm1((1 if metric in ROOTS else 2) * floors / size)
+        floors = loss * np.expm1((1 if metric in ROOTS else 2) * gaps / size)
+    if ranking.scale.is_signed:
+        # A bias costs that much ELPD when its square is that share of the MSE.
+        mse = min(record.ranking(cv, "mse").scores[m] for m in (model, reference))
+        floors = np.sqrt(loss**2 + mse * np.expm1(2 * gaps / size)) - loss
     if metric == "mse":
         floors += abs(simulation_bias(first, design) - simulation_bias(second, design))
 
@@ -114,7 +118,7 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     if floors[0] < abs(difference) <= noise and n_units >= MIN_BOOTSTRAPPED and is_plain:
         values, counts = ranking.sample.units(paired.pointwise[design.tested] * np.sign(difference))
         passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
-    return Gap(difference, se, *map(float, (spread, margin, floors[0], noise)), passes)
+    return Gap(difference, se, float(spread), float(margin), floors[0], float(noise), passes)
 
 
 def difference_table(

@@ -61,6 +61,9 @@ def _points(
 ) -> xr.DataArray:
     """Give each group's or block's total at their average size, or else its highest value."""
     sample, values = design.sample(), values[design.tested]
+    if additive and sample.weights is not None:
+        mean = sample.total(values) / sample.size
+        values = mean + sample.weighted(values - mean)
     dimension, units = "group", sample.clusters
     if design.overlap:
         n_blocks = max(2, len(values) // (WINDOW_PER_OVERLAP * design.overlap + 1))

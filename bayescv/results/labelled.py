@@ -1,5 +1,7 @@
 """The pointwise values as an xarray Dataset over the user's rows."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -50,6 +52,25 @@ def labelled(record: Record) -> xr.Dataset:
     dims = ("model", "cv", "obs", "output")
     coords = {"model": list(record.models), "cv": schemes, "obs": record.labels[rows]}
     dataset = xr.Dataset({name: (dims[: a.ndim], a) for name, a in arrays.items()}, coords)
+    if each_repeat := _each_repeat(record, rows):
+        dataset = dataset.assign(each_repeat)
     if n_outputs == 1:
         return dataset.squeeze("output")
     return dataset.assign_coords(output=record.classes or np.arange(n_outputs))
+
+
+def _each_repeat(record: Record, rows: np.ndarray) -> dict[str, Any]:
+    """Give every prediction of the rows that were tested several times, if any was."""
+    found = {pair: by_row(record, *pair).prediction_by_repeat for pair in record.outcomes}
+    repeated = {pair: values for pair, values in found.items() if values is not None}
+    if not repeated:
+        return {}
+    n_repeats, schemes = max(values.shape[1] for values in repeated.values()), list(record.designs)
+    whole = np.full(
+        (len(record.models), len(schemes), n_repeats, len(rows), record.n_outputs), np.nan
+    )
+    for (model, cv), values in repeated.items():
+        whole[record.models.index(model), schemes.index(cv), : values.shape[1]] = values.swapaxes(
+            0, 1
+        )
+    return {"prediction_by_repeat": (("model", "cv", "repeat", "obs", "output"), whole)}

@@ -42,6 +42,8 @@ class Design:
         Whether some training row comes after a test row, in time or else in the table.
     is_final : bool
         Whether this is the final test set, which must not decide anything.
+    weights : ndarray of shape (n,) or None
+        The user's sampling weights.
     """
 
     description: str
@@ -60,6 +62,7 @@ class Design:
     in_sample: bool = False
     looks_ahead: bool = True
     is_final: bool = False
+    weights: np.ndarray | None = None
 
     @property
     def tested(self) -> np.ndarray:
@@ -76,11 +79,23 @@ class Design:
         """Sorts schemes from the most to the least suited to deciding."""
         return self.in_sample, not self.grows, not self.leaves_one_out
 
+    @property
+    def tests_singly(self) -> bool:
+        """Whether a fit predicts too few rows for them to be scored as a set."""
+        are_rows = self.fold_sizes is not None and self.fold_sizes.max() == 1
+        return self.leaves_one_out or self.grows or bool(are_rows)
+
     def sample(self, among: np.ndarray | None = None) -> Sample:
         """Describe the dependence among the tested observations, or some of them."""
         among = self.tested if among is None else among
         clusters = None if self.clusters is None else self.clusters[among]
-        return Sample(self.trials[among], clusters, self.overlap)
+        weights = None if self.weights is None else self.weights[among]
+        return Sample(self.trials[among], clusters, self.overlap, weights)
+
+    @property
+    def masses(self) -> np.ndarray:
+        """What each observation counts for in a score: its trials, times any weight."""
+        return Sample(self.trials, weights=self.weights).masses
 
 
 @dataclass(frozen=True)
@@ -105,7 +120,8 @@ class Scores:
     scatter: np.ndarray | None = None
 
     def __neg__(self) -> "Scores":
-        return Scores(*(None if values is None else -values for values in vars(self).values()))
+        _, *spreads = (None if values is None else -values for values in vars(self).values())
+        return Scores(-self.pointwise, *spreads)
 
     def __sub__(self, other: "Scores") -> "Scores":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

@@ -40,7 +40,8 @@ class Record:
     train_mse : dict
         The in-sample MSE of family members.
     settings : dict
-        ``seed``, ``unit``, ``rank_by``, ``versions``; by model, ``samplers`` and ``candidates``.
+        ``seed``, ``unit``, ``rank_by``, ``response``, ``outputs`` and ``versions``; by model,
+        ``descriptions``, ``samplers`` and ``candidates``.
     """
 
     models: tuple[str, ...]
@@ -70,6 +71,11 @@ class Record:
     def further_metrics(self) -> list[str]:
         """The metrics beside ELPD and MSE."""
         return [name for name in self.metrics if name not in ("elpd", "mse")]
+
+    @property
+    def outputs(self) -> list[Any]:
+        """The name of each column of a prediction."""
+        return self.classes or self.settings.get("outputs") or list(range(self.n_outputs))
 
     @property
     def n_outputs(self) -> int:

@@ -18,6 +18,7 @@ from bayescv.results.choosing import choose
 from bayescv.results.evidence import difference_table
 from bayescv.results.for_arviz import elpd_data
 from bayescv.results.labelled import labelled
+from bayescv.results.outputs import output_table
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict, decide
 from bayescv.results.weights import model_weights
@@ -60,7 +61,8 @@ class Result:
 
         The variables are ``elpd``, ``elpd_mcse``, ``prediction``, ``squared_error``, ``pit``,
         ``p_eff``, ``pareto_k``, ``source``, ``flagged``, ``unrepaired`` and any further metrics;
-        ``elpd_first`` and ``prediction_first`` are the estimates from before any refit.
+        ``elpd_first`` and ``prediction_first`` are the estimates from before any refit. With
+        repeats, ``prediction`` is their average, and ``prediction_by_repeat`` has each one.
         """
         return labelled(self._record)
 
@@ -209,6 +211,21 @@ class Result:
         """
         return table.segment_table(self._record, self._column(column), self._record.scheme(cv))
 
+    def by_output(self, cv: str | None = None) -> pd.DataFrame:
+        """Score each output of the response apart, in its own units.
+
+        Parameters
+        ----------
+        cv : str, optional
+
+        Returns
+        -------
+        pandas.DataFrame
+            MSE, RMSE, bias, SEP, RPD and R², indexed by output and model. Differences are from the
+            model that is best on that output.
+        """
+        return output_table(self._record, self._record.scheme(cv))
+
     def weights(
         self,
         cv: str | None = None,
@@ -217,6 +234,9 @@ class Result:
         models: Sequence[str] | None = None,
     ) -> pd.Series:
         """Give weights for averaging the models' predictive distributions.
+
+        They are not the probabilities that the models are right. A sound model may get no weight
+        because its twin has it all.
 
         Parameters
         ----------

@@ -9,6 +9,7 @@ from bayescv.results.evidence import FEW_UNITS, simulation_bias
 from bayescv.results.record import Record
 
 MANY_MODELS, MANY_MEMBERS = 5, 3
+DOMINANT_SHARE = 0.9
 
 
 def review(record: Record) -> Iterator[Finding]:
@@ -16,6 +17,8 @@ def review(record: Record) -> Iterator[Finding]:
     yield from _measures(record)
     yield from _bare_labels(record)
     yield from _simulated_means(record)
+    yield from _dominant_output(record)
+    yield from _missing_scores(record)
     rows = record.labels
     reserved = next((d.tested for d in record.designs.values() if d.is_final), False)
     for cv in record.schemes:
@@ -37,7 +40,10 @@ def review(record: Record) -> Iterator[Finding]:
             )
             yield Finding("small_sample", None, message)
     n_plain = sum(model not in record.settings["candidates"] for model in record.models)
-    if n_plain >= MANY_MODELS or any(len(f) >= MANY_MEMBERS for f in record.families.values()):
+    are_many = n_plain >= MANY_MODELS or any(
+        len(f) >= MANY_MEMBERS for f in record.families.values()
+    )
+    if are_many and not any(design.is_final for design in record.designs.values()):
         message = (
             f"The best of {n_plain} models owes part of its score to luck, so that score is "
             "optimistic. For an honest one, score Select(candidates), which is nested CV."
@@ -51,7 +57,7 @@ def _measures(record: Record) -> Iterator[Finding]:
         message = (
             "Some of these models give probabilities where others give densities, which change "
             f"with the units of y: {' against '.join(f'({listing(s)})' for s in sets)}. Their "
-            "ELPDs are not ranked against each other. Compare them by MSE."
+            "ELPDs are not ranked against each other. MSE compares those that have one."
         )
         yield Finding("mixed_measures", None, message)
         return
@@ -92,3 +98,37 @@ def _simulated_means(record: Record) -> Iterator[Finding]:
                 "verdict allows for that; more draws shrink it."
             )
             yield Finding("simulated_mean", model, message, cv=cv)
+
+
+def _dominant_output(record: Record) -> Iterator[Finding]:
+    """Yield if one output has nearly all of the variance, and of the best model's error."""
+    if record.n_outputs == 1 or record.classes:
+        return
+    cv, variances = record.scheme(None), record.target.var(axis=0)
+    ranked, top = record.ranking(cv, "mse").ranked, int(variances.argmax())
+    if not ranked or variances[top] <= 10 * np.delete(variances, top).min():
+        return
+    errors = np.nanmean(
+        np.square(record.outcomes[ranked[0], cv].values.filled("prediction") - record.target),
+        axis=0,
+    )
+    if errors[top] > DOMINANT_SHARE * errors.sum():
+        message = (
+            f"The output {record.outputs[top]!r} makes up {errors[top] / errors.sum():.0%} of the "
+            "pooled MSE, as its units are the largest, so the others hardly count. Read "
+            "result.by_output(), or put the outputs on one scale."
+        )
+        yield Finding("dominant_output", None, message)
+
+
+def _missing_scores(record: Record) -> Iterator[Finding]:
+    """Yield for models that lack a further metric for a reason that no other finding gives."""
+    for metric in record.further_metrics:
+        scored = {m for cv in record.schemes for m in record.ranking(cv, metric).scored}
+        predicting = {m for cv in record.schemes for m in record.ranking(cv, "mse").scored}
+        for model in sorted(predicting - scored, key=record.models.index):
+            message = (
+                f"It has no {metric}. That may need probabilities or a whole distribution, or "
+                "folds that each hold every class."
+            )
+            yield Finding("no_score", model, message)

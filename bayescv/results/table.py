@@ -16,7 +16,7 @@ from bayescv.stats.pointwise import REFIT
 COVERAGES = (50, 80, 90, 95)
 
 
-def _score_columns(ranking: Ranking, model: str, ranked: list[str]) -> dict[str, float]:
+def score_columns(ranking: Ranking, model: str, ranked: list[str]) -> dict[str, float]:
     """Give a model's score, and its difference from the first of `ranked` if it is among them."""
     name = ranking.metric
     difference = ranking.difference(model, ranked[0]) if model in ranked else (np.nan, np.nan)
@@ -38,9 +38,9 @@ def _count_units(record: Record, design: Design, observations: np.ndarray) -> in
 def _row(record: Record, model: str, cv: str) -> dict[str, float]:
     outcome, design = record.outcomes[model, cv], record.designs[cv]
     elpd, mse = record.ranking(cv, "elpd"), record.ranking(cv, "mse")
-    row = _score_columns(elpd, model, elpd.ranked)
+    row = score_columns(elpd, model, elpd.ranked)
     row["p_eff"] = elpd.sample.total(outcome.values.filled("p_eff")[design.tested])
-    row |= _score_columns(mse, model, mse.ranked)
+    row |= score_columns(mse, model, mse.ranked)
     row["rmse"] = np.sqrt(row["mse"])
     row["n_flagged"] = _count_units(record, design, outcome.marked("flagged"))
     row["n_refit"] = _count_units(record, design, np.flatnonzero(outcome.values.source == REFIT))
@@ -50,7 +50,7 @@ def _row(record: Record, model: str, cv: str) -> dict[str, float]:
     row["elpd_mcse"] = outcome.elpd_mcse if np.isfinite(row["elpd"]) else np.nan
     for metric in record.further_metrics:
         ranking = record.ranking(cv, metric)
-        row |= _score_columns(ranking, model, ranking.ranked)
+        row |= score_columns(ranking, model, ranking.ranked)
     for metric, scale in (("mse", 1.0), ("elpd", elpd.sample.size)):
         scores = outcome.of(metric)
         by_fold, (fold_se, repeat_sd) = scores.by_fold, scores.spread()
@@ -102,7 +102,7 @@ def segment_table(record: Record, segments: pd.Series, cv: str) -> pd.DataFrame:
         for model in outcomes:
             row: dict[str, float] = {"n_scored": int(inside.trials.sum())}
             for ranking in rankings:
-                row |= _score_columns(ranking, model, record.ranking(cv, ranking.metric).ranked)
+                row |= score_columns(ranking, model, record.ranking(cv, ranking.metric).ranked)
             rows[names[code], model] = row
     index = pd.MultiIndex.from_tuples(rows, names=[segments.name or "segment", "model"])
     return pd.DataFrame(list(rows.values()), index=index)

@@ -31,7 +31,7 @@ def model_weights(record: Record, cv: str, method: str, models: Sequence[str] | 
     if spelt not in ("stacking", "pseudo-bma+", "bb-pseudo-bma"):
         raise InputError(f"method must be 'stacking' or 'pseudo-bma+', not {method!r}.")
     ranking, design = with_densities(record, cv, models), record.designs[cv]
-    columns, counts = [ranking.values[model] for model in ranking.scored], ranking.sample.trials
+    columns, counts = [ranking.values[model] for model in ranking.scored], ranking.sample.masses
     # A mixture is taken over what is predicted at once; a bootstrap, over what is independent.
     if ranking.sample.clusters is not None and (design.joint or spelt != "stacking"):
         clusters = np.unique(ranking.sample.clusters, return_inverse=True)[1]
@@ -43,4 +43,8 @@ def model_weights(record: Record, cv: str, method: str, models: Sequence[str] | 
     else:
         rng = np.random.default_rng(record.settings["seed"])
         weights = pseudo_bma_plus(elpd / (design.overlap + 1), counts, rng)
-    return pd.Series(weights, index=pd.Index(ranking.scored, name="model"), name=method)
+    return pd.Series(
+        weights,
+        index=pd.Index(ranking.scored, name="model"),
+        name=f"{method} weight, not a probability",
+    )

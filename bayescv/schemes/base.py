@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import numpy as np
@@ -61,6 +61,10 @@ class Plan:
     policy: RepairPolicy = RepairPolicy()
     n_strata: int | None = None
     most_fits: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.data.weights is not None:
+            object.__setattr__(self, "design", replace(self.design, weights=self.data.weights))
 
     def name(self, number: int) -> str:
         """Name the fit to one hold-out's training set, for messages."""

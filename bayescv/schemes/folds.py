@@ -1,5 +1,6 @@
 """K-fold and every other design that is a list of training and test sets."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
@@ -80,6 +81,7 @@ class Folds(Scheme):
             # Nobody reads an inner loop's description, and scikit-learn's repr is slow.
             plain = self._inner or type(self.cv).__repr__ is object.__repr__
             text = type(self.cv).__name__ if plain else " ".join(repr(self.cv).split())
+            text = re.sub(r" at 0x\w+", "", text)
             description = f"{counted(len(folds), 'split')} from {text[:200]}"
             blocks = self.cv.blocks if isinstance(self.cv, splits.BlockSplitter) else None
         else:

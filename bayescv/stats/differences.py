@@ -1,6 +1,7 @@
 """Totals of pointwise values and their standard errors."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,11 +21,33 @@ class Sample:
         Integer codes of groups whose observations are correlated.
     overlap : int
         How many neighbours on each side share data with an observation.
+    weights : ndarray of shape (n,), optional
+        Sampling weights. Only their ratios matter, and they add no observations.
     """
 
     trials: np.ndarray
     clusters: np.ndarray | None = None
     overlap: int = 0
+    weights: np.ndarray | None = None
+
+    @cached_property
+    def relative_weights(self) -> np.ndarray | float:
+        """The weights, scaled to average 1."""
+        if self.weights is None:
+            return 1.0
+        with np.errstate(invalid="ignore"):
+            return self.weights * self.size / (self.trials @ self.weights)
+
+    @property
+    def masses(self) -> np.ndarray:
+        """What each value counts for in a total."""
+        return self.trials * self.relative_weights
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """Multiply values by their weights. With no weight, even an infinite one is nothing."""
+        if self.weights is None:
+            return values
+        return np.where((self.weights > 0) | np.isnan(values), values, 0) * self.relative_weights
 
     @property
     def size(self) -> float:
@@ -41,10 +64,11 @@ class Sample:
     def total(self, values: np.ndarray) -> float:
         """Sum values over the observations."""
         with np.errstate(invalid="ignore"):
-            return float((self.trials * values).sum())
+            return float((self.trials * self.weighted(values)).sum())
 
     def units(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the totals of the independent units, and how many units have each."""
+        values = self.weighted(values)
         if self.clusters is None:
             return values, self.trials
         totals = np.bincount(self.clusters, self.trials * values)[np.unique(self.clusters)]
@@ -53,9 +77,9 @@ class Sample:
     def total_se(self, values: np.ndarray) -> float:
         """Give the standard error of `total`."""
         n = self.size if self.clusters is None else self.n_independent
-        if n < 2 or not np.isfinite(values).all():
+        if n < 2 or not np.isfinite(self.weighted(values)).all():
             return np.nan
-        centred = values - self.total(values) / self.size
+        centred = self.weighted(values - self.total(values) / self.size)
         if self.clusters is not None:
             squares = np.square(np.bincount(self.clusters, self.trials * centred)).sum()
         else:

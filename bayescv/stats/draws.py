@@ -17,6 +17,7 @@ class Need(Flag):
     REPLICATES = auto()
     # A classifier's own choice of class, which need not be its most probable one.
     DECISION = auto()
+    MARGIN = auto()
     SIGMA = auto()
 
 

@@ -16,24 +16,38 @@ MIN_SLACK = 1e-6
 
 
 class RidgeFit:
-    """The solution for one penalty. With `alpha` = 0 it is minimum-norm least squares."""
+    """The solution for one penalty. With `alpha` = 0 it is minimum-norm least squares.
 
-    def __init__(self, X: np.ndarray, y: np.ndarray, alpha: float, intercept: bool = True) -> None:
+    `weights`, which average 1, leave only the methods that concern new rows valid.
+    """
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        alpha: float,
+        intercept: bool = True,
+        weights: np.ndarray | None = None,
+    ) -> None:
         self.alpha, self.intercept, self.n = alpha, intercept, len(y)
         # Measured from a row, a constant column centres to exactly 0 and an offset costs no digits.
         self._origin = X[0].copy() if intercept else np.zeros(X.shape[1])
         centred = np.subtract(X, self._origin, order="F")
-        self._shift = centred.mean(axis=0) if intercept else np.zeros(X.shape[1])
+        self._shift = np.average(centred, 0, weights) if intercept else np.zeros(X.shape[1])
         centred -= self._shift
         self.x_mean = self._origin + self._shift
-        self.y_mean = y.mean() if intercept else 0.0
+        self.y_mean = np.average(y, weights=weights) if intercept else 0.0
+        response = y - self.y_mean
+        if weights is not None:
+            centred *= np.sqrt(weights)[:, None]
+            response *= np.sqrt(weights)
         self.norms = np.sqrt(np.einsum("ij,ij->j", centred, centred))
         self.left, self.singular, self.right = graded_svd(centred, self.norms)
         self.y = y
-        self.projected = self.left.T @ (y - self.y_mean)
+        self.projected = self.left.T @ response
         self.shrinkage = self.singular**2 / (self.singular**2 + alpha)
         self.coef = self.coef_at(alpha)
-        self.residuals = y - self.y_mean - self.left @ (self.shrinkage * self.projected)
+        self.residuals = response - self.left @ (self.shrinkage * self.projected)
         self.penalised_squares = self.residuals @ self.residuals + alpha * self.coef @ self.coef
         self.df = self.n - intercept - (0 if alpha > 0 else len(self.singular))
 

@@ -66,6 +66,8 @@ def response_lag(columns: np.ndarray, y: np.ndarray) -> int | None:
     (differences, rolling means), and running means. A column's first rows may hold anything.
     """
     columns, y = columns[:N_HEAD_ROWS].astype(float), y[:N_HEAD_ROWS].astype(float)
+    if not np.isfinite(y).all():
+        return None
     if len(y) <= lags.MANY_VALUES or np.count_nonzero(np.diff(y)) < lags.MIN_CHANGES:
         return None
     columns[~np.isfinite(columns)] = np.nan

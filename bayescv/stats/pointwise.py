@@ -56,14 +56,17 @@ class Pointwise:
     p_eff: np.ndarray | None = _declare(MEAN, SUM, SUM)
     # Of shape (observations, outputs): the mean response, or class probabilities.
     prediction: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
+    # Of shape (observations, repeats, outputs), where some observation is tested several times.
+    prediction_by_repeat: np.ndarray | None = _declare(FIRST, FIRST, MEAN)
     # What a simulated mean adds to the squared error.
     simulation_variance: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
     # The chances of a response under, and up to, the one seen.
     pit_low: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
     pit_high: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
     crps: np.ndarray | None = _declare(MEAN, MEAN, MEAN, replaced=True)
-    # 1 where a classifier's own decision was wrong.
-    misclassified: np.ndarray | None = _declare(MEAN, MEAN, MEAN, replaced=True)
+    # The code of the class that a classifier chose, and its decision function.
+    decision: np.ndarray | None = _declare(FIRST, FIRST, FIRST, replaced=True)
+    margin: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
     # 1 where `elpd` is of a probability, and 0 where it is of a density.
     is_mass: np.ndarray | None = _declare(MEAN, MEAN, MEAN)
     # Whether `prediction` is a bare class label, where others may give a probability.

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from itertools import islice, product
 from typing import Any
@@ -55,7 +56,8 @@ def family(base: Any, grid: Mapping[str, Iterable[Any]]) -> Family:
         An estimator whose parameters the grid sets, or a function that takes them as keyword
         arguments and returns any kind of model.
     grid : dict
-        The values of each parameter. At most 10,000 combinations.
+        The values of each parameter, in a list, or in a dict that names them. At most 10,000
+        combinations.
 
     Returns
     -------
@@ -70,11 +72,29 @@ def family(base: Any, grid: Mapping[str, Iterable[Any]]) -> Family:
             f"The grid has {size:,} combinations, past the limit of {MAX_CANDIDATES:,}. "
             "Use a coarser grid."
         )
-    points = [dict(zip(values, point, strict=True)) for point in product(*values.values())]
-    parameters = {describe_parameters(point): point for point in points}
-    if len(parameters) < len(points):
-        raise InputError("The grid has values that are equal or print alike. List each once.")
-    return Family({label: _member(base, point) for label, point in parameters.items()}, parameters)
+    members, parameters = {}, {}
+    for point in product(*map(_named, values.values())):
+        shown = {name: one for name, (one, _) in zip(values, point, strict=True)}
+        if (label := describe_parameters(shown)) in members:
+            raise InputError(
+                "The grid has values that are equal or print alike. List each once, or name them "
+                "in a dict."
+            )
+        members[label] = _member(base, {n: one for n, (_, one) in zip(values, point, strict=True)})
+        parameters[label] = shown
+    return Family(members, parameters)
+
+
+def _named(values: Any) -> list[tuple[Any, Any]]:
+    """Pair each value with what stands for it in labels: its key in a dict, or else itself."""
+    if isinstance(values, Mapping):
+        return list(values.items())
+    alike, named = Counter(map(describe_value, values)), []
+    for number, value in enumerate(values, start=1):
+        # Only their addresses told these apart.
+        is_anonymous = alike[describe_value(value)] > 1 and " at 0x" in repr(value)
+        named.append((f"{describe_value(value)} #{number}" if is_anonymous else value, value))
+    return named
 
 
 def _listed(name: str, given: Any) -> Any:

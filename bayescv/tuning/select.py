@@ -11,6 +11,7 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from bayescv.data.inputs import read_weights
 from bayescv.findings import warn_of
 from bayescv.models.adapt import adapt_all
 from bayescv.models.estimators.pipelines import is_estimator
@@ -69,7 +70,7 @@ class Select(BaseEstimator):
         self.metric = metric
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Choose a candidate and fit it to all the rows.
 
         Parameters
@@ -78,13 +79,16 @@ class Select(BaseEstimator):
         y : array-like of shape (n_samples,)
         groups : array-like of shape (n_samples,), optional
             Inner folds hold out whole groups.
+        sample_weight : array-like of shape (n_samples,), optional
+            For every inner fit and score.
 
         Returns
         -------
         self
         """
-        model = self._as_model(Context(table=table_of(X, y)))
-        data = shared_data({"Select": model}, X, y, groups)
+        weights = None if sample_weight is None else read_weights(sample_weight)
+        model = self._as_model(Context(table=table_of(X, y), sample_weight=weights))
+        data = shared_data({"Select": model}, X, y, groups, sample_weight)
         model.check(data, data)
         fit = model.fit(data, 0)
         warn_of(fit.diagnostics.inner_findings, stacklevel=3)

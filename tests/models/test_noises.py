@@ -124,12 +124,12 @@ def test_count_noise_around_predictions_of_zero_or_less(regressor, noise):
 
 
 def test_the_floor_stays_positive_and_leaves_large_counts_alone():
-    assert fit_floor(np.zeros(9), np.zeros(9)) == pytest.approx(0.05)
-    assert fit_floor(COUNTS + 100, 100 + np.exp(X[:, 0])) == 0.5
+    assert fit_floor(np.zeros(9), np.zeros(9), np.ones(9)) == pytest.approx(0.05)
+    assert fit_floor(COUNTS + 100, 100 + np.exp(X[:, 0]), np.ones(len(X))) == 0.5
 
 
 def test_counts_with_no_excess_variance_get_a_poisson():
-    assert fit_dispersion(np.array([2, 3, 4] * 9), np.full(27, 3.0)) > 1e5
+    assert fit_dispersion(np.array([2, 3, 4] * 9), np.full(27, 3.0), np.ones(27)) > 1e5
 
 
 @pytest.mark.parametrize("unit", [1.0, 1e-9])
@@ -148,8 +148,8 @@ def test_student_t_noise(unit):
 
 
 def test_a_student_t_at_its_limits():
-    assert fit_student_t(RNG.uniform(-1, 1, 200))[1] == pytest.approx(1e4)
-    assert fit_student_t(RNG.standard_cauchy(200))[1] == pytest.approx(2)
+    assert fit_student_t(RNG.uniform(-1, 1, 200), np.ones(200))[1] == pytest.approx(1e4)
+    assert fit_student_t(RNG.standard_cauchy(200), np.ones(200))[1] == pytest.approx(2)
     mostly_exact = (np.arange(90) % 5 == 0) * HEAVY
     model = bcv.WithNoise(DummyRegressor(strategy="median"), noise="student_t")
     result = bcv.compare({"m": model}, X, mostly_exact, cv=FOLDS)

@@ -9,7 +9,7 @@ from bayescv.data.dataset import HoldOut
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
-from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.tails import with_simulated_mean
 from bayescv.models.bayesian.wrapping import Wrapper
@@ -54,18 +54,6 @@ class Transformed(Wrapper):
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Fit the model on its own scale."""
         return self.model.sample(weighting.without(self.log_jacobian), seed)
-
-    def stored_chains(self, training: np.ndarray) -> Chains | None:
-        """Give the model's stored draws."""
-        return self.model.stored_chains(training)
-
-    def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift | None:
-        """Ask the model."""
-        return self.model.prior_shift(chains, training)
-
-    def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
-        """Ask the model."""
-        return self.model.has_own_parameter(units)
 
     def evaluator(self, chains: Chains) -> Evaluator:
         """Evaluate on the scale of y."""

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayescv.models.bayesian.chains import Chains
-from bayescv.models.bayesian.model import BayesianModel
+from bayescv.models.bayesian.chains import Chains, Weighting
+from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.running.runner import Setup
 
 TRAITS = (
@@ -16,12 +17,32 @@ TRAITS = (
 
 
 class Wrapper(BayesianModel):
-    """Starts with the traits of `model`, and leaves to it all that concerns no row."""
+    """Starts with the traits of `model`, and leaves everything to it until a subclass steps in."""
 
     def __init__(self, model: BayesianModel) -> None:
         self.model = model
         for name in TRAITS:
             setattr(self, name, getattr(model, name))
+
+    def sample(self, weighting: Weighting, seed: int) -> Chains:
+        """Fit the model."""
+        return self.model.sample(weighting, seed)
+
+    def evaluator(self, chains: Chains) -> Evaluator:
+        """Ask the model."""
+        return self.model.evaluator(chains)
+
+    def stored_chains(self, training: np.ndarray) -> Chains | None:
+        """Ask the model."""
+        return self.model.stored_chains(training)
+
+    def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift | None:
+        """Ask the model."""
+        return self.model.prior_shift(chains, training)
+
+    def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
+        """Ask the model."""
+        return self.model.has_own_parameter(units)
 
     def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Ask the model."""

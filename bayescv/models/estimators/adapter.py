@@ -30,6 +30,7 @@ from bayescv.models.estimators.pipelines import (
 from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_transform
 from bayescv.models.estimators.sampled import SampledEstimator
 from bayescv.models.estimators.sharing import Recipe, fit_recipes
+from bayescv.models.estimators.weighting import weights_keyword
 from bayescv.models.estimators.wrappers import Core, innermost, possible_cores
 from bayescv.models.options import Context
 from bayescv.models.protocol import ClosedForm, Fit, Model, Reweighting, SharedFits
@@ -60,8 +61,11 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
         if core.transformers and all(map(_explodes, possible_cores(self.estimator))):
             self.no_mean = EXPLODES
         self.steps = steps_of(self.estimator)
-        self.has_formula = shortcuts.has_formula(self.steps)
-        self.has_waic = type(self.steps[-1]) is BayesianLinear and suits_waic(self.steps[:-1])
+        if context.sample_weight is not None:
+            weights_keyword(self.steps[-1])
+        self.has_formula = context.sample_weight is None and shortcuts.has_formula(self.steps)
+        is_conjugate = self.has_formula and type(self.steps[-1]) is BayesianLinear
+        self.has_waic = is_conjugate and suits_waic(self.steps[:-1])
         self.recipe = Recipe(self.steps)
         self.bundle = self.recipe.bundle
 
@@ -79,7 +83,8 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
     def fit(self, training: Dataset, seed: int) -> Fit:
         """Fit a clone, which was seeded when the model was read."""
         X, y = take_rows(training.X, training.rows), training.y[training.rows]
-        return Fitted(fit_whole(clone(self.estimator), X, y, training.groups_in_use), y).as_fit()
+        groups, weights = training.groups_in_use, training.weights_in_use
+        return Fitted(fit_whole(clone(self.estimator), X, y, groups, weights), y).as_fit()
 
     @classmethod
     def fit_together(
@@ -117,11 +122,11 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
 
     def leave_one_out(self, data: Dataset, needs: Need) -> tuple[Pointwise, np.ndarray] | None:
         """Give leave-one-out values for least squares, ridge and `BayesianLinear`."""
-        return shortcuts.leave_one_out(self.steps, data, needs)
+        return shortcuts.leave_one_out(self.steps, data, needs) if self.has_formula else None
 
     def waic(self, data: Dataset) -> Pointwise | None:
         """Give the WAIC of `BayesianLinear`."""
-        return shortcuts.waic(self.steps, data)
+        return shortcuts.waic(self.steps, data) if self.has_waic else None
 
     def check(self, training: Dataset, data: Dataset) -> None:
         """Refuse what this training set cannot support."""

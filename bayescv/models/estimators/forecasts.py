@@ -158,6 +158,9 @@ def _class_values(fitted: Any, X: Any, data: Dataset, rows: np.ndarray, needs: N
         is_label = data.has_indicators or len(data.class_targets) == 2
         values = Pointwise(is_label=np.full(len(rows), is_label))
     if Need.DECISION in needs:
-        wrong = data.class_codes(fitted.predict(X)) != codes
-        values = replace(values, misclassified=wrong.astype(float))
+        values = replace(values, decision=data.class_codes(fitted.predict(X)).astype(float))
+    if Need.MARGIN in needs and hasattr(fitted, "decision_function"):
+        margin = np.reshape(fitted.decision_function(X), (len(rows), -1))
+        if margin.shape[1] == data.target.shape[1]:
+            values = replace(values, margin=margin.astype(float))
     return replace(values, prediction=probability @ data.class_targets)

@@ -21,6 +21,7 @@ from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.estimators.pipelines import densified
 from bayescv.models.estimators.sampled import SampledEstimator
+from bayescv.models.estimators.weighting import relative_weights
 from bayescv.models.protocol import Diagnostics
 
 FAMILIES = ("normal", "student_t", "bernoulli", "poisson", "negative_binomial")
@@ -69,13 +70,15 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         self.sampler = sampler
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Sampling weights. They are scaled to average 1.
 
         Returns
         -------
@@ -85,8 +88,10 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         self._check_response(y)
         if self.family == "bernoulli":
             self.classes_ = np.unique(y)
-        self._model, ones = self._build(X, self._encode(y)), np.ones(len(y))
-        self._chains = self._model.draw(Weighting(ones, ones), int(self.random_state or 0))
+        weights = relative_weights(sample_weight, len(y))
+        self._model = self._build(X, self._encode(y), weights)
+        weighting = Weighting(weights, np.ones(len(y)))
+        self._chains = self._model.draw(weighting, int(self.random_state or 0))
         if self._chains.problem:
             message = f"{self!r} sampled poorly: {self._chains.problem}. Take more draws."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -177,10 +182,10 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         elif self.family in ("poisson", "negative_binomial") and ((y < 0) | (y % 1 != 0)).any():
             raise InputError(f"the {self.family} family needs counts, but y has other values.")
 
-    def _build(self, X: np.ndarray, y: np.ndarray) -> Any:
+    def _build(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
         from bayescv.models.pymc.glm import GLM
 
-        return GLM(self.family, X, y, self.prior_scale, sampler_settings(self.sampler))
+        return GLM(self.family, X, y, weights, self.prior_scale, sampler_settings(self.sampler))
 
     def _encode(self, y: np.ndarray) -> np.ndarray:
         return (y == self.classes_[1] if self.family == "bernoulli" else y).astype(float)
@@ -193,7 +198,8 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         training, rows = np.ones(len(model.y)), np.arange(len(model.y))
         if hold_out.train is not hold_out.test:
             X = np.vstack([model.X, validate_data(self, densified(X), reset=False, dtype=float)])
-            model = self._build(X, np.r_[model.y, self._encode(data.y[hold_out.test])])
+            weights = np.r_[model.weights_of(training), np.ones(len(hold_out.test))]
+            model = self._build(X, np.r_[model.y, self._encode(data.y[hold_out.test])], weights)
             training = np.r_[training, np.zeros(len(hold_out.test))]
             rows = np.flatnonzero(training == 0)
         if self.family == "bernoulli" and data.class_targets is not None:

@@ -18,6 +18,7 @@ from sklearn.preprocessing import label_binarize
 from bayescv.data.splitting import TargetFolds, call_splitter, check_groups_whole, k_fold
 from bayescv.errors import InputError
 from bayescv.models.estimators.pipelines import children, descendants, fit_transform, steps_of
+from bayescv.models.estimators.weighting import weights_keyword
 
 # These hand all their training rows, in order, to the estimators inside them.
 ROW_PRESERVING = (
@@ -32,22 +33,27 @@ ROW_PRESERVING = (
 CHAINS = (ClassifierChain, RegressorChain)
 
 
-def fit_predictor(predictor: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
+def fit_predictor(
+    predictor: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, weights: np.ndarray | None
+) -> Any:
     """Fit the last step of a pipeline, in place."""
+    options = {} if weights is None else {weights_keyword(predictor): weights.copy()}
     if getattr(predictor, "takes_groups", False):
-        return predictor.fit(X, y, groups=groups)
+        return predictor.fit(X, y, groups=groups, **options)
     respect_groups(predictor, y, groups)
-    predictor.fit(X, y)
+    predictor.fit(X, y, **options)
     return predictor
 
 
-def fit_whole(estimator: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
+def fit_whole(
+    estimator: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, weights: np.ndarray | None
+) -> Any:
     """Fit an estimator or a pipeline, in place."""
     *transformers, predictor = steps_of(estimator)
     for step in transformers:
         respect_groups(step, y, groups)
         X = fit_transform(step, X, y)
-    fit_predictor(predictor, X, y, groups)
+    fit_predictor(predictor, X, y, groups, weights)
     return estimator
 
 

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayescv.errors import InputError
 from bayescv.models.estimators.pipelines import densified
+from bayescv.models.estimators.weighting import relative_weights
 from bayescv.stats.linear import RidgeFit
 
 
@@ -37,13 +38,15 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Compute the posterior.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Sampling weights. They are scaled to average 1.
 
         Returns
         -------
@@ -54,7 +57,8 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         X, y = validate_data(
             self, densified(X), y, y_numeric=True, dtype=float, ensure_min_samples=2
         )
-        self._solution = RidgeFit(X, y.astype(float), float(self.alpha))
+        weights = None if sample_weight is None else relative_weights(sample_weight, len(y))
+        self._solution = RidgeFit(X, y.astype(float), float(self.alpha), weights=weights)
         self.coef_ = self._solution.coef
         self.intercept_ = self._solution.y_mean - self._solution.x_mean @ self.coef_
         return self

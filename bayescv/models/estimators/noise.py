@@ -9,10 +9,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from bayescv.data.inputs import read_features, take_rows
+from bayescv.data.inputs import read_features, read_weights, take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold
 from bayescv.errors import InputError
 from bayescv.models.estimators.grouping import fit_whole
+from bayescv.models.estimators.weighting import relative_weights
 from bayescv.stats.noise import fit_dispersion, fit_floor, fit_student_t
 from bayescv.stats.scores import are_counts
 
@@ -61,14 +62,14 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
         self.noise = noise
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Fit the regressor and measure its out-of-fold error.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
-        groups : array-like of shape (n_samples,), optional
+        groups, sample_weight : array-like of shape (n_samples,), optional
 
         Returns
         -------
@@ -82,20 +83,24 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
         def fitted(rows: np.ndarray) -> Any:
             among = None if groups is None else groups[rows]
-            return fit_whole(clone(self.estimator), take_rows(X, rows), y[rows], among)
+            given = None if sample_weight is None else read_weights(sample_weight)[rows]
+            return fit_whole(clone(self.estimator), take_rows(X, rows), y[rows], among, given)
 
         splitter = self.cv
         if isinstance(splitter, Integral):
             n_units = len(y if groups is None else np.unique(groups))
             k = min(int(splitter), n_units)
             splitter = k_fold(k, False, groups is not None, self.random_state or 0)
-        seen, predicted = [], []
+        tests, predicted = [], []
         for train, test in call_splitter(check_cv(splitter), X, y, groups):
             if groups is not None:
                 check_groups_whole(groups, train, test, "The cv of WithNoise")
-            seen.append(y[test])
+            tests.append(test)
             predicted.append(np.ravel(fitted(train).predict(take_rows(X, test))))
-        self._fit_noise(np.concatenate(seen).astype(float), np.concatenate(predicted).astype(float))
+        rows, weights = np.concatenate(tests), relative_weights(sample_weight, len(y))
+        self._fit_noise(
+            y[rows].astype(float), np.concatenate(predicted).astype(float), weights[rows]
+        )
         self.estimator_ = fitted(np.arange(len(y)))
         return self
 
@@ -134,15 +139,15 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 "'student_t'."
             )
 
-    def _fit_noise(self, y: np.ndarray, predictions: np.ndarray) -> None:
+    def _fit_noise(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> None:
         if self.noise == "normal":
-            self.scale_ = float(np.sqrt(np.mean((y - predictions) ** 2)))
+            self.scale_ = float(np.sqrt(np.average((y - predictions) ** 2, weights=weights)))
         elif self.noise == "student_t":
-            self.scale_, self.df_ = fit_student_t(y - predictions)
+            self.scale_, self.df_ = fit_student_t(y - predictions, weights)
         else:
-            self.floor_ = fit_floor(y, predictions)
+            self.floor_ = fit_floor(y, predictions, weights)
             if self.noise == "negative_binomial":
-                self.alpha_ = fit_dispersion(y, np.maximum(predictions, self.floor_))
+                self.alpha_ = fit_dispersion(y, np.maximum(predictions, self.floor_), weights)
 
     def _std(self, mean: np.ndarray) -> np.ndarray:
         if self.noise in COUNT_NOISES:

@@ -60,7 +60,7 @@ def fit_recipes(
         paths[recipe.path_key].append(label)
     for key, labels in paths.items():
         solved = []
-        if key is not None and len(labels) > 1 and data.y.ndim == 1:
+        if key is not None and len(labels) > 1 and data.y.ndim == 1 and data.weights is None:
             with while_fitting(labels[0], where):
                 solved = split.along_path([recipes[label] for label in labels])
         for label, prediction in zip(labels, solved, strict=False):
@@ -69,7 +69,9 @@ def fit_recipes(
             *transformers, last = recipes[label].steps
             with while_fitting(label, where):
                 X_train, X_test = split.features(recipes[label], len(transformers))
-                predictor = fit_predictor(clone(last), X_train, split.y, split.groups)
+                predictor = fit_predictor(
+                    clone(last), X_train, split.y, split.groups, split.weights
+                )
             yield label, Fitted(predictor, split.y, features=X_test).as_fit()
 
 
@@ -89,6 +91,7 @@ class _Split:
     def __init__(self, data: Dataset, hold_out: HoldOut, recipes: Mapping[str, Recipe]) -> None:
         training = data.training_set(hold_out)
         self.y, self.groups = data.y[training.rows], training.groups_in_use
+        self.weights = training.weights_in_use
         self._users = Counter(key for recipe in recipes.values() for key in recipe.prefix_keys)
         self._shared = {"": (take_rows(data.X, training.rows), take_rows(data.X, hold_out.test))}
 

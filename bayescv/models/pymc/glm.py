@@ -85,13 +85,15 @@ class GLM(BayesianModel):
         family: str,
         X: np.ndarray,
         y: np.ndarray,
+        weights: np.ndarray,
         prior_scale: float,
         sampler: Mapping[str, Any],
     ) -> None:
         self.family, self.X, self.y = family, X, y
         self.prior_scale, self.sampler = prior_scale, sampler
         self.continuous = "sigma" in EXTRAS[family]
-        self.patterns = row_patterns([y, X], len(y))
+        self.patterns = row_patterns([y, X, weights], len(y))
+        self.fit_weights = None if (weights == 1).all() else weights
         self.response = Response(
             values=y,
             positions=np.arange(len(y)),

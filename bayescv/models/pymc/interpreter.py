@@ -10,6 +10,7 @@ from functools import cache, reduce
 from typing import Any
 
 import numpy as np
+import pytensor
 import scipy.special
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
@@ -115,7 +116,8 @@ def perform(node: Any, args: Sequence[Any]) -> list[Any]:
         return [rng, np.asarray(drawn, dtype=node.outputs[1].type.dtype)]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     if hasattr(op, "fgraph") or hasattr(op, "core_op") or isinstance(op, Elemwise):
-        with PYTENSOR_LOCK:
+        # These would otherwise start the C compiler, for one call.
+        with PYTENSOR_LOCK, pytensor.config.change_flags(cxx=""):
             op.perform(node, list(args), storage)
     else:
         op.perform(node, list(args), storage)

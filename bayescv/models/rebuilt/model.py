@@ -10,6 +10,7 @@ from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
 from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.bayesian.weighted import Weighted
 from bayescv.models.options import Context
 from bayescv.models.protocol import Fit, Model, Reweighting
 from bayescv.models.rebuilt.builder import Builder
@@ -64,7 +65,7 @@ class Rebuilt(Model, Reweighting):
             if not self.builder.takes_mask:
                 check_learns_nothing(model, self.builder, X, y, train)
             check_ignores_response(model, self.builder, X, y, train, np.flatnonzero(~train))
-        return model
+        return model if training.weights is None else Weighted(model, training.weights)
 
     def check(self, training: Dataset, data: Dataset) -> None:
         """Build for this training set, and see too whether held-out rows read each other."""

@@ -19,6 +19,7 @@ from bayescv.stats.pointwise import DECLARED, Pointwise
 AXES = {
     "prediction": ("obs", "output"),
     "prediction_first": ("obs", "output"),
+    "prediction_by_repeat": ("obs", "repeat", "output"),
     "score_by_fold": ("fold",),
     "score_by_repeat": ("repeat",),
     "score_scatter": ("obs", "fold"),

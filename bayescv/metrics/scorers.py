@@ -1,0 +1,215 @@
+"""AUC and scikit-learn's scorers, which score a set of rows and not each row.
+
+As in ``cross_val_score``, each fold is scored apart and the scores are averaged. Each row's
+influence on its fold's score then gives paired standard errors, as a row's loss does.
+"""
+
+import re
+import warnings
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags
+
+from bayescv.data.dataset import Dataset
+from bayescv.errors import InputError
+from bayescv.metrics.base import Metric, Scale, Tests
+from bayescv.stats.auc import auc
+from bayescv.stats.draws import Need
+from bayescv.stats.patterns import row_patterns
+from bayescv.stats.pointwise import Pointwise
+
+# With more distinct rows of two classes in a fold, those with like predictions share an influence.
+MAX_JACKKNIFED, N_BINS = 200, 25
+
+
+class FoldMetric(Metric):
+    """A metric of all the rows of a fold together."""
+
+    needs = Need.MEAN | Need.DECISION | Need.MARGIN
+
+    @abstractmethod
+    def of_fold(
+        self, values: Pointwise, data: Dataset, rows: np.ndarray, trials: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """Give a fold's score, NaN if it has none, and each of its rows' influence."""
+
+    def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
+        """Score the rows as one fold."""
+        return self.score_tests(values, data, Tests(rows, data.trials[rows], None))
+
+    def score_tests(self, values: Pointwise, data: Dataset, tests: Tests) -> np.ndarray | None:
+        """Give the mean score of the folds that have one, beside each row's influence on it."""
+        if values.prediction is None or np.isnan(values.prediction).any():
+            return None
+        folds = np.zeros(len(tests.rows), dtype=int) if tests.folds is None else tests.folds
+        masses = data.weighted(tests.trials, tests.rows)
+        scores, influence = [], np.zeros(len(folds))
+        for fold in np.unique(folds):
+            inside = np.flatnonzero(folds == fold)
+            rows, trials = tests.rows[inside], tests.trials[inside]
+            score, own = self.of_fold(values.take(inside), data, rows, trials)
+            if not np.isnan(score):
+                scores.append(score)
+                influence[inside] = own / masses[inside].sum()
+        if not scores:
+            return None
+        influence *= masses.sum() / len(scores)
+        return np.column_stack([np.full(len(folds), np.mean(scores)), influence])
+
+    def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
+        """Spread the influences around the score."""
+        score, influence = scores.T
+        return score + influence - np.average(influence[masses > 0], weights=masses[masses > 0])
+
+
+def _ordering(values: Pointwise) -> np.ndarray | None:
+    """Give what orders the rows of a fold: margins if the model has them, as scikit-learn does."""
+    if values.margin is not None and not np.isnan(values.margin).any():
+        return values.margin
+    return None if values.filled("is_label").any() else values.prediction
+
+
+class AUC(FoldMetric):
+    """The chance that a row of the second class is ranked above one of the first."""
+
+    scale = Scale(higher_is_better=True, is_pooled=True, perfect=1.0)
+    ranks_rows = True
+
+    def check(self, data: Dataset) -> None:
+        """Refuse a response that does not have two values."""
+        if data.target.shape[1] > 1 or len(np.unique(data.target)) != 2:
+            raise InputError("roc_auc needs two classes. For more, use 'roc_auc_ovr'.")
+
+    def of_fold(
+        self, values: Pointwise, data: Dataset, rows: np.ndarray, trials: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """Rank by margins, probabilities or a regressor's predictions."""
+        if (scores := _ordering(values)) is None:
+            return np.nan, np.zeros(len(rows))
+        # Rounding must not order the rows of a constant model.
+        scores = scores * (np.ptp(scores) > 1e-12 * np.abs(scores).max())
+        is_positive = data.target[rows, 0] == data.target.max()
+        return auc(is_positive, scores[:, 0], data.weighted(trials, rows))
+
+
+def is_scorer(given: Any) -> bool:
+    """Tell what ``make_scorer`` gives from a plain function."""
+    return type(given).__module__.startswith("sklearn.metrics") and callable(given)
+
+
+def name_of(scorer: Any) -> str:
+    """Name a scorer after its function."""
+    return re.findall(r"\w+", repr(scorer))[1]
+
+
+class Scorer(FoldMetric):
+    """A scikit-learn scorer, with influences by the jackknife.
+
+    One that was asked for by name gets class codes, so that any labels give the same score.
+    """
+
+    def __init__(self, scorer: Any, takes_codes: bool = False) -> None:
+        self.scorer, self.takes_codes = scorer, takes_codes
+        text = repr(scorer)
+        perfect = 0.0 if "greater_is_better=False" in text else 1.0
+        self.scale = Scale(higher_is_better=True, is_pooled=True, perfect=perfect)
+        is_by_row = re.search("response_method='predict'|log_loss|brier|top_k", text)
+        self.ranks_rows = not is_by_row
+
+    def check(self, data: Dataset) -> None:
+        """Try the scorer on the responses themselves."""
+        try:
+            perfect = Pointwise(prediction=data.target[data.rows])
+            self._call(perfect, data, data.rows, data.weighted(data.trials[data.rows], data.rows))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(f"{self.scorer!r} cannot score this response. {error}") from error
+
+    def _call(
+        self, values: Pointwise, data: Dataset, rows: np.ndarray, masses: np.ndarray
+    ) -> float:
+        if not masses.all():
+            values, rows, masses = values.take(masses > 0), rows[masses > 0], masses[masses > 0]
+        y, classes = data.y[rows], None
+        if data.as_classes and data.classes is not None and data.codes is not None:
+            classes = np.arange(len(data.classes)) if self.takes_codes else data.classes
+            y = classes[data.codes[rows]]
+        options = {} if (masses == 1).all() else {"sample_weight": masses}
+        with warnings.catch_warnings(action="ignore"):
+            return float(self.scorer(_Replay(values, classes), rows[:, None], y, **options))
+
+    def of_fold(
+        self, values: Pointwise, data: Dataset, rows: np.ndarray, trials: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """Leave out one trial of each kind of row."""
+        masses = data.weighted(trials, rows)
+        try:
+            score = self._call(values, data, rows, masses)
+        except (AttributeError, ValueError):
+            # The model has no probabilities, or this fold lacks a class.
+            return np.nan, np.zeros(len(rows))
+        kinds, influence = _kinds_of_row(values, data.target[rows]), np.zeros(len(rows))
+        for members in (
+            pd.Series(kinds).groupby(np.where(masses > 0, kinds, np.nan)).indices.values()
+        ):
+            row, less = members[len(members) // 2], masses.copy()
+            less[row] -= (one := masses[row] / trials[row])
+            try:
+                influence[members] = (
+                    (score - self._call(values, data, rows, less)) * less.sum() / one
+                )
+            except ValueError:
+                continue
+        influence = np.nan_to_num(influence)
+        return score, influence - np.average(influence, weights=masses)
+
+
+def _kinds_of_row(values: Pointwise, target: np.ndarray) -> np.ndarray:
+    """Give equal codes to rows that have the same influence, or nearly so."""
+    arrays = [target, *(one for one in (values.decision, values.prediction) if one is not None)]
+    ordering = _ordering(values)
+    kinds = row_patterns(arrays if ordering is None else [*arrays, ordering], len(target))
+    if (
+        kinds.max() < MAX_JACKKNIFED
+        or ordering is None
+        or len(np.unique(target)) > 2
+        or target.shape[1] > 1
+    ):
+        return kinds
+    levels = np.linspace(0, 1, N_BINS + 1)
+    edges = [np.quantile(ordering[target == value], levels) for value in np.unique(target)]
+    bins = np.searchsorted(np.unique(edges), ordering)
+    return row_patterns([*arrays[:-1], bins], len(target))
+
+
+class _Replay(BaseEstimator):
+    """Answers a scorer with held-out predictions that were made before."""
+
+    def __init__(self, values: Pointwise, classes: np.ndarray | None) -> None:
+        self.values, self.classes = values, classes
+        assert values.prediction is not None
+        chances = values.prediction
+        if classes is None:
+            self.predict = lambda X: chances[:, 0] if chances.shape[1] == 1 else chances
+            return
+        chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+        decision = values.filled("decision")
+        self.classes_, codes = classes, np.where(np.isnan(decision), chances.argmax(1), decision)
+        self.predict = lambda X: classes[codes.astype(int)]
+        if not values.filled("is_label").any():
+            self.predict_proba = lambda X: chances
+        if (margin := values.margin) is not None and not np.isnan(margin).any():
+            self.decision_function = lambda X: margin[:, 0] if margin.shape[1] == 1 else margin
+        for name in ("predict", "predict_proba", "decision_function"):
+            if hasattr(self, name):
+                # scikit-learn tells the methods apart by their names.
+                getattr(self, name).__name__ = name
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.classes is not None:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags

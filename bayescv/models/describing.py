@@ -1,0 +1,40 @@
+"""A model in one line, for the reader of a report."""
+
+import sys
+from typing import Any
+
+import xarray as xr
+
+from bayescv.findings import listing
+from bayescv.models.estimators.naming import describe_value
+from bayescv.models.estimators.pipelines import is_estimator
+from bayescv.models.options import Bayes
+
+MAX_LENGTH = 400
+
+
+def is_model_of(package: str, model: Any) -> bool:
+    """Recognise a model without importing its package: if it exists, that is imported."""
+    return package in sys.modules and isinstance(model, sys.modules[package].Model)
+
+
+def describe_model(model: Any) -> str:
+    """Give a formula, a list of distributions, or an estimator's parameters."""
+    if isinstance(model, Bayes):
+        transformed = "" if model.transform is None else ", of a transformed response"
+        return describe_model(model.model) + transformed
+    if isinstance(model, xr.DataTree):
+        return "Stored draws"
+    if is_model_of("bambi", model):
+        formulas = "; ".join([model.formula.main, *model.formula.additionals])
+        return f"Bambi model {formulas}, with the family {model.family.name}"
+    if is_model_of("pymc", model):
+        variables = [f"{rv.name} ~ {_family(rv)}" for rv in (*model.observed_RVs, *model.free_RVs)]
+        return f"PyMC model with {listing(variables, 12)}"
+    text = describe_value(model) if is_estimator(model) else type(model).__name__
+    return text if len(text) <= MAX_LENGTH else f"{text[:MAX_LENGTH]}…"
+
+
+def _family(rv: Any) -> str:
+    op = getattr(rv.owner.op, "core_op", rv.owner.op)
+    return type(op).__name__.removesuffix("RV").lstrip("_")
