@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -69,12 +69,20 @@ class _SharedLimit:
 _shared_limit = _SharedLimit()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    # glibc hands freed memory back to the system after each block or fold, and faults it in again
+    # for the next, until it has seen one large array freed. That can double the time of a call.
+    np.empty(30 * 2**20, dtype="uint8")
+
+
 @contextmanager
 def using_cores(count: int) -> Iterator[None]:
     """Allow `count` cores, and keep BLAS and OpenMP to one thread.
 
     Their rounding depends on their thread count, so results would otherwise vary with n_jobs.
     """
+    _keep_freed_memory()
     pools = _native_pools(len(sys.modules))
     token = _allowed.set(count)
     try:
@@ -87,9 +95,6 @@ def using_cores(count: int) -> Iterator[None]:
 
 def map_blocks[T, R](function: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
     """Apply a function that releases the GIL to each block, in order, on the allowed cores."""
-    # glibc hands freed memory back to the system after each block, and faults it in again for
-    # the next, until it has seen one large array freed. That doubles the time of a first call.
-    np.empty(30 * 2**20, dtype="uint8")
     if allowed_cores() == 1 or len(blocks) < 4:
         for block in blocks:
             raise_if_stopped()
