@@ -13,6 +13,7 @@ from bayescv.errors import (
     WAICWarning,
 )
 from bayescv.findings import Finding
+from bayescv.glossary import explain
 from bayescv.models.estimators.glm import BayesianGLM
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.noise import WithNoise
@@ -55,6 +56,7 @@ __all__ = [
     "WAICWarning",
     "WithNoise",
     "compare",
+    "explain",
     "family",
     "load",
 ]

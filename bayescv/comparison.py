@@ -18,6 +18,7 @@ from bayescv.errors import InputError
 from bayescv.estimation.costs import allot, by_urgency, expect_fits
 from bayescv.estimation.evaluation import evaluate
 from bayescv.estimation.full_fits import FullFits, training_errors
+from bayescv.estimation.levels import unseen_levels
 from bayescv.estimation.obstacles import check_default_schemes, check_plan
 from bayescv.estimation.study import Study
 from bayescv.estimation.time_order import leaks_in_time
@@ -26,7 +27,7 @@ from bayescv.metrics import read_metrics
 from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import scores_classes
 from bayescv.models.bayesian.sampling import sampler_settings
-from bayescv.models.describing import describe_model
+from bayescv.models.describing import carries_data, describe_model
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Model, leaves
 from bayescv.models.shared_data import adapt_to_shared_rows, shared_data
@@ -132,6 +133,11 @@ def compare(
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
     if is_table(test):
+        if own := [label for label, model in given.items() if carries_data(model)]:
+            raise InputError(
+                f"Model {own[0]!r} carries its own data, which lack the test rows. Pass it as "
+                "Rebuild(function); or build it on all rows, and pass the test rows' positions."
+            )
         X, y, groups, sample_weight, test = append_test_set(X, y, groups, sample_weight, test)
     weights = None if sample_weight is None else read_weights(sample_weight)
     n_rows = next((count_rows(rows) for rows in (y, X, groups) if rows is not None), None)
@@ -176,11 +182,14 @@ def compare(
         metrics={name: metric.scale for name, metric in all_metrics.items()},
         families=families,
         train_mse=train_mse,
-        settings=_settings(adapted, study) | _described(given, y) | {"rank_by": rank_by},
+        settings=_settings(adapted, study) | _described(given, adapted, y) | {"rank_by": rank_by},
     )
     findings = [finding for evaluation in evaluations.values() for finding in evaluation.findings]
     if not record.outcomes:
         raise InputError(f"No model can be scored under this cv. {findings[0]}")
+    if not any(model.has_density for _, model in leaves(adapted)):
+        # Among point regressors, nobody misses an ELPD.
+        findings = [finding for finding in findings if finding.code != "no_density"]
     findings = [*_input_findings(adapted, all_data, shared, plans), *findings, *review(record)]
     record = replace(record, findings=tuple(dict.fromkeys(findings)))
     warn_of(record.findings, stacklevel=3)
@@ -245,6 +254,7 @@ def _input_findings(
     for label, model in leaves(models):
         yield from (replace(finding, model=label) for finding in model.findings)
     yield from leaks_in_time(models, plans)
+    yield from unseen_levels(models, plans)
 
 
 def _scored_classes(data: Dataset) -> list[str] | None:
@@ -263,8 +273,9 @@ def _settings(models: dict[str, Model], study: Study) -> dict[str, Any]:
     }
 
 
-def _described(given: Mapping[str, Any], y: Any) -> dict[str, Any]:
-    name = getattr(y, "name", None)
+def _described(given: Mapping[str, Any], models: dict[str, Model], y: Any) -> dict[str, Any]:
+    own = (response.name for _, leaf in leaves(models) if (response := leaf.own_response()))
+    name = getattr(y, "name", None) or next(own, None)
     return {
         "response": None if name in (None, "") else str(name),
         "outputs": [str(column) for column in getattr(y, "columns", ())],

@@ -7,8 +7,6 @@ from typing import Any
 
 from bayescv.errors import BayesCVWarning, ConvergenceWarning, ParetoKWarning, WAICWarning
 
-GLOSSARY = "docs/findings.md"
-
 # Every code, with the warning it is raised as.
 CODES: dict[str, type[BayesCVWarning] | None] = {
     "high_pareto_k": ParetoKWarning,
@@ -55,7 +53,7 @@ class Finding:
     Attributes
     ----------
     code : str
-        The kind of finding, as listed in the manual's glossary.
+        The kind of finding, which `explain` describes.
     model : str or None
         The model concerned, or None for the comparison as a whole.
     message : str
@@ -120,5 +118,5 @@ def warn_of(findings: Sequence[Finding], stacklevel: int) -> None:
         if category is not None and lines:
             if len(lines) > 5:
                 lines[5:] = [f"{len(lines) - 5} more are in result.findings."]
-            glossary = f"See {code!r} in the manual's glossary, {GLOSSARY}."
+            glossary = f"For more, call bayescv.explain({code!r})."
             warnings.warn("\n".join([*lines, glossary]), category, stacklevel)

@@ -18,7 +18,7 @@ REMEDY = (
 )
 LABEL_ROWS = (
     "If some lose their first rows to lags, label the rows, by a data frame's index or by coords "
-    "and dims. They are then compared on the rows that all have."
+    "and dims. They are then compared on the rows that all have, if their responses agree there."
 )
 
 

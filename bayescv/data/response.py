@@ -37,6 +37,7 @@ class Response:
         How many classes an open response would have.
     n_matrix_rows : int or None
         The rows of a matrix response that is scored by cell without the user having said so.
+    name : str or None
     """
 
     values: np.ndarray
@@ -49,6 +50,7 @@ class Response:
     is_open: bool = False
     possible_classes: int = 0
     n_matrix_rows: int | None = None
+    name: str | None = None
 
     @property
     def known(self) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags
+from sklearn.utils.metaestimators import available_if
 
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
@@ -117,8 +118,8 @@ class Scorer(FoldMetric):
         text = repr(scorer)
         perfect = 0.0 if "greater_is_better=False" in text else 1.0
         self.scale = Scale(higher_is_better=True, is_pooled=True, perfect=perfect)
-        is_by_row = re.search("response_method='predict'|log_loss|brier|top_k", text)
-        self.ranks_rows = not is_by_row
+        self.reads_decisions = "response_method='predict'" in text
+        self.ranks_rows = not (self.reads_decisions or re.search("log_loss|brier|top_k", text))
 
     def check(self, data: Dataset) -> None:
         """Try the scorer on the responses themselves."""
@@ -151,7 +152,11 @@ class Scorer(FoldMetric):
         except (AttributeError, ValueError):
             # The model has no probabilities, or this fold lacks a class.
             return np.nan, np.zeros(len(rows))
-        kinds, influence = _kinds_of_row(values, data.target[rows]), np.zeros(len(rows))
+        influence, target = np.zeros(len(rows)), data.target[rows]
+        if self.reads_decisions and data.as_classes:
+            kinds = row_patterns([target, _decisions(values)], len(rows))
+        else:
+            kinds = _kinds_of_row(values, target)
         for members in (
             pd.Series(kinds).groupby(np.where(masses > 0, kinds, np.nan)).indices.values()
         ):
@@ -169,47 +174,56 @@ class Scorer(FoldMetric):
 
 def _kinds_of_row(values: Pointwise, target: np.ndarray) -> np.ndarray:
     """Give equal codes to rows that have the same influence, or nearly so."""
-    arrays = [target, *(one for one in (values.decision, values.prediction) if one is not None)]
     ordering = _ordering(values)
-    kinds = row_patterns(arrays if ordering is None else [*arrays, ordering], len(target))
-    if (
-        kinds.max() < MAX_JACKKNIFED
-        or ordering is None
-        or len(np.unique(target)) > 2
-        or target.shape[1] > 1
-    ):
+    arrays = [one for one in (target, values.prediction, ordering) if one is not None]
+    kinds = row_patterns(arrays, len(target))
+    is_binary = target.shape[1] == 1 and len(np.unique(target)) == 2
+    if kinds.max() < MAX_JACKKNIFED or ordering is None or not is_binary:
         return kinds
     levels = np.linspace(0, 1, N_BINS + 1)
     edges = [np.quantile(ordering[target == value], levels) for value in np.unique(target)]
     bins = np.searchsorted(np.unique(edges), ordering)
-    return row_patterns([*arrays[:-1], bins], len(target))
+    return row_patterns([target, bins], len(target))
+
+
+def _flat(columns: np.ndarray) -> np.ndarray:
+    return columns[:, 0] if columns.shape[1] == 1 else columns
+
+
+def _chances(values: Pointwise) -> np.ndarray:
+    chances = values.filled("prediction")
+    return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+
+
+def _decisions(values: Pointwise) -> np.ndarray:
+    """Give the classifier's own choice of class, or else the most probable one."""
+    own = values.filled("decision")
+    return np.where(np.isnan(own), _chances(values).argmax(axis=1), own).astype(int)
 
 
 class _Replay(BaseEstimator):
     """Answers a scorer with held-out predictions that were made before."""
 
-    def __init__(self, values: Pointwise, classes: np.ndarray | None) -> None:
-        self.values, self.classes = values, classes
-        assert values.prediction is not None
-        chances = values.prediction
-        if classes is None:
-            self.predict = lambda X: chances[:, 0] if chances.shape[1] == 1 else chances
-            return
-        chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
-        decision = values.filled("decision")
-        self.classes_, codes = classes, np.where(np.isnan(decision), chances.argmax(1), decision)
-        self.predict = lambda X: classes[codes.astype(int)]
-        if not values.filled("is_label").any():
-            self.predict_proba = lambda X: chances
-        if (margin := values.margin) is not None and not np.isnan(margin).any():
-            self.decision_function = lambda X: margin[:, 0] if margin.shape[1] == 1 else margin
-        for name in ("predict", "predict_proba", "decision_function"):
-            if hasattr(self, name):
-                # scikit-learn tells the methods apart by their names.
-                getattr(self, name).__name__ = name
+    def __init__(self, values: Pointwise, classes_: np.ndarray | None) -> None:
+        self.values, self.classes_ = values, classes_
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        if self.classes_ is None:
+            return _flat(self.values.filled("prediction"))
+        return self.classes_[_decisions(self.values)]
+
+    @available_if(
+        lambda self: self.classes_ is not None and not self.values.filled("is_label").any()
+    )
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return _chances(self.values)
+
+    @available_if(lambda self: not np.isnan(self.values.filled("margin")).any())
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return _flat(self.values.filled("margin"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if self.classes is not None:
+        if self.classes_ is not None:
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags

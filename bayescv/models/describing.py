@@ -1,4 +1,4 @@
-"""A model in one line, for the reader of a report."""
+"""What kind of model the user passed, and that model in one line for a report."""
 
 import sys
 from typing import Any
@@ -16,6 +16,12 @@ MAX_LENGTH = 400
 def is_model_of(package: str, model: Any) -> bool:
     """Recognise a model without importing its package: if it exists, that is imported."""
     return package in sys.modules and isinstance(model, sys.modules[package].Model)
+
+
+def carries_data(model: Any) -> bool:
+    """Tell a Bayesian model that was built on its rows from one that takes X and y."""
+    is_built = is_model_of("pymc", model) or is_model_of("bambi", model)
+    return is_built or isinstance(model, Bayes | xr.DataTree)
 
 
 def describe_model(model: Any) -> str:

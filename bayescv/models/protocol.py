@@ -138,6 +138,10 @@ class Model(ABC):
         """Give the nearest earlier row whose response a prediction may read."""
         return data.lag
 
+    def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
+        """Mark the observations with a fixed level that no other unit has, of those from 0 up."""
+        return np.zeros(len(units), dtype=bool)
+
     def used_part(self, data: Dataset) -> Dataset:
         """Drop what the model never reads, which then stays out of its jobs and cache keys."""
         return data

@@ -11,8 +11,11 @@ def methods(record: Record) -> list[str]:
     """Describe what was done, in paragraphs that a paper could use."""
     settings = record.settings
     response = "Brier score" if record.classes else "mean squared error"
+    of_response = f" of {settings['response']}" if settings.get("response") else ""
+    weighted = any(design.weights is not None for design in record.designs.values())
     paragraphs = [
-        f"We scored {counted(len(record.models), 'model')} on {len(record.labels):,} rows, "
+        f"We scored {counted(len(record.models), 'model')}{of_response} "
+        f"on {len(record.labels):,} rows, "
         f"holding out {settings['unit']}s, with random seed {settings['seed']}. ELPD is the sum "
         f"of held-out log predictive densities, and MSE is the {response} pooled over all "
         "held-out rows. Differences are paired, and values after ± are standard errors. "
@@ -20,6 +23,7 @@ def methods(record: Record) -> list[str]:
         "Two models were told apart if their difference exceeded both a floor worth 4 ELPD and "
         "about two standard errors, or that floor and the 1% level of a Bayesian bootstrap. "
         "Intervals also allow for the noise of training sets, folds and Monte Carlo sampling.",
+        *(["Every fit and every score used the sampling weights."] if weighted else []),
         *_schemes(record),
         *_sampling(record),
     ]

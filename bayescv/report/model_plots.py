@@ -16,10 +16,12 @@ from bayescv.results.choosing import simplest
 from bayescv.results.evidence import difference_table
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
-from bayescv.results.rounding import decimals_for, number
+from bayescv.results.rounding import decimals_for, number, to_error
 from bayescv.results.verdict import metric_title
 
 MAX_TICKS = 12
+# A model this many times as far behind as the nearer ones is off the scale.
+FAR = 8
 
 
 def _direction(ranking: Ranking) -> str:
@@ -40,6 +42,20 @@ def differences(ax: Axes, record: Record, cv: str, metric: str, order: list[str]
     low, high = shown["diff"] - shown["se"], shown["diff"] + shown["se"]
     ax.hlines(at, low, high, color=BLUE, linewidth=3.5, label="± 1 SE")
     ax.plot(shown["diff"], at, "o", color=BLUE, markerfacecolor="white", label="difference")
+    for row in _zoom_to_rivals(ax, gaps):
+        size, edge = gaps["diff"].iloc[row], gaps["diff"].iloc[row] > 0
+        note = f"{to_error(size, abs(size))} →" if edge else f"← {to_error(size, abs(size))}"
+        place: dict[str, Any] = {
+            "transform": ax.get_yaxis_transform(),
+            "ha": "right" if edge else "left",
+        }
+        look: dict[str, Any] = {
+            "va": "center",
+            "color": GREY,
+            "size": "small",
+            "backgroundcolor": "white",
+        }
+        ax.text(0.98 if edge else 0.02, row, note, **place, **look)
     for row in rows[~finite]:
         note = "not ranked" if np.isnan(gaps["diff"].iloc[row]) else "infinitely worse"
         ax.text(
@@ -58,6 +74,20 @@ def differences(ax: Axes, record: Record, cv: str, metric: str, order: list[str]
     style.legend(ax, right=True)
     title = f"{safe(metric_title(metric))} minus the best, {safe(cv, 16)}"
     return style.finish(ax, title, _direction(record.ranking(cv, metric)))
+
+
+def _zoom_to_rivals(ax: Axes, gaps: pd.DataFrame) -> np.ndarray:
+    """Keep terrible models from squashing the others, and give the rows that are left off."""
+    sizes = gaps["diff"].abs().to_numpy(dtype=float)
+    reach = np.sort(gaps[["low", "high"]].abs().max(axis=1)[np.isfinite(sizes) & (sizes > 0)])
+    if len(reach) < 2:
+        return np.empty(0, dtype=int)
+    is_far = np.isfinite(sizes) & (sizes > FAR * np.median(reach[: (len(reach) + 1) // 2]))
+    if is_far.any():
+        near = gaps[np.isfinite(sizes) & ~is_far]
+        low, high = near["low"].min(), near["high"].max()
+        ax.set_xlim(low - (high - low) / 4, high + (high - low) / 4)
+    return np.flatnonzero(is_far)
 
 
 def _family_ranking(record: Record, members: dict, cv: str, metric: str) -> Ranking:
@@ -111,6 +141,7 @@ def curve(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes
     x = pd.Series(_place(ax, points[along]), index=points.index)
     score, se = pd.Series(ranking.scores), pd.Series({m: ranking.se(m) for m in ranking.scored})
     train = pd.Series(record.train_mse, dtype=float).reindex(points.index)
+    train = {"mse": train, "rmse": train**0.5}.get(metric)
     lines = list(points.groupby(others, sort=False, dropna=False)) if others else [((), points)]
     for count, (key, line) in enumerate(lines):
         at, look = x[line.index].sort_values(), style.line_style(count)
@@ -120,22 +151,26 @@ def curve(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes
             at, middle - half, middle + half, color=look["color"], alpha=0.15, linewidth=0
         )
         ax.plot(at, middle, label=name, **look)
-        if metric == "mse" and train.notna().any():
+        if train is not None and train.notna().any():
             shade, named = (look["color"] if others else GREY), None if count else "training"
             ax.plot(at, train[at.index], "--", color=shade, linewidth=1, label=named)
     for label, marks in _choices(record, cv, ranking):
         ax.plot([x[label]], [score[label]], **marks)
-    _zoom(ax, ranking, score[ranking.scored], train if metric == "mse" else None)
+    _zoom(ax, ranking, score[ranking.scored], train)
     style.legend(ax, 4 if not others else 3)
     return style.finish(ax, f"{_direction(ranking)}, {safe(cv, 16)}", safe(along))
 
 
 def _zoom(ax: Axes, ranking: Ranking, scores: pd.Series, train: pd.Series | None) -> None:
     """Keep a few terrible candidates from flattening the region where the choice is made."""
-    if ranking.metric == "mse" and scores.min() > 0 and scores.max() > 8 * scores.min():
+    if ranking.metric in ("mse", "rmse") and scores.min() > 0 and scores.max() > 8 * scores.min():
         ax.set_yscale("log")
         lowest = scores.min() if train is None else np.fmin(train.min(), scores.min())
         ax.set_ylim(max(lowest, scores.min() / 30) / 1.5, scores.max() * 2)
+    elif ranking.sign > 0 and (
+        reach := FAR * max(scores.max() - scores.median(), ranking.se(scores.idxmax()))
+    ) < np.ptp(scores):
+        ax.set_ylim(scores.max() - reach, scores.max() + reach / 4)
 
 
 def heatmap(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes:
@@ -151,7 +186,14 @@ def heatmap(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Ax
     grid = np.full((len(y_names), len(x_names)), np.nan)
     grid[y, x] = [ranking.scores.get(label, np.nan) for label in members]
     image = ax.imshow(grid, cmap="viridis" if ranking.sign > 0 else "viridis_r", aspect="auto")
-    ax.figure.colorbar(image, ax=ax)
+    finite, extend = np.sort(ranking.sign * grid[np.isfinite(grid)]), "neither"
+    if (
+        len(finite)
+        and (floor := finite[-1] - FAR / 2 * (finite[-1] - np.median(finite))) > finite[0]
+    ):
+        image.set_clim(*sorted(ranking.sign * np.array([floor, finite[-1]])))
+        extend = "min" if ranking.sign > 0 else "max"
+    ax.figure.colorbar(image, ax=ax, extend=extend)
     if len(x_names) <= 8 and len(y_names) <= 10:
         decimals = decimals_for(grid.ravel(), 3)
         for (row, column), value in np.ndenumerate(grid):

@@ -42,7 +42,9 @@ def _score_columns(rows: pd.DataFrame, name: str, shows_diff: bool) -> dict[str,
     )
     gaps = np.abs(np.diff(rows[name].head(N_RIVALS)))
     decimals = (
-        int(np.clip(decimals_for(gaps, 1), decimals, decimals + 2)) if gaps.any() else decimals
+        int(np.clip(decimals_for([np.nanmedian(gaps)], 1), decimals, decimals + 2))
+        if (gaps > 0).any()
+        else decimals
     )
     columns = {title: _with_se(rows, name, decimals)}
     if shows_diff and rows[f"{name}_diff"].count() > 1:

@@ -8,6 +8,7 @@ import pytest
 from scipy import special, stats
 
 import bayescv as bcv
+from bayescv.data.dataset import HoldOut
 from bayescv.models.adapt import adapt
 from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Context
@@ -133,7 +134,24 @@ def test_a_marginal_gp_and_its_latent_twin_agree():
     assert (np.abs(twins[0].elpd - twins[1].elpd) < 4.5 * error + 0.03).all()
 
 
-def test_all_rows_and_all_groups_share_one_factorisation_for_each_draw(monkeypatch):
+@pytest.mark.parametrize("kind", ["marginal", "t"])
+def test_replicates_follow_the_conditional_distribution(kind):
+    chains = Chains(np.tile(PRIOR.mean(), (1, 2000, 1)), 2000, 0)
+    (found,) = adapt(gp(kind), Context()).conditioner(chains)([HoldOut(*HALVES[0][::-1])])
+    draws = found.evaluate(HALVES[0][1], Need.PIT | Need.REPLICATES)
+    below = (draws.replicates[:, 0] <= Y[HALVES[0][1], None]).mean(axis=1)
+    np.testing.assert_allclose(below, draws.cdf[:, 0], atol=4 * 0.5 / np.sqrt(2000))
+
+
+def test_a_conditional_that_was_added_for_prediction_is_not_sampled():
+    with pm.Model() as model:
+        process = pm.gp.Marginal(cov_func=pm.gp.cov.ExpQuad(1, pm.LogNormal("length")))
+        process.marginal_likelihood("y", X[:, None], Y, 1)
+        process.conditional("new", X[:5, None] + 1)
+    assert list(adapt(model, Context()).entries) == ["length"]
+
+
+def test_all_rows_share_one_factorisation_for_each_draw(monkeypatch):
     model, factorised, invert = adapt(gp(), Context()), [], np.linalg.inv
 
     def counting(matrices):

@@ -7,6 +7,8 @@ import pytest
 from scipy import special, stats
 
 import bayescv as bcv
+from bayescv.models.adapt import adapt
+from bayescv.models.options import Context
 from tests.support import (
     QUICK,
     assert_within_mcse,
@@ -47,6 +49,14 @@ def test_a_potential_equals_the_closed_form_with_or_without_a_final_sum():
     assert table.mse.isna().to_dict() == {"m": True, "sum": True, "twin": False}
     assert "a potential gives a density" in finding(result, "no_mean").message
     assert "beta" in result.fits["m"]["posterior"]
+
+
+def test_a_lag_among_a_potentials_data_is_found():
+    series = np.random.default_rng(0).normal(size=61).cumsum()
+    for past, lag in [(series[:-1], 1), (np.cos(np.arange(60) ** 2), None)]:
+        with pm.Model() as model:
+            pm.Potential("terms", pm.logp(pm.Normal.dist(pm.Normal("a") * past), series[1:]))
+        assert adapt(bcv.Bayes(model, var_name="terms"), Context()).lag == lag
 
 
 def events_and_a_potential():

@@ -25,6 +25,12 @@ def rows_of(page):
     return [[html.unescape(cell) for cell in row] for row in rows]
 
 
+def shows(cells, value, error):
+    """Tell whether some cell has a value and its error, to at least two digits of that error."""
+    pairs = (cell.replace(",", "").split(" ± ") for cell in cells if " ± " in cell)
+    return any(np.allclose(np.float64(pair), [value, error], 0, error / 19) for pair in pairs)
+
+
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     """Give a kind of page as HTML, and the folder that it was written to, once for all tests."""
@@ -47,7 +53,7 @@ def test_numbers_and_labels_are_written_as_they_are(kind, written):
     assert html.unescape(page).index(result.verdict.headline) < html.unescape(page).index("<table")
     rows = rows_of(page)
     for _, scores in result.table.loc[NASTY].iterrows():
-        assert [NASTY, f"{scores.elpd:.1f} ± {scores.elpd_se:.1f}"] in [row[:2] for row in rows]
+        assert any(shows(row, scores.elpd, scores.elpd_se) for row in rows if row[0] == NASTY)
     assert all(finding.code in page for finding in result.findings)
     if kind != "notebook":
         outlier = point(result, NASTY, "loo").isel(obs=39)
@@ -91,7 +97,7 @@ def test_sparse_results_still_make_a_report(kind, tmp_path):
     cells = [
         row[1] for row in rows_of(result.report(tmp_path / "r.html").read_text(encoding="utf-8"))
     ]
-    assert f"{result.table.elpd.iloc[0]:.1f} ± {result.table.elpd_se.iloc[0]:.1f}" in cells
+    assert shows(cells, result.table.elpd.iloc[0], result.table.elpd_se.iloc[0])
 
 
 @pytest.mark.slow

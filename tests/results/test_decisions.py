@@ -44,10 +44,10 @@ def test_labels_are_not_ranked_against_probabilities_but_by_their_error_rate(tmp
         bcv.compare({"m": bcv.Select(models, metric="mse")}, X, y, cv=3)
 
 
-def test_classifiers_that_all_give_labels_are_ranked_by_mse():
+def test_classifiers_that_all_give_labels_are_ranked_by_their_error_rate():
     models = {"weak": RidgeClassifier(class_weight={0: 1, 1: 50}), "sound": RidgeClassifier()}
     result = bcv.compare(models, X, LABELS, cv=5)
-    assert (result.verdict.winner, result.verdict.metric) == ("sound", "mse")
+    assert (result.verdict.winner, result.verdict.metric) == ("sound", "error_rate")
     assert "labels_only" not in codes(result)
 
 

@@ -34,7 +34,7 @@ def test_printing_ranks_the_models_and_the_table_keeps_their_order():
     text = str(result)
     assert text.splitlines()[4].startswith("mean ")
     assert f"{result.table.elpd['twin', 'loo']:.1f} ±" in text
-    assert "'mean' is clearly worse" in " ".join(text.split())
+    assert "'mean' is worse" in " ".join(text.split())
     gaps = result.differences(metric="mse", reference="mean")
     assert gaps.clear.to_dict() == {"ridge": True, "twin": True, "mean": False}
     assert (gaps.high - gaps["diff"] >= 1.96 * gaps.se).all()
@@ -49,7 +49,7 @@ def test_the_verdict_says_when_mse_and_elpd_disagree():
     models = {"sharp": Overconfident(Ridge()), "vague": bcv.WithNoise(DummyRegressor())}
     verdict = bcv.compare(models, *regression(300), cv=5).verdict
     assert verdict.winner == "vague"
-    assert "'sharp' leads 'vague', clearly: the measures disagree" in str(verdict)
+    assert "'sharp' leads 'vague', beyond the noise: the measures disagree" in str(verdict)
 
 
 def test_totals_are_sums_of_pointwise_values():

@@ -21,12 +21,12 @@ from tests.support import (
     ("scenario", "n", "n_trials"),
     [
         ("equal rivals", 1000, 120),
-        ("9 useless predictors", 30, 100),
-        ("strong predictor", 100, 60),
-        ("strong predictor", 1000, 10),
+        ("9 useless predictors", 30, 60),
+        ("predictor with z = 4", 100, 60),
+        ("20 groups, strong predictor", 100, 40),
     ],
 )
-def test_the_verdict_is_seldom_wrong_and_names_a_strong_winner(scenario, n, n_trials):
+def test_the_verdict_is_seldom_wrong_and_as_often_right_as_the_plain_rule(scenario, n, n_trials):
     calibration.check(calibration.study([(scenario, n)], n_trials, n_jobs=1), n_trials)
 
 

@@ -151,6 +151,7 @@ def _lay_out_one(
         else variable.is_mass[index].reshape(values.shape).any(axis=1),
         n_classes=variable.n_classes if values.shape[1] == 1 else 0,
         n_matrix_rows=len(present) if options.by is None and present[0].size > 1 else None,
+        name=variable.name,
     )
     censored = declared_censored(options, variable.terms_shape, variable.present)
     if censored is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bayescv.data.dataset import HoldOut
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
@@ -57,9 +57,16 @@ class Rearranged(Wrapper):
 
     def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
         """Ask the model."""
+        return self.model.has_own_parameter(self._units(units))[self.chosen]
+
+    def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
+        """Ask the model."""
+        return self.model.unseen_levels(data, self._units(units))[self.chosen]
+
+    def _units(self, units: np.ndarray) -> np.ndarray:
         everywhere = np.full(len(self.staying), -1)
         everywhere[self.chosen] = units
-        return self.model.has_own_parameter(everywhere)[self.chosen]
+        return everywhere
 
     def evaluator(self, chains: Chains) -> Evaluator:
         """Ask the model."""

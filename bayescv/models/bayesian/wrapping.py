@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayescv.data.dataset import Dataset
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
 from bayescv.models.bayesian.posterior import Evaluator
@@ -43,6 +44,10 @@ class Wrapper(BayesianModel):
     def has_own_parameter(self, units: np.ndarray) -> np.ndarray:
         """Ask the model."""
         return self.model.has_own_parameter(units)
+
+    def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
+        """Ask the model."""
+        return self.model.unseen_levels(data, units)
 
     def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Ask the model."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from bayescv.models.estimators.noise import WithNoise
 from bayescv.models.estimators.pipelines import (
     changes_features,
     descendants,
+    has_own_level,
     seeded_clone,
     steps_of,
     suits_waic,
@@ -134,6 +136,11 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
         core = innermost(self.estimator)
         if isinstance(core.estimator, WithNoise) and not core.transformers:
             core.estimator._check_response(data.y[data.rows])
+
+    def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
+        """Go by the encoders in a pipeline, as far as they can be fitted without y."""
+        ahead = list(takewhile(lambda step: suits_waic([step]), self.steps[:-1]))
+        return has_own_level(ahead, data.X, units) & (units >= 0)
 
     def cost(self, data: Dataset) -> int | None:
         """Count a grid search's inner fits too."""

@@ -156,7 +156,7 @@ def changes_features(transformers: list[Any], data: Dataset) -> np.ndarray:
         return np.ones(len(data.rows), dtype=bool)
     units = np.arange(len(data.rows)) if data.groups is None else data.groups[data.rows]
     X = take_rows(data.X, data.rows) if any(type(part) in ENCODERS for part in parts) else None
-    return _has_own_level(transformers, X, units)
+    return has_own_level(transformers, X, units)
 
 
 def suits_waic(transformers: list[Any]) -> bool:
@@ -186,14 +186,14 @@ def _learns_only_levels(step: Any) -> bool:
     return type(step) in ENCODERS and step.min_frequency is None and step.max_categories is None
 
 
-def _has_own_level(steps: list[Any], X: Any, units: np.ndarray) -> np.ndarray:
+def has_own_level(steps: list[Any], X: Any, units: np.ndarray) -> np.ndarray:
     """Mark the rows with a level that an encoder learns from no other unit."""
     marked = np.zeros(len(units), dtype=bool)
     if not any(type(part) in ENCODERS for step in steps for part in descendants(step)):
         return marked
     step, *later = steps
     if type(step) is Pipeline:
-        return _has_own_level(steps_of(step) + later, X, units)
+        return has_own_level(steps_of(step) + later, X, units)
     fitted = clone(step).fit(snapshot(X))
     if type(step) in ENCODERS and isinstance(step.categories, str):
         codes = preprocessing.OrdinalEncoder(encoded_missing_value=-1).fit_transform(X)
@@ -208,5 +208,5 @@ def _has_own_level(steps: list[Any], X: Any, units: np.ndarray) -> np.ndarray:
         ]
     for part, own in branches:
         if own.shape[1:] != (0,):
-            marked |= _has_own_level([part], own, units)
-    return marked | _has_own_level(later, fitted.transform(snapshot(X)), units)
+            marked |= has_own_level([part], own, units)
+    return marked | has_own_level(later, fitted.transform(snapshot(X)), units)

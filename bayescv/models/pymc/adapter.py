@@ -12,6 +12,7 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from scipy import sparse
 from scipy.special import logsumexp
 
+from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.findings import Finding, listing
 from bayescv.models.bayesian.chains import Chains, Weighting
@@ -44,7 +45,7 @@ from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
 from bayescv.stats.convergence import sampling_problem
 from bayescv.stats.draws import Draws, Need
-from bayescv.stats.patterns import response_lag, row_patterns
+from bayescv.stats.patterns import response_lag, row_patterns, sole_users_of_columns
 
 N_STARTS = 50
 N_CHECKED_DRAWS = 5
@@ -73,7 +74,7 @@ class PyMCModel(BayesianModel):
             model,
             given_initvals(context.sampler, options.sampler, [rv.name for rv in model.free_RVs]),
         )
-        idle = reading.idle_imputations(model, logps)
+        idle = reading.idle_variables(model, logps, options.idata)
         others = [variable for variable in others if variable not in idle]
         refusals.check_continuous([rv for rv in model.free_RVs if rv not in idle])
         fixed = {value: start.pop(value) for value in map(model.rvs_to_values.get, idle)}
@@ -376,6 +377,15 @@ class PyMCModel(BayesianModel):
         for step in np.eye(len(base)):
             readers = np.unique(units[(self._log_lik_at(base + step) != before) & (units >= 0)])
             marked |= np.isin(units, readers) & (len(readers) == 1)
+        return marked
+
+    def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
+        """Go by the design matrices, since an indexed effect may be meant to have new levels."""
+        marked = np.zeros(len(units), dtype=bool)
+        for part in self.parts:
+            for design in part.graph.designs:
+                span = part.selection.span
+                marked[span] |= sole_users_of_columns(design, units[span])
         return marked
 
     def to_tree(self, chains: Chains) -> xr.DataTree:

@@ -187,6 +187,6 @@ class _Rows:
             draws = replace(draws, cdf=cdf, cdf_below=cdf)
         if Need.REPLICATES in needs:
             rng = np.random.default_rng([self.seed, rows[0]])
-            replicates = family.rvs(*shape, centres, scales, centres.shape, rng)
+            replicates = family.rvs(*shape, centres, scales, size=centres.shape, random_state=rng)
             draws = replace(draws, replicates=replicates[:, None])
         return draws

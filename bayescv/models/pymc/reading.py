@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.tensor.random.basic import MvNormalRV
 
 from bayescv.errors import InputError
 from bayescv.models.bayesian.layout import Selection, choose_names
@@ -16,6 +17,7 @@ from bayescv.models.pymc.joint import JointLikelihood, JointPart, is_joint
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.observed import ObservedLikelihood, given_theta
 from bayescv.models.pymc.part import Part
+from bayescv.models.pymc.posterior import read_posterior
 from bayescv.models.pymc.potentials import PotentialLikelihood
 
 
@@ -36,12 +38,19 @@ def scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]:
     return [model.named_vars[name] for name in choose_names(available, chosen)]
 
 
-def idle_imputations(model: Any, logps: dict[Any, Any]) -> list[Any]:
-    """Find missing responses that nothing reads and that NUTS cannot sample well. They sum out."""
+def idle_variables(model: Any, logps: dict[Any, Any], idata: Any) -> list[Any]:
+    """Find free variables that nothing reads, and that are better summed out than sampled.
+
+    They are missing responses that NUTS cannot sample well, and predictions such as a GP's
+    ``conditional``, which are often added after the model was sampled.
+    """
     idle = []
     for rv in model.free_RVs:
         composite = isinstance(rv.owner.op, PartialObservedRV) and not rv.owner.op.ndim_supp
-        if rv.name.endswith("_unobserved") and (composite or not rv.type.dtype.startswith("float")):
+        is_awkward = composite or not rv.type.dtype.startswith("float")
+        is_new = idata is not None and rv.name not in read_posterior(idata)
+        is_missing = rv.name.endswith("_unobserved") and is_awkward
+        if is_missing or is_new or isinstance(rv.owner.op, MvNormalRV):
             others = [logp for variable, logp in logps.items() if variable.owner is not rv.owner]
             if model.rvs_to_values[rv] not in set(explicit_graph_inputs(others)):
                 idle.append(rv)

@@ -1,0 +1,124 @@
+"""What each finding's code means. The manual's page of findings says the same."""
+
+from bayescv.errors import InputError
+
+MEANINGS = {
+    "high_pareto_k": (
+        "Importance sampling failed for these rows. If they were repaired, the scores are sound. "
+        "The rows are influential, so look at them."
+    ),
+    "unrepaired": (
+        "Flagged rows were not repaired, and likely score too well. Allow refits, or raise "
+        "max_fits. For stored draws, pass Bayes(model, idata) or a refit function."
+    ),
+    "unaudited": (
+        "PSIS may be biased on rows with a low k, and no repairs checked that. Use the default "
+        "LOO(), with a model that can be refitted."
+    ),
+    "noisy_refit": (
+        "A refitted density has a Monte Carlo error over 0.25. Take more draws, or let a refit "
+        "function take fractional weights."
+    ),
+    "waic_unreliable": ("A row's WAIC penalty exceeds 0.4. Go by another scheme."),
+    "poor_fit": (
+        "Diagnostics stayed poor after a retry, or are poor in stored draws. Take more draws, "
+        "raise target_accept, or reparameterise."
+    ),
+    "zero_density": (
+        "A model gave zero probability to what happened. Widen its support, calibrate it, or "
+        "compare by MSE."
+    ),
+    "mixed_measures": (
+        "Some models give probabilities and others densities, or one Select or search chose both "
+        "kinds. Compare those by MSE, where they have one."
+    ),
+    "lagged_response": (
+        "A predictor is made from earlier values of y, and a scheme trains on later rows. Use LFO."
+    ),
+    "time_order": (
+        "Rows are indexed by time, and a scheme trains on later ones. Use LFO or TimeSeriesSplit."
+        " If time does not matter, reset the index."
+    ),
+    "one_step_ahead": (
+        "Some models predict a test row from the test rows before it, and others cannot. Use LFO "
+        "on single rows."
+    ),
+    "dominant_output": (
+        "One output makes up nearly all of the pooled MSE, because of its units. Read "
+        "result.by_output(), or put the outputs on one scale."
+    ),
+    "noisy_rows": (
+        "These rows passed k, but were repaired for their Monte Carlo error or influence."
+    ),
+    "audit": ("These rows had a low k, and were repaired to check for bias."),
+    "misspecified": (
+        "Several k are high, and p_eff is well above the number of parameters. Look for outliers "
+        "or overdispersion."
+    ),
+    "flexible": (
+        "Several k are high because the model has many parameters for its units. That does not "
+        "make it wrong."
+    ),
+    "retried_fit": ("Some fits sampled poorly at first, and passed on a retry."),
+    "not_computed": ("This model has no score under this scheme. The message says why."),
+    "no_density": (
+        "The model has no ELPD, and the message says why. Wrap a regressor in WithNoise, or a "
+        "classifier in CalibratedClassifierCV."
+    ),
+    "no_mean": ("The model has no MSE. The message says why. Compare it by ELPD."),
+    "no_score": ("The model lacks a metric that you asked for, such as AUC without probabilities."),
+    "ranks_by_fold": (
+        "A metric that ranks rows comes from folds of its own, or is missing, since this scheme "
+        "predicts each row by another fit."
+    ),
+    "unseen_level": (
+        "A level of a fixed effect occurs only in held-out rows, so the fit knows nothing of it. "
+        "Merge rare levels, or use varying effects."
+    ),
+    "simulated_mean": (
+        "The predictive means were simulated, which adds to the MSE. More draws shrink the excess."
+    ),
+    "labels_only": (
+        "This classifier gives no probabilities, while others do. Compare them by error_rate, "
+        "which was added."
+    ),
+    "classes_as_numbers": (
+        "Some models predict numbers and others classes. MSE treats the labels as numbers, and is"
+        " not the Brier score."
+    ),
+    "unknown_measure": (
+        "Stored draws, a potential or a custom likelihood do not show whether they give "
+        "probabilities or densities. Check that all models are of one kind."
+    ),
+    "unchecked_density": (
+        "A custom logp or a potential could not be checked to integrate to 1. Make sure that it "
+        "has all its constants and no weights."
+    ),
+    "missing_response": ("These rows have no response, and are not scored."),
+    "shared_rows": (
+        "The models have different rows, and are compared on these, which all of them have."
+    ),
+    "potential_as_prior": ("The model's potentials were kept in every fit as priors."),
+    "untested_rows": ("No split tests these rows, so they are in no total."),
+    "small_sample": ("There are fewer than 100 independent units, so standard errors are rough."),
+    "selection_bias": (
+        "The best of many models has an optimistic score. Score a Select for an honest one."
+    ),
+}
+
+
+def explain(code: str) -> str:
+    """Say what a kind of finding means, and what to do about it.
+
+    Parameters
+    ----------
+    code : str
+        The `code` of a `Finding`, such as ``"high_pareto_k"``.
+
+    Returns
+    -------
+    str
+    """
+    if code not in MEANINGS:
+        raise InputError(f"No finding has the code {code!r}. Choose from {', '.join(MEANINGS)}.")
+    return MEANINGS[code]

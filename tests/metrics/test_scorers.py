@@ -1,0 +1,119 @@
+"""AUC and scorers equal scikit-learn's, and their errors equal DeLong's or the row-wise ones."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import (
+    LeaveOneOut,
+    RepeatedStratifiedKFold,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+
+import bayescv as bcv
+from tests.support import codes, finding, regression
+
+X, Y = regression(200)
+LABELS = Y > 1
+FOLDS = StratifiedKFold(3)
+MODELS = {
+    "logit": LogisticRegression(),
+    "near": KNeighborsClassifier(),
+    "margin": RidgeClassifier(),
+}
+
+
+@pytest.mark.parametrize(
+    "cv", [FOLDS, RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=0)]
+)
+def test_scores_equal_cross_val_score_whatever_the_labels(cv):
+    names, text = ["roc_auc", "f1", "balanced_accuracy"], np.where(LABELS, "yes", "no")
+    own = {"f1_of_no": make_scorer(f1_score, pos_label="no")}
+    table = bcv.compare(MODELS, X, text, cv=cv, metrics=[*names, own]).table
+    for label, model in MODELS.items():
+        for name in names:
+            expected = cross_val_score(model, X, LABELS, cv=cv, scoring=name).mean()
+            assert table[name][label].item() == pytest.approx(expected)
+        expected = cross_val_score(model, X, text, cv=cv, scoring=own["f1_of_no"]).mean()
+        assert table.f1_of_no[label].item() == pytest.approx(expected)
+
+
+def test_scorers_of_many_classes_and_of_numbers():
+    features, species = (values[::3] for values in load_iris(return_X_y=True))
+    for model, data, name in [
+        (GaussianNB(), (features[:, :2], species), "roc_auc_ovr"),
+        (Ridge(), (X[:60], Y[:60]), "explained_variance"),
+    ]:
+        splits = [(np.arange(0, 50, 2), np.arange(1, 50, 2))]
+        table = bcv.compare({"m": model}, *data, cv=splits, metrics=name).table
+        assert table[name].item() == pytest.approx(
+            cross_val_score(model, *data, cv=splits, scoring=name)[0]
+        )
+    with pytest.raises(bcv.InputError, match="roc_auc_ovr"):
+        bcv.compare({"m": GaussianNB()}, features, species, metrics="roc_auc")
+    with pytest.raises(bcv.InputError, match="cannot score this response"):
+        bcv.compare({"m": Ridge()}, X, Y, metrics="f1")
+
+
+def test_the_error_of_auc_and_of_a_difference_is_delongs():
+    train, test = np.arange(60), np.arange(60, 200)
+    models = {label: MODELS[label] for label in ("logit", "near")}
+    table = bcv.compare(models, X, LABELS, cv=[(train, test)], metrics="roc_auc").table
+    wins = []
+    for model in models.values():
+        chances = model.fit(X[train], LABELS[train]).predict_proba(X[test])[:, 1]
+        wins.append(np.heaviside(chances[LABELS[test], None] - chances[~LABELS[test]], 0.5))
+
+    def delong(pairs):
+        return np.sqrt(sum(pairs.mean(axis).var(ddof=1) / pairs.shape[1 - axis] for axis in (0, 1)))
+
+    # DeLong divides by one less than each class's rows, and not one less than all.
+    assert table.roc_auc_se.tolist() == pytest.approx([delong(w) for w in wins], rel=0.015)
+    assert table.roc_auc_diff_se.max() == pytest.approx(delong(wins[0] - wins[1]), rel=0.015)
+
+
+def test_copies_and_repeats_add_no_certainty():
+    def error(X, y, **options):
+        result = bcv.compare({"m": LogisticRegression()}, X, y, metrics="roc_auc", **options)
+        return result.table.roc_auc_se.item()
+
+    once, copies = error(X, LABELS, cv=4), np.arange(200).repeat(4)
+    assert error(X, LABELS, cv=bcv.Folds(4, repeats=5)) == pytest.approx(once, rel=0.15)
+    assert error(X[copies], LABELS[copies], cv=4, groups=copies) == pytest.approx(once, rel=0.15)
+
+
+def test_the_jackknife_gives_the_errors_that_are_known():
+    features, y = regression(900)
+    metrics = ["error_rate", "accuracy", "roc_auc", "roc_auc_ovr"]
+    row = bcv.compare(
+        {"m": LogisticRegression()}, features, y > 1, cv=2, metrics=metrics
+    ).table.iloc[0]
+    assert (row.accuracy, row.accuracy_se) == pytest.approx(
+        (1 - row.error_rate, row.error_rate_se), rel=0.01
+    )
+    assert row.roc_auc_ovr_se == pytest.approx(row.roc_auc_se, rel=0.05)
+
+
+@pytest.mark.parametrize("cv", [bcv.LOO(), LeaveOneOut()])
+def test_a_constant_model_has_an_auc_of_one_half_under_leave_one_out(cv):
+    models, data = {"constant": DummyClassifier(), "bayes": GaussianNB()}, (X[:40], LABELS[:40])
+    result = bcv.compare(models, *data, cv=cv, metrics="f1", rank_by="roc_auc")
+    assert result.table.roc_auc["constant"].item() == 0.5
+    assert result.verdict.winner == "bayes"
+    assert "stratified" in finding(result, "ranks_by_fold").message
+    pooled = f1_score(data[1], cross_val_predict(GaussianNB(), *data, cv=LeaveOneOut()))
+    assert result.table.f1["bayes"].item() == pytest.approx(pooled)
+
+
+def test_select_chooses_by_auc_and_forecasts_have_none():
+    select = bcv.Select({"constant": DummyClassifier(), "bayes": GaussianNB()}, metric="roc_auc")
+    result = bcv.compare({"m": select}, X, LABELS, cv=bcv.LFO(197), metrics="roc_auc")
+    assert set(result.choices.choice) == {"bayes"}
+    assert result.table.roc_auc.isna().all()
+    assert {"ranks_by_fold", "no_score"} <= codes(result)
