@@ -58,7 +58,7 @@ def read_weights(values: Any) -> np.ndarray:
         or weights.min() < 0
         or not weights.any()
     ):
-        raise InputError("sample_weight must be one number a row, none negative and not all 0.")
+        raise InputError("sample_weight must be one number a row, none negative and not all zero.")
     return weights.astype(float)
 
 

@@ -85,8 +85,7 @@ def test_bayesian_models_take_weights_that_average_one(tmp_path):
 
 
 def test_built_in_estimators_take_weights():
-    relative = W / W.mean()
-    linear, ridge = bcv.BayesianLinear(3).fit(X, Y, W), Ridge(3).fit(X, Y, relative)
+    linear, ridge = bcv.BayesianLinear(3).fit(X, Y, W), Ridge(3).fit(X, Y, W)
     np.testing.assert_allclose(linear.predict(X), ridge.predict(X))
     glm = bcv.BayesianGLM(prior_scale=50, sampler=QUICK).fit(X, Y, W)
     # Each slope's deviation is about 0.17.

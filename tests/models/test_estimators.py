@@ -231,7 +231,12 @@ def test_with_noise_takes_its_scale_from_out_of_fold_residuals():
         bcv.BayesianLinear(),
         bcv.BayesianGLM(sampler={"draws": 200, "tune": 200, "chains": 1, "max_treedepth": 6}),
         bcv.BayesianGLM("bernoulli", sampler={"draws": 200, "tune": 200, "chains": 1}),
-    ]
+    ],
+    expected_failed_checks=lambda estimator: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "weights are no counts of replicates"
+        for kind in ("dense", "sparse")
+        if isinstance(estimator, bcv.BayesianGLM)
+    },
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -77,7 +77,7 @@ def test_rates_and_other_powers_keep_their_mse_and_have_no_elpd():
         (PoissonRegressor(), COUNTS / 2, "y has other values"),
         (TweedieRegressor(power=1.5), COUNTS, "no predictive density"),
     ]:
-        result = bcv.compare({"m": model}, X, y, cv=FOLDS)
+        result = bcv.compare({"m": model, "other": bcv.BayesianLinear()}, X, y, cv=FOLDS)
         assert np.isnan(point(result).elpd).all()
         expected = cross_val_predict(model, X, y, cv=FOLDS)
         np.testing.assert_allclose(point(result).prediction, expected)

@@ -8,6 +8,7 @@ import pymc as pm
 import pytest
 from scipy import stats
 from sklearn.base import clone
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.model_selection import KFold
@@ -220,7 +221,11 @@ def test_a_function_that_leaves_held_out_rows_alone_passes(name):
 
 
 def test_a_lag_passes_where_the_held_out_rows_come_last():
-    check(LEARNING["a lag, under folds"][0], test=range(20, 24))
+    def with_bambi(X, y, *, train):
+        return bmb.Model("y ~ lag", pd.DataFrame({"y": y, "lag": np.r_[0, y[:-1]]}))
+
+    for build in (LEARNING["a lag, under folds"][0], with_bambi):
+        check(build, test=range(20, 24))
 
 
 @pytest.mark.parametrize("name", LEARNING)
@@ -233,7 +238,10 @@ def test_refusals_come_before_any_sampling(no_sampling):
     peeking = bcv.Rebuild(lambda X, y, train: normal(X[:, 0], y, y.std()))
     for model, message in [
         (make_pipeline(PCA(1), peeking), "peeks at held-out y"),
+        (make_pipeline(PLSRegression(1), peeking), "peeks at held-out y"),
         (conjugate_model, r"Rebuild\(function\)"),
+        (bcv.Rebuild(lambda X, y: conjugate_model(X[1:], y[1:])), "must keep them all"),
+        (bcv.WithNoise(bcv.Rebuild(conjugate_model)), "cannot be counted"),
     ]:
         with pytest.raises(bcv.InputError, match=message):
-            bcv.compare({"fine": conjugate_model(X, Y), "m": model}, X, Y)
+            bcv.compare({"fine": conjugate_model(X, Y), "m": model}, X, Y, max_fits=99)

@@ -189,7 +189,7 @@ def test_a_pole_counts_only_where_predictions_can_reach_it():
     ],
 )
 def test_without_a_density_the_estimators_own_predictions_are_scored(model, cause):
-    result = scored(model)
+    result = bcv.compare({"m": model, "other": BayesianRidge()}, X, Y, cv=FOLDS)
     assert np.isnan(point(result).elpd).all()
     np.testing.assert_allclose(point(result).prediction, cross_val_predict(model, X, Y, cv=FOLDS))
     (found,) = [one for one in result.findings if one.code == "no_density"]

@@ -30,7 +30,7 @@ from bayescv.models.estimators.pipelines import (
     suits_waic,
 )
 from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_transform
-from bayescv.models.estimators.sampled import SampledEstimator
+from bayescv.models.estimators.sampled import SampledEstimator, Sampling
 from bayescv.models.estimators.sharing import Recipe, fit_recipes
 from bayescv.models.estimators.weighting import weights_keyword
 from bayescv.models.estimators.wrappers import Core, innermost, possible_cores
@@ -53,7 +53,7 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
     def __init__(self, estimator: Any, context: Context) -> None:
         self.estimator = seeded_clone(estimator, context.seed)
         for part in descendants(self.estimator):
-            if isinstance(part, SampledEstimator):
+            if isinstance(part, Sampling):
                 self.sampler = part.sampler = sampler_settings(context.sampler, part.sampler)
         self.is_classifier = is_classifier(self.estimator)
         self.has_density = has_density(self.estimator)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bayescv.data.inputs import read_weights
 from bayescv.errors import InputError
 from bayescv.models.estimators.pipelines import densified
 from bayescv.models.estimators.weighting import relative_weights
@@ -46,7 +47,8 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-            Sampling weights. They are scaled to average 1.
+            Sampling weights. The mean is that of `Ridge` with these weights, but they do not make
+            the sample larger.
 
         Returns
         -------
@@ -57,8 +59,11 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         X, y = validate_data(
             self, densified(X), y, y_numeric=True, dtype=float, ensure_min_samples=2
         )
-        weights = None if sample_weight is None else relative_weights(sample_weight, len(y))
-        self._solution = RidgeFit(X, y.astype(float), float(self.alpha), weights=weights)
+        weights, alpha = None, float(self.alpha)
+        if sample_weight is not None:
+            weights = relative_weights(sample_weight, len(y))
+            alpha /= read_weights(sample_weight).mean()
+        self._solution = RidgeFit(X, y.astype(float), alpha, weights=weights)
         self.coef_ = self._solution.coef
         self.intercept_ = self._solution.y_mean - self._solution.x_mean @ self.coef_
         return self

@@ -124,7 +124,9 @@ def _shuffles_unseeded(part: Any) -> bool:
 def fit_transform(step: Any, X: Any, y: np.ndarray | None) -> Any:
     """Fit a step as a Pipeline does."""
     if hasattr(step, "fit_transform"):
-        return step.fit_transform(X, y)
+        features = step.fit_transform(X, y)
+        # PLS and CCA also give the scores of y.
+        return features[0] if isinstance(features, tuple) else features
     return step.fit(X, y).transform(X)
 
 

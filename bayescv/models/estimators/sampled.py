@@ -10,10 +10,14 @@ from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics
 
 
-class SampledEstimator:
-    """A mixin for estimators that sample. They get `compare`'s sampler settings and repairs."""
+class Sampling:
+    """A mixin for estimators that sample. They get `compare`'s sampler settings."""
 
     sampler: Mapping[str, Any] | None
+
+
+class SampledEstimator(Sampling):
+    """One that also gives its draws, for PSIS and repairs."""
 
     def _check_response(self, y: np.ndarray) -> None:
         """Raise `InputError` if the response does not suit the estimator."""

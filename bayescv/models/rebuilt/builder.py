@@ -28,10 +28,14 @@ class Builder:
     def __init__(self, build: Callable[..., Any], context: Context) -> None:
         if not callable(build):
             raise InputError("Rebuild takes a function, build(X, y) or build(X, y, train).")
-        parameters = list(inspect.signature(build).parameters.values())
-        third = parameters[2] if len(parameters) > 2 else None
-        is_required = third and third.default is third.empty and third.kind < third.VAR_POSITIONAL
-        self.takes_mask = bool(third and (is_required or third.name == "train"))
+        parameters = inspect.signature(build).parameters
+        required = [
+            name
+            for name, one in parameters.items()
+            if one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD
+        ]
+        self._by_name = len(required) < 3 and "train" in parameters
+        self.takes_mask = len(required) >= 3 or self._by_name
         self.build = build
         self.context = Context(unit=context.unit, sampler=context.sampler, is_rebuilt=True)
 
@@ -39,15 +43,21 @@ class Builder:
         """Build on copies of the data, and check that the model observes y."""
         from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 
-        arguments = [snapshot(X), y.copy(), train.copy()]
+        masks = [train.copy()] if self.takes_mask and not self._by_name else []
+        named = {"train": train.copy()} if self._by_name else {}
         with PYTENSOR_LOCK:
-            built = self.build(*arguments[: 3 if self.takes_mask else 2])
+            built = self.build(snapshot(X), y.copy(), *masks, **named)
         options = built if isinstance(built, Bayes) else Bayes(built)
         model = adapt_bayesian(options, replace(self.context, n_rows=len(y)))
         if model is None or model.sampler is None or options.idata is not None:
             raise InputError(
                 "its function must return a PyMC or Bambi model, alone or inside Bayes(...), and "
                 f"no draws. It returned an object of type {type(options.model).__name__}."
+            )
+        if (n_rows := len(model.response.values)) != len(y):
+            raise InputError(
+                f"its function was given {len(y)} rows, but its model scores {n_rows}. It must keep "
+                "them all. Make any lags before the call, or fill in their first values."
             )
         rows = Response(np.empty(0), np.arange(len(y)), len(y))
         match_response("returned by build", model.response, "y", y, rows)

@@ -1,13 +1,13 @@
 """A model function as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,6 +17,7 @@ from bayescv.data.inputs import read_features, take_rows
 from bayescv.data.stacking import stack_rows
 from bayescv.errors import ConvergenceWarning, InputError
 from bayescv.models.bayesian.wrapping import unwrapped
+from bayescv.models.estimators.sampled import Sampling
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Fit
 from bayescv.models.rebuilt.leaks import agree, terms_of
@@ -27,7 +28,7 @@ from bayescv.stats.draws import Need
 N_COMPARED_DRAWS = 10
 
 
-class Rebuild(RegressorMixin, BaseEstimator):
+class Rebuild(Sampling, RegressorMixin, BaseEstimator):
     """A PyMC or Bambi model that is built afresh for each training set.
 
     It may end a pipeline, so that steps such as feature selection are learned inside each fold.
@@ -39,6 +40,8 @@ class Rebuild(RegressorMixin, BaseEstimator):
         Returns a PyMC model, a Bambi model or a `Bayes`, with one observed row for each row of X.
         ``build(X, y)`` must learn nothing from its rows. ``build(X, y, train)`` gets all rows and
         a boolean mask, and may learn scales, knots or priors from ``X[train]`` and ``y[train]``.
+    sampler : dict, optional
+        Sampler settings, over those given to `compare`.
     random_state : int, optional
         Seeds `fit`. Inside `compare`, that call's seed is used.
 
@@ -54,8 +57,14 @@ class Rebuild(RegressorMixin, BaseEstimator):
     _built: Built
     classes_: np.ndarray
 
-    def __init__(self, build: Callable[..., Any], random_state: int | None = None) -> None:
+    def __init__(
+        self,
+        build: Callable[..., Any],
+        sampler: Mapping[str, Any] | None = None,
+        random_state: int | None = None,
+    ) -> None:
         self.build = build
+        self.sampler = sampler
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -175,8 +184,9 @@ class _RebuildModel(Rebuilt):
     """A model whose fits are given back as a fitted `Rebuild`."""
 
     def __init__(self, given: Rebuild, context: Context) -> None:
-        super().__init__(given.build, context)
-        self.given = Rebuild(given.build, given.random_state)
+        sampler = {**(context.sampler or {}), **(given.sampler or {})}
+        super().__init__(given.build, replace(context, sampler=sampler))
+        self.given = clone(given)
 
     def export(self, fit: Fit) -> Rebuild:
         return copy(self.given)._holding(self, fit)

@@ -67,17 +67,17 @@ def check_ignores_response(
     if reads_past and not train[changed[0] :].any():
         # A forecast may read the rows before it.
         rows = rows[: changed[0] + 1]
-    draws, unchanged = _points(model), np.setdiff1d(rows, changed)
-    if len(unwrapped(other).start) != draws.shape[1]:
-        fault = "its parameters"
-    elif not _same_sets(model.prior_terms(draws)[0], other.prior_terms(draws)[0]):
-        fault = "its priors"
-    elif not agree(terms_of(model, draws, unchanged), terms_of(other, draws, unchanged)):
-        fault = "the terms of other rows"
-    elif not agree(_predictions(model, draws, rows), _predictions(other, draws, rows)):
-        fault = "its predictions"
-    else:
-        return
+    points, unchanged, fault = _points(model), np.setdiff1d(rows, changed), "its parameters"
+    if len(unwrapped(other).start) == points.shape[1]:
+        draws, others = _recentred(model, points), _recentred(other, points)
+        if not _same_sets(model.prior_terms(draws)[0], other.prior_terms(others)[0]):
+            fault = "its priors"
+        elif not agree(terms_of(model, draws, unchanged), terms_of(other, others, unchanged)):
+            fault = "the terms of other rows"
+        elif not agree(_predictions(model, draws, rows), _predictions(other, others, rows)):
+            fault = "its predictions"
+        else:
+            return
     remedy = "Learn from y[train] alone." if builder.takes_mask else USE_MASK
     raise InputError(
         f"its function peeks at held-out y: changing that moves {fault}. {remedy} Seed any step "

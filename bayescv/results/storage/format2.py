@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def encode(record: Record) -> xr.Dataset:
         }
         arrays = {"values": put(outcome.values, "", at), "scores": scores}
         outcomes.append([model, cv, vars(outcome) | arrays])
-    content = {name: value for name, value in vars(record).items() if name[0] != "_"} | {
+    kept = [field.name for field in fields(record) if field.repr]
+    content = {name: getattr(record, name) for name in kept} | {
         "designs": {c: put(record.designs[c], "design_", (n,)) for n, c in enumerate(names["cv"])},
         "outcomes": outcomes,
         "labels": encode_index(record.labels),
