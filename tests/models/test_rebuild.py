@@ -175,6 +175,10 @@ def by_appearance(X, y):
     return built(define)
 
 
+def held_out_means(X, y, train):
+    return np.where(train, 1, pd.Series(y).groupby([X.site.to_numpy(), train]).transform("mean"))
+
+
 def check(build, test=(0, 4, 13, 16, 19, 22, 23)):
     model = adapt(bcv.Rebuild(build), Context(table=table_of(FRAME, Y)))
     data = shared_data({"m": model}, FRAME, Y, None)
@@ -207,6 +211,27 @@ LEARNING = {
             )
         ),
         "peeks.*other rows",
+    ),
+    "its own row, with no mean": (
+        lambda X, y, train: built(
+            lambda: pm.Cauchy("y", pm.Normal("b") * np.where(train, 1, np.sign(y)), 1, observed=y)
+        ),
+        "predictions",
+    ),
+    "its own group, in a potential": (
+        lambda X, y, train: bcv.Bayes(
+            built(
+                lambda: pm.Potential(
+                    "y", pm.logp(pm.Normal.dist(pm.Normal("b") * held_out_means(X, y, train)), y)
+                )
+            ),
+            var_name="y",
+        ),
+        "other rows",
+    ),
+    "a maximum that is in training": (
+        lambda X, y, train: normal(X.x.values, y, y[:-1].max()),
+        "priors",
     ),
     "a lag, under folds": (lambda X, y, train: normal(np.r_[0, y[:-1]], y), "cv=LFO"),
     "a transform of all y": (lambda X, y, train: standardised(X[["x"]].values, y, y == y), "peeks"),

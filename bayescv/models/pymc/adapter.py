@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pytensor.graph.traversal import ancestors
 from scipy import sparse
 from scipy.special import logsumexp
 
@@ -111,6 +112,7 @@ class PyMCModel(BayesianModel):
         logp = likelihood + self.log_prior
         logp, self.numbers = lifted(logp) if context.is_rebuilt else (logp, {})
         self.density = Density(freezer.theta, [*arrays, *self.numbers], logp, weights)
+        self.parameters = [v for one in likelihoods for v in one.parameters if context.is_rebuilt]
         self._check_start()
         # PyMC's step methods add the priors as they were built.
         potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
@@ -249,6 +251,12 @@ class PyMCModel(BayesianModel):
                     "point. Look for missing predictors there, or responses that the likelihood "
                     "rules out; or set initval= on its parameters."
                 )
+
+    def parameters_at(self, theta: np.ndarray) -> list[np.ndarray]:
+        """Give those inputs of a rebuilt model's distributions that the parameters move."""
+        source = self.density.theta
+        moving = [v for v in self.parameters if source in ancestors([v])]
+        return Program([source], moving)(theta)
 
     def recentred(self, draws: np.ndarray, sign: int) -> np.ndarray:
         """Move flat draws' intercepts to where the graph has them (+1), or back to x = 0 (-1)."""

@@ -25,6 +25,8 @@ class Likelihood:
         a closed form, ``mean``, ``log_cdf`` and ``sigma``.
     simulator : graph or None
         Draws a replicate of the data.
+    parameters : sequence of graph
+        The frozen inputs of its distribution.
     recursion : Recursion or None
         Set if each row is drawn from the rows before it.
     no_mean : str or None
@@ -38,6 +40,7 @@ class Likelihood:
     observed: Observed
     outputs: dict[str, Any]
     simulator: Any = None
+    parameters: Sequence[Any] = ()
     recursion: "Recursion | None" = None
     no_mean: str | None = None
     lag: int | None = None

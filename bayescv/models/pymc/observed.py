@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import PartialObservedRV
 from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import constant_fold
@@ -77,9 +76,8 @@ class ObservedLikelihood(Likelihood):
         self._op = self._rv.owner.op
         self._terms_shape = freezer.shape(terms)
         check_pointwise(rv.name, self._terms_shape, self._y.shape)
-        if isinstance(self._op, PartialObservedRV) and self._op.ndim_supp:
-            raise InputError(f"{rv.name!r} has partly missing multivariate rows. Drop those rows.")
         self._inside = Composition(self._rv, self._y, freezer)
+        self.parameters = self._inside.parameters
         self.has_power_tails = any(
             type(part.owner.op).__name__ in POWER_TAILED for part in self._inside.parts
         )

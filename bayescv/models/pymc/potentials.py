@@ -90,5 +90,6 @@ def check_is_prior(
             f"the potential {potential.name!r} {reason}, so it may be part of the likelihood, "
             "and scores would leave it out. To score it too, name it beside the rest of the "
             f"likelihood, as in Bayes(model, var_name=[..., {potential.name!r}], combine='stack'). "
-            "If it is a prior, say Bayes(model, potentials='prior')."
+            "If it holds censored rows, add censored=mask. If it is a prior, say "
+            "Bayes(model, potentials='prior')."
         )

@@ -65,6 +65,11 @@ def read_likelihood(
         return PotentialLikelihood(model, variable.name, terms, freezer, options)
     y = np.asarray(current_values([in_order_of(variable, model.rvs_to_values[variable])])[0])
     given = given_theta(model, variable)
+    if isinstance(variable.owner.op, PartialObservedRV) and variable.owner.op.ndim_supp:
+        raise InputError(
+            f"{variable.name!r} has missing values inside a joint or multivariate distribution. "
+            "Drop those rows, or fill them in."
+        )
     if is_joint(given, y):
         return JointLikelihood(model, variable.name, given, y, freezer)
     return ObservedLikelihood(model, variable, given, y, terms, freezer, unit, options)

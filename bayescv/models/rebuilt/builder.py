@@ -56,8 +56,8 @@ class Builder:
             )
         if (n_rows := len(model.response.values)) != len(y):
             raise InputError(
-                f"its function was given {len(y)} rows, but its model scores {n_rows}. It must keep "
-                "them all. Make any lags before the call, or fill in their first values."
+                f"its function was given {len(y)} rows, but its model scores {n_rows}. It must "
+                "keep them all. Make any lags before the call, or fill in their first values."
             )
         rows = Response(np.empty(0), np.arange(len(y)), len(y))
         match_response("returned by build", model.response, "y", y, rows)

@@ -1,5 +1,6 @@
 """Find whether a model function learns from held-out rows, by building it on other data too."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,13 +57,16 @@ def check_ignores_response(
     y: np.ndarray,
     train: np.ndarray,
     changed: np.ndarray,
+    beyond: int = 0,
 ) -> None:
     """Refuse `model` if the responses of some held-out rows move anything but their own terms.
 
     They are replaced by a training row's. So if all are changed and nothing else moves, the fit is
-    that of a model which never saw them.
+    that of a model which never saw them. With `beyond`, +1 or -1, a value outside the training
+    rows' range is tried first, so that a learned maximum or minimum shows in any fold.
     """
-    other, rows = _with_other_response(builder, X, y, train, changed), np.arange(len(y))
+    beyond = 0 if model.response.n_classes else beyond
+    other, rows = _with_other_response(builder, X, y, train, changed, beyond), np.arange(len(y))
     reads_past = model.lag is not None or model.n_initial is not None
     if reads_past and not train[changed[0] :].any():
         # A forecast may read the rows before it.
@@ -86,17 +90,21 @@ def check_ignores_response(
 
 
 def _with_other_response(
-    builder: Builder, X: Any, y: np.ndarray, train: np.ndarray, changed: np.ndarray
+    builder: Builder, X: Any, y: np.ndarray, train: np.ndarray, changed: np.ndarray, beyond: int
 ) -> BayesianModel:
     """Try the lowest training response, then others, as some rows may have bounds of their own."""
     rows = np.flatnonzero(train)
     rows = rows[np.argsort(y.reshape(len(y), -1)[rows, 0], kind="stable")]
-    for source in rows[[0, -1, len(rows) // 2]]:
+    values = list(y[rows[[0, -1, len(rows) // 2]]])
+    if beyond and y.dtype.kind in "if":
+        values.insert(0, y[rows[-1 if beyond > 0 else 0]] + beyond * np.ptp(y, axis=0))
+    for value in values:
         other = y.copy()
-        other[changed] = y[source]
+        other[changed] = value
         try:
-            return builder(X, other, train)
-        except InputError as error:
+            with warnings.catch_warnings(action="ignore"):
+                return builder(X, other, train)
+        except (ValueError, IndexError) as error:
             refusal = error
     raise InputError(f"it cannot be built with other held-out responses, as a check: {refusal}")
 
@@ -127,6 +135,9 @@ def terms_of(model: BayesianModel, draws: np.ndarray, rows: np.ndarray) -> Itera
 def _predictions(model: BayesianModel, draws: np.ndarray, rows: np.ndarray) -> Iterator[Any]:
     found = model.evaluator(_chains(draws))(rows, Need.MEAN | Need.SIGMA)
     yield from (found.mean, found.sigma)
+    # These show a peek where there is no mean.
+    for values in unwrapped(model).parameters_at(draws[0]):
+        yield values[rows] if values.shape[:1] == model.patterns.shape else values
     yield from (forest.X[rows] for forest in unwrapped(model).forests)
 
 

@@ -70,9 +70,16 @@ class Rebuilt(Model, Reweighting):
     def check(self, training: Dataset, data: Dataset) -> None:
         """Build for this training set, and see too whether held-out rows read each other."""
         model, train = self.built(training), training.trials > 0
-        if len(held_out := np.flatnonzero(~train)) > 1:
-            for half in np.array_split(held_out, 2):
-                check_ignores_response(model, self.builder, training.X, training.y, train, half)
+        held_out = np.flatnonzero(~train)
+        parts = [held_out, held_out] if len(held_out) else []
+        if len(held_out) > 1:
+            # Mixed halves cut through groups, and the last rows show a forecast that looks ahead.
+            mixed = np.array_split(np.random.default_rng(0).permutation(held_out), 2)
+            parts = [*map(np.sort, mixed), held_out[len(held_out) // 2 :]]
+        for changed, beyond in zip(parts, (1, -1, 0), strict=False):
+            check_ignores_response(
+                model, self.builder, training.X, training.y, train, changed, beyond
+            )
 
     def fit(self, training: Dataset, seed: int) -> Fit:
         """Build and sample."""
