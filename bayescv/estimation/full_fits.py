@@ -1,22 +1,25 @@
 """Each model's fit to all the rows, and the training error that goes beside a family's curve."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayescv.data.inputs import snapshot
-from bayescv.errors import while_fitting
+from bayescv.errors import about_model, while_fitting
+from bayescv.estimation.effects import level_draws, settable_column
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
-from bayescv.models.protocol import Model
+from bayescv.models.protocol import Intervening, Model, first_column
+from bayescv.results.effects import Fits, LevelDraws
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import using_cores
 from bayescv.stats.draws import Need
 
 
-class FullFits(Mapping[str, Any]):
+class FullFits(Fits):
     """Full-data fits by label. Each is made when it is first asked for."""
 
     def __init__(self, models: Mapping[str, Model], study: Study) -> None:
@@ -31,6 +34,21 @@ class FullFits(Mapping[str, Any]):
             with using_cores(self._study.runner.n_jobs):
                 self._exported[label] = model.export(self._study.full_fits({label: model})[label])
         return self._exported[label]
+
+    def column(self, name: Hashable) -> pd.Series | None:
+        """Give each observation's value in a column that some model carries."""
+        return first_column(self._models.values(), name, self._study.data)
+
+    def level_draws(self, label: str, name: Hashable, among: np.ndarray) -> LevelDraws:
+        """Set a column to each level under one model, which is fitted only if it may read it."""
+        model, data = self._models[label], self._study.data
+        with about_model(label):
+            values = settable_column(model, name, data)
+        assert isinstance(model, Intervening)
+        with using_cores(self._study.runner.n_jobs):
+            fit = self._study.full_fits({label: model})[label]
+            with about_model(label):
+                return level_draws(model, fit, data, values, among)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._models)

@@ -1,19 +1,23 @@
 """What may be asked of a model: fit a training set, then predict a hold-out.
 
-`Reweighting`, `ClosedForm` and `SharedFits` are abilities that a model may add.
+`Reweighting`, `Intervening`, `ClosedForm` and `SharedFits` are abilities that a model may add.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
+from bayescv.data.columns import column_of
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response import Response
+from bayescv.errors import InputError
 from bayescv.findings import Finding
+from bayescv.models.means import Means, Setting
 from bayescv.results.outcome import Design
 from bayescv.running.runner import Setup
 from bayescv.stats.draws import Need
@@ -183,6 +187,25 @@ class Reweighting(ABC):
         return False
 
 
+class Intervening(ABC):
+    """The ability to give draws of the mean response with a column set to one of its levels."""
+
+    def column(self, name: Hashable, data: Dataset) -> pd.Series | None:
+        """Give each observation's value in a column that the model is given, if it is."""
+        return column_of(data.X, name)
+
+    def check_column(self, name: Hashable, data: Dataset) -> None:
+        """Raise `InputError` if it is plain before any fit that the column has no effect here."""
+        if self.column(name, data) is None:
+            raise InputError(
+                f"X has no column {name!r}. Name a column of a frame, or give an array's position."
+            )
+
+    @abstractmethod
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Give all observations' means under the full fit. ``data.X`` has the setting already."""
+
+
 class ClosedForm(ABC):
     """The ability to skip fits by algebra. Both methods give values for ``data.rows``."""
 
@@ -224,3 +247,9 @@ def leaves(models: Mapping[str, Model]) -> Iterator[tuple[str, Model]]:
 def mixes_labels_and_chances(models: Mapping[str, Model]) -> bool:
     """Tell whether some classifiers give only labels, beside models that give more."""
     return len({m.is_classifier and not m.has_density for _, m in leaves(models)}) > 1
+
+
+def first_column(models: Iterable[Model], name: Hashable, data: Dataset) -> pd.Series | None:
+    """Give a column from the first of some models that has it."""
+    columns = (model.column(name, data) for model in models if isinstance(model, Intervening))
+    return next((values for values in columns if values is not None), None)

@@ -24,11 +24,17 @@ class _Link(str):
     """A percent-encoded path, which needs no more escaping."""
 
 
+def _as_entity(match: re.Match[str]) -> str:
+    return f"{match[1] or ''}&#{ord(match[2])};"
+
+
 def escape_markdown(value: Any) -> str:
     """Write characters that Markdown, its tables, its mathematics or HTML would act on as text."""
     if isinstance(value, _Link):
         return value
     text = re.sub(r"[&<>|$~]", lambda match: f"&#{ord(match[0])};", " ".join(str(value).split()))
+    # At the start of a line these would begin a list, a rule or a heading's underline.
+    text = re.sub(r"^(\d+(?=[.)](?: |$)))?([-+=.)])(?=[-= ]|$)", _as_entity, text)
     # An underscore inside a word is never emphasis.
     return re.sub(r"[\\`*\[\]]|(?<!&)#|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
@@ -61,18 +67,33 @@ def render_inline(record: Record, table: pd.DataFrame, verdict: Verdict) -> str:
     return template.render(_content(record, table, verdict, MAX_IN_NOTEBOOK))
 
 
+def _paragraphs(text: str) -> list[list[str]]:
+    """Give the lines of each paragraph."""
+    blocks = re.split(r"\n\s*\n", text.strip())
+    return [block.splitlines() for block in blocks if block]
+
+
 def render(
-    record: Record, table: pd.DataFrame, verdict: Verdict, title: str, name: str
+    record: Record,
+    table: pd.DataFrame,
+    verdict: Verdict,
+    title: str,
+    name: str,
+    effect: pd.DataFrame | None = None,
+    notes: str | None = None,
 ) -> dict[str, str]:
     """Give the files of a report by their relative paths, the one called `name` last."""
+    from bayescv.report.effects import decision
     from bayescv.report.figures import draw_figures
 
     path = PurePath(name)
     if path.suffix.lower() not in (".html", ".htm", ".md"):
         raise InputError(f"A report's name must end in .html or .md, unlike {name!r}.")
     markdown = path.suffix.lower() == ".md"
+    decided = None if effect is None else decision(effect)
+    first = [] if decided is None else [(decided.caption, decided.plot, decided.height)]
     files, figures = {}, []
-    for number, (caption, svg) in enumerate(draw_figures(record, verdict), start=1):
+    for number, (caption, svg) in enumerate(draw_figures(record, verdict, first), start=1):
         if markdown:
             file = f"{path.stem}_files/figure-{number}.svg"
             files[file] = svg
@@ -82,5 +103,12 @@ def render(
         figures.append({"caption": caption, "source": source})
     template = _environment(markdown).get_template("report.md" if markdown else "report.html")
     content = _content(record, table, verdict, MAX_IN_REPORT)
-    extras = {"figures": figures, "flagged": flagged_tables(record), "methods": methods(record)}
+    extras = {
+        "decision": decided,
+        "decision_figure": figures.pop(0) if first else None,
+        "notes": _paragraphs(notes or ""),
+        "figures": figures,
+        "flagged": flagged_tables(record),
+        "methods": methods(record),
+    }
     return files | {name: template.render(content | extras, title=title)}

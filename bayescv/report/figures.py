@@ -2,8 +2,9 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -25,14 +26,16 @@ SETTINGS = {
 }
 
 
-def draw_figures(record: Record, verdict: Verdict) -> list[tuple[str, str]]:
+def draw_figures(
+    record: Record, verdict: Verdict, first: Sequence[tuple[str, Callable, float]] = ()
+) -> list[tuple[str, str]]:
     """Give captions and SVG. Without pyplot, the user's figures and backend are left alone."""
     drawn = []
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(SETTINGS)  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for caption, plot, height in _wanted(record, verdict):
+        for caption, plot, height in chain(first, _wanted(record, verdict)):
             figure, buffer = Figure((WIDTH, height), layout="constrained"), io.StringIO()
             plot(ax=figure.subplots())
             figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})

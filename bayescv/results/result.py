@@ -1,19 +1,22 @@
 """The result of a comparison, as users hold it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayescv.data.columns import binned
 from bayescv.errors import InputError
-from bayescv.findings import Finding
+from bayescv.findings import Finding, listing
 from bayescv.report.text import summary
 from bayescv.results import storage, table
 from bayescv.results.choosing import choose
+from bayescv.results.effects import Fits, by_merit, effect_table
 from bayescv.results.evidence import difference_table
 from bayescv.results.for_arviz import elpd_data
 from bayescv.results.labelled import labelled
@@ -33,9 +36,7 @@ class Result:
     LOO before K-fold, and never one that leaks in time while another does not.
     """
 
-    def __init__(
-        self, record: Record, fits: Mapping[str, Any] | None = None, X: Any = None
-    ) -> None:
+    def __init__(self, record: Record, fits: Fits | None = None, X: Any = None) -> None:
         self._record, self._fits = record, fits
         frame = X if hasattr(X, "columns") else None
         self._frame = frame.copy(deep=False) if isinstance(frame, pd.DataFrame) else frame
@@ -188,21 +189,86 @@ class Result:
         """
         return table.choice_shares(self._record, model, cv)
 
-    def by(self, column: Any, cv: str | None = None) -> pd.DataFrame:
+    def effect(
+        self,
+        column: Hashable,
+        model: str | None = None,
+        reference: Any = None,
+        *,
+        among: Any = None,
+        higher_is_better: bool = True,
+    ) -> pd.DataFrame:
+        """Compare the levels of a column, such as the arms of an A/B test.
+
+        The column is set to each level in all rows, and the mean response is averaged over the
+        rows in each posterior draw. For binomial counts, that is a rate weighted by trials.
+
+        Parameters
+        ----------
+        column : str or int
+            A column of ``X`` or of a Bambi model's data, or the name of a ``pm.Data``.
+        model : str, optional
+            By default the one that `select` gives, if it reads the column and has posterior
+            draws, and otherwise the best one that does.
+        reference : optional
+            The level to compare with; by default the first, in sorted or categorical order.
+        among : array-like of bool of shape (n_samples,), optional
+            Average over these rows alone, for the effect in a segment.
+        higher_is_better : bool, default True
+            Set it to False for a response such as churn.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each level: its ``mean``; its ``diff`` from the reference, with a 95% interval
+            from ``low`` to ``high``; that difference as a share of the reference's mean,
+            ``lift``; its chance of being best, ``p_best``; and its ``expected_loss`` against the
+            best level. ``attrs["model"]`` names the model.
+
+        Raises
+        ------
+        InputError
+            If the column is continuous, or the model has no posterior, does not read the column,
+            or reads a copy of it.
+        """
+        record = self._record
+        if self._fits is None:
+            raise InputError(
+                "A saved result holds scores and no fits, so it has no effects. Run compare again."
+            )
+        if not pd.api.types.is_scalar(column):
+            raise InputError("An effect needs the column's name, and not its values.")
+        if model is not None and model not in record.models:
+            raise InputError(f"There is no model {model!r}. Choose from {listing(record.models)}.")
+        marks = record.by_observation(np.ones(len(record.labels), bool) if among is None else among)
+        if marks.dtype.kind != "b" or marks.hasnans:
+            raise InputError("among must be True or False in each row.")
+        labels = list(record.models) if model is None else [model]
+        if len(labels) > 1:
+            labels = by_merit(record, self.verdict, self.select())
+        return effect_table(
+            self._fits, labels, column, marks.to_numpy(bool), reference, higher_is_better
+        )
+
+    def by(self, column: Any, cv: str | None = None, *, bins: Any = None) -> pd.DataFrame:
         """Break the scores down by segment.
 
         Parameters
         ----------
         column : str or array-like of shape (n_samples,)
-            A column of ``X``, or one label for each row.
+            A column of ``X`` or of a Bambi model's data, a ``pm.Data``, or one value for each row.
         cv : str, optional
+        bins : int or sequence of float, optional
+            For numbers: how many bins of about equal counts, or their edges. By default, numbers
+            with over 20 distinct values get 5 bins.
 
         Returns
         -------
         pandas.DataFrame
             Indexed by segment and model. Differences are from the model that is best overall.
         """
-        return table.segment_table(self._record, self._column(column), self._record.scheme(cv))
+        segments = binned(self._column(column), bins)
+        return table.segment_table(self._record, segments, self._record.scheme(cv))
 
     def weights(
         self,
@@ -263,7 +329,14 @@ class Result:
         """
         return elpd_data(self._record, self._record.scheme(cv, "elpd", models), models)
 
-    def report(self, path: str | os.PathLike[str], *, title: str = "Model comparison") -> Path:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        effect: Any = None,
+        notes: str | None = None,
+        *,
+        title: str = "Model comparison",
+    ) -> Path:
         """Write a report for a colleague.
 
         Parameters
@@ -271,6 +344,10 @@ class Result:
         path : path
             ``.html`` gives one self-contained file. ``.md`` gives Markdown, with its figures in a
             folder beside it.
+        effect : str or pandas.DataFrame, optional
+            A column, or a table from `effect`. The report then leads with that decision.
+        notes : str, optional
+            The author's own words. Blank lines part paragraphs, and markup is shown as written.
         title : str, default "Model comparison"
 
         Returns
@@ -280,7 +357,11 @@ class Result:
         from bayescv.report.document import render
 
         path = Path(path).expanduser()
-        files = render(self._record, self._table, self.verdict, title, path.name)
+        if not isinstance(notes, str | None):
+            raise InputError(f"notes must be text, not of type {type(notes).__name__}.")
+        if effect is not None and not isinstance(effect, pd.DataFrame):
+            effect = self.effect(effect)
+        files = render(self._record, self._table, self.verdict, title, path.name, effect, notes)
         for name, content in files.items():
             (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
             with replacing(path.parent / name) as scratch:
@@ -308,8 +389,11 @@ class Result:
         if not pd.api.types.is_scalar(column):
             return self._record.by_observation(column)
         if self._frame is None or column not in self._frame.columns:
+            if self._fits is not None and (carried := self._fits.column(column)) is not None:
+                return carried
             raise InputError(
-                f"This result holds no column {column!r} of X. Pass its values instead."
+                f"This result holds no column {column!r} of X or of a model's data. Pass its "
+                "values instead."
             )
         values = self._frame[column]
         if isinstance(values, pd.Series):

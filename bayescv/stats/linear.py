@@ -75,6 +75,17 @@ class RidgeFit:
         scale = np.sqrt(self.penalised_squares / self.df * inflation)
         return StudentT(self.mean(X), scale, self.df)
 
+    def draws(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Draw the mean at the rows' centre, the slopes and sigma. It needs `alpha` above 0."""
+        sigma = np.sqrt(self.penalised_squares / rng.chisquare(self.df, size))
+        noise = rng.standard_normal((size, len(self.coef)))
+        inside = noise @ self.right.T
+        spread = inside / np.sqrt(self.singular**2 + self.alpha) @ self.right
+        if len(self.singular) < len(self.coef):
+            spread += (noise - inside @ self.right) / np.sqrt(self.alpha)
+        level = self.y_mean + sigma * rng.standard_normal(size) * np.sqrt(self.intercept / self.n)
+        return level, self.coef + sigma[:, None] * spread, sigma
+
     def joint_log_density(self, X: np.ndarray, y: np.ndarray) -> float:
         """Give the multivariate t density of new rows taken together."""
         left, singular, _ = np.linalg.svd(self._factor(X), full_matrices=False)

@@ -1,10 +1,11 @@
 """The model behind `Select`: an inner comparison on each training set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
@@ -15,11 +16,14 @@ from bayescv.estimation.study import Study
 from bayescv.metrics import read_metrics
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.estimators.adapter import EstimatorModel
+from bayescv.models.means import NO_DRAWS, Means, Setting
 from bayescv.models.protocol import (
     Diagnostics,
     Fit,
+    Intervening,
     Model,
     Reweighting,
+    first_column,
     leaves,
     mixes_labels_and_chances,
 )
@@ -46,7 +50,7 @@ class Choice:
     scores: dict[str, float]
 
 
-class Selector(Model, Reweighting):
+class Selector(Model, Reweighting, Intervening):
     """Scores its candidates on the training rows alone, then predicts with the one it chose."""
 
     def __init__(
@@ -154,6 +158,30 @@ class Selector(Model, Reweighting):
         if isinstance(winner, Reweighting):
             return winner.posterior(fit.state.fit, data, hold_out)
         return None
+
+    def column(self, name: Hashable, data: Dataset) -> pd.Series | None:
+        """Ask the candidates."""
+        return first_column(self.candidates.values(), name, data)
+
+    def check_column(self, name: Hashable, data: Dataset) -> None:
+        """Refuse a column that no candidate is given."""
+        if self.column(name, data) is None:
+            raise InputError(f"none of its candidates has a column {name!r} that can be set.")
+
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Ask the winner."""
+        label, winner = fit.state.label, self.candidates[fit.state.label]
+        try:
+            if not isinstance(winner, Intervening):
+                raise InputError(NO_DRAWS)
+            # A winner that takes X may be behind steps that have renamed the column.
+            if setting is not None and winner.own_response() is not None:
+                winner.check_column(setting.column, data)
+            if winner.no_mean:
+                raise InputError(winner.no_mean)
+            return winner.means(fit.state.fit, data, setting)
+        except InputError as error:
+            raise InputError(f"it chose {label!r}, and {error}") from error
 
 
 def _measures(models: Mapping[str, Model]) -> set[bool | bytes | None]:

@@ -1,7 +1,7 @@
 """A model whose one primitive is sampling with a weight on each observation's likelihood."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,12 @@ from scipy import sparse
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response import Response
+from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditioner, DependentPosterior
 from bayescv.models.bayesian.posterior import Evaluator, Posterior
-from bayescv.models.protocol import Fit, Model, Reweighting
+from bayescv.models.means import Means, Setting
+from bayescv.models.protocol import Fit, Intervening, Model, Reweighting
 from bayescv.results.outcome import Design
 from bayescv.running.budget import run_sampler, take_spare
 from bayescv.running.seeds import derive_seed
@@ -26,8 +28,13 @@ from bayescv.stats.pointwise import Pointwise
 # would have had, over the prior that the draws were made with.
 PriorShift = Callable[[sparse.csr_array], np.ndarray]
 
+ONLY_DRAWS = (
+    "it is stored draws, with no model to predict other rows from. Pass Bayes(model, idata) with "
+    "its PyMC or Bambi model."
+)
 
-class BayesianModel(Model, Reweighting):
+
+class BayesianModel(Model, Reweighting, Intervening):
     """The base of every model with posterior draws. It needs `response` and `patterns`.
 
     Attributes
@@ -157,6 +164,18 @@ class BayesianModel(Model, Reweighting):
     def can_reweight(self, data: Dataset, design: Design) -> bool:
         """Say yes, since all that it learns is in its posterior."""
         return True
+
+    def column(self, name: Hashable, data: Dataset) -> pd.Series | None:
+        """Give none, since it is not given X."""
+        return None
+
+    def check_column(self, name: Hashable, data: Dataset) -> None:
+        """Refuse, unless a subclass has the model behind the draws."""
+        raise InputError(ONLY_DRAWS)
+
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Refuse likewise."""
+        raise InputError(ONLY_DRAWS)
 
     def export(self, fit: Fit) -> Any:
         """Give the draws as an ArviZ DataTree."""

@@ -1,13 +1,14 @@
 """A model seen through some of its observations, or in another order."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bayescv.data.dataset import HoldOut
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
@@ -15,6 +16,8 @@ from bayescv.models.bayesian.dependent import Conditional, Conditioner
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.wrapping import Wrapper
+from bayescv.models.means import Means, Setting
+from bayescv.models.protocol import Fit
 
 
 class Rearranged(Wrapper):
@@ -64,6 +67,17 @@ class Rearranged(Wrapper):
     def evaluator(self, chains: Chains) -> Evaluator:
         """Ask the model."""
         return self._renumbered(self.model.evaluator(chains))
+
+    def column(self, name: Hashable, data: Dataset) -> pd.Series | None:
+        """Ask the model."""
+        values = self.model.column(name, data)
+        return None if values is None else values.iloc[self.chosen].reset_index(drop=True)
+
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Ask the model."""
+        if setting is not None:
+            setting = replace(setting, like=self.chosen[setting.like])
+        return self.model.means(fit, data, setting).take(self.chosen)
 
     def _renumbered(self, evaluate: Evaluator) -> Evaluator:
         return lambda rows, needs: evaluate(self.chosen[rows], needs)

@@ -1,11 +1,12 @@
 """A model of a transformed response, scored on the original scale."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.differentiate import derivative
 
-from bayescv.data.dataset import HoldOut
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
@@ -13,7 +14,9 @@ from bayescv.models.bayesian.model import BayesianModel, PriorShift
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.tails import with_simulated_mean
 from bayescv.models.bayesian.wrapping import Wrapper
+from bayescv.models.means import Means, Setting
 from bayescv.models.options import LOG, Transform
+from bayescv.models.protocol import Fit
 from bayescv.stats.draws import Draws, Need
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
@@ -92,7 +95,7 @@ class Transformed(Wrapper):
             scaled = Draws(log_lik, cdf=draws.cdf, cdf_below=draws.cdf_below)
             with np.errstate(all="ignore"):
                 if location is not None and sigma is not None:
-                    scaled = replace(scaled, mean=self._normal_mean(location, sigma))
+                    scaled = replace(scaled, mean=normal_mean(self.transform, location, sigma))
                 elif location is not None and not self.no_mean:
                     drawn = location if draws.simulated else inner(rows, Need.REPLICATES).replicates
                     if drawn is not None:
@@ -111,13 +114,20 @@ class Transformed(Wrapper):
             exponential = not np.isfinite(self.transform.inverse(np.array([1e4]))).all()
         return exponential and self.model.has_power_tails
 
-    def _normal_mean(self, location: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-        if self.transform == LOG:
-            return np.exp(location + sigma**2 / 2)
-        total = np.zeros(np.broadcast_shapes(location.shape, sigma.shape))
-        for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
-            total += weight * self.transform.inverse(location + node * sigma)
-        return total
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Take the model's means back to the scale of y."""
+        means = self.model.means(fit, data, setting)
+        return means.transformed(partial(normal_mean, self.transform))
+
+
+def normal_mean(transform: Transform, location: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """Give the mean of y, if its transform is normal."""
+    if transform == LOG:
+        return np.exp(location + sigma**2 / 2)
+    total = np.zeros(np.broadcast_shapes(location.shape, sigma.shape))
+    for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
+        total += weight * transform.inverse(location + node * sigma)
+    return total
 
 
 def _original_scale(observed: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,12 @@
 """The base of models that show another model in other terms."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from bayescv.data.dataset import Dataset
 from bayescv.models.bayesian.chains import Chains
 from bayescv.models.bayesian.model import BayesianModel
 from bayescv.running.runner import Setup
@@ -35,6 +38,14 @@ class Wrapper(BayesianModel):
     def count_parameters(self, chains: Chains) -> int | None:
         """Ask the model."""
         return self.model.count_parameters(chains)
+
+    def column(self, name: Hashable, data: Dataset) -> pd.Series | None:
+        """Ask the model."""
+        return self.model.column(name, data)
+
+    def check_column(self, name: Hashable, data: Dataset) -> None:
+        """Ask the model."""
+        self.model.check_column(name, data)
 
     def to_tree(self, chains: Chains) -> Any:
         """Give the fit in the model's own terms."""

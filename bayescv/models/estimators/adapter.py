@@ -1,6 +1,6 @@
 """Any scikit-learn estimator, pipeline or search as a model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from bayescv.models.estimators.forecasts import Fitted, forecast, posterior_of
 from bayescv.models.estimators.grouping import fit_whole
 from bayescv.models.estimators.limits import check_training_set
 from bayescv.models.estimators.linear import BayesianLinear
+from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
 from bayescv.models.estimators.noise import WithNoise
 from bayescv.models.estimators.pipelines import (
     changes_features,
@@ -31,8 +32,9 @@ from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_
 from bayescv.models.estimators.sampled import SampledEstimator
 from bayescv.models.estimators.sharing import Recipe, fit_recipes
 from bayescv.models.estimators.wrappers import Core, innermost, possible_cores
+from bayescv.models.means import Means, Setting
 from bayescv.models.options import Context
-from bayescv.models.protocol import ClosedForm, Fit, Model, Reweighting, SharedFits
+from bayescv.models.protocol import ClosedForm, Fit, Intervening, Model, Reweighting, SharedFits
 from bayescv.results.outcome import Design
 from bayescv.running.fingerprint import fingerprint
 from bayescv.stats.draws import Need
@@ -44,11 +46,11 @@ THREADED_SIZE = 500_000
 RESCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 
-class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
+class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
     """Cloned and fitted afresh on each training set."""
 
     def __init__(self, estimator: Any, context: Context) -> None:
-        self.estimator = seeded_clone(estimator, context.seed)
+        self.estimator, self.seed = seeded_clone(estimator, context.seed), context.seed
         for part in descendants(self.estimator):
             if isinstance(part, SampledEstimator):
                 self.sampler = part.sampler = sampler_settings(context.sampler, part.sampler)
@@ -114,6 +116,15 @@ class EstimatorModel(Model, Reweighting, ClosedForm, SharedFits):
         while transformers and _only_rescales(transformers[-1]):
             transformers.pop()
         return design.leaves_one_out and not changes_features(transformers, data).any()
+
+    def check_column(self, name: Hashable, data: Dataset) -> None:
+        """Refuse a point estimator too."""
+        check_has_draws(self.estimator)
+        super().check_column(name, data)
+
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Give the means of the estimator that predicts."""
+        return estimator_means(fit.state, data.X, self.seed)
 
     def leave_one_out(self, data: Dataset, needs: Need) -> tuple[Pointwise, np.ndarray] | None:
         """Give leave-one-out values for least squares, ridge and `BayesianLinear`."""

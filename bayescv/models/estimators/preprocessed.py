@@ -16,13 +16,14 @@ from bayescv.errors import InputError
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.estimators.grouping import respect_groups
 from bayescv.models.estimators.pipelines import fit_transform, seeded_clone, steps_of
+from bayescv.models.means import NO_DRAWS, Means, Setting
 from bayescv.models.options import Context, Table
-from bayescv.models.protocol import Fit, Model, Reweighting, leaves
+from bayescv.models.protocol import Fit, Intervening, Model, Reweighting, leaves
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 
 
-class Preprocessed(Model, Reweighting):
+class Preprocessed(Model, Reweighting, Intervening):
     """Fits the steps ahead, and gives the last one a data set of their output for all rows."""
 
     def __init__(
@@ -78,6 +79,17 @@ class Preprocessed(Model, Reweighting):
             return None
         _, X, last = fit.state
         return self.last.posterior(last, replace(data, X=X), hold_out)
+
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Take the features through the fitted steps, and ask the last."""
+        if not isinstance(self.last, Intervening):
+            raise InputError(NO_DRAWS)
+        ahead, fitted_on, last = fit.state
+        X = data.X
+        for step in steps_of(ahead):
+            X = step.transform(snapshot(X))
+        features = fitted_on if setting is None else read_features(X)
+        return self.last.means(last, replace(data, X=features), setting)
 
     def export(self, fit: Fit) -> Any:
         """Give the fitted pipeline."""

@@ -1,17 +1,20 @@
 """An unmodified PyMC model as a Bayesian model."""
 
 import warnings
+from collections.abc import Hashable
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from scipy import sparse
 from scipy.special import logsumexp
 
+from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.findings import Finding, listing
 from bayescv.models.bayesian.chains import Chains, Weighting
@@ -26,7 +29,9 @@ from bayescv.models.bayesian.sampling import (
     jittered,
     sampler_settings,
 )
+from bayescv.models.means import Means, Setting
 from bayescv.models.options import Bayes, Context
+from bayescv.models.protocol import Fit
 from bayescv.models.pymc import belonging, posterior, reading, refusals
 from bayescv.models.pymc.bart import TreeSampler, find_forests
 from bayescv.models.pymc.batching import OverDraws, stabilised
@@ -39,6 +44,7 @@ from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.pymc.potentials import PotentialLikelihood, check_is_prior
 from bayescv.models.pymc.scaled_priors import ScaledPriors
+from bayescv.models.pymc.sources import Source, check_has_mean
 from bayescv.models.stored.trees import count_divergences
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
@@ -61,6 +67,7 @@ class PyMCModel(BayesianModel):
     def __init__(self, options: Bayes, context: Context) -> None:
         with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
             self._read(options.model, options, context)
+        self.source: Source | None = Source(options.model)
 
     def _read(self, model: Any, options: Bayes, context: Context) -> None:
         scored = reading.scored_variables(model, options, context)
@@ -378,6 +385,25 @@ class PyMCModel(BayesianModel):
             marked |= np.isin(units, readers) & (len(readers) == 1)
         return marked
 
+    def column(self, name: Hashable, data: Dataset) -> pd.Series | None:
+        """Look in the model's own data."""
+        columns = {} if self.source is None else self.source.columns(self.response.n_rows)
+        if name not in columns:
+            return None
+        return columns[name].iloc[self.response.positions].reset_index(drop=True).rename(name)
+
+    def check_column(self, name: Hashable, data: Dataset) -> None:
+        """Ask the user's model."""
+        if self.source is None:
+            raise InputError("a pickled result has lost its data. Run compare again.")
+        self.source.check_column(name, self)
+
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Ask the user's model."""
+        assert self.source is not None
+        check_has_mean(self)
+        return self.source.means(self, fit.state.draws.reshape(fit.state.n_draws, -1), setting)
+
     def to_tree(self, chains: Chains) -> xr.DataTree:
         """Give the user's own draws back, or label the new ones."""
         if chains is self.stored:
@@ -414,7 +440,7 @@ class PyMCModel(BayesianModel):
     def _pickled(self) -> bytes:
         with PYTENSOR_LOCK:
             state = {name: value for name, value in vars(self).items() if name not in _PROGRAMS}
-            return cloudpickle.dumps(state | {"idata": None, "stored": None})
+            return cloudpickle.dumps(state | {"idata": None, "stored": None, "source": None})
 
     def __reduce__(self) -> tuple:
         # Graphs travel only through cloudpickle, and a worker should rebuild them only once.

@@ -15,6 +15,7 @@ from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.adapter import PyMCModel
 from bayescv.models.pymc.bambi_priors import automatic_priors, name_of, scale_name
+from bayescv.models.pymc.bambi_source import BambiSource
 from bayescv.models.pymc.batching import opened
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS
 from bayescv.models.pymc.scaled_priors import ScaledPriors
@@ -51,13 +52,14 @@ class BambiModel(PyMCModel):
         # It holds the caller's namespace, which must not travel to workers.
         del self._spec
 
-        index = spec.data.index
-        if len(index) != self.response.n_rows and spec.dropna:
+        frame = spec.data
+        if len(frame) != self.response.n_rows and spec.dropna:
             designs = [component.design for component in spec.conditional_parameters.values()]
             used = {name for design in designs for name in design.model.var_names}
-            index = spec.data.dropna(subset=sorted(used & set(spec.data.columns))).index
-        if len(index) == self.response.n_rows:
-            self.response = replace(self.response, labels=read_labels(index))
+            frame = frame.dropna(subset=sorted(used & set(frame.columns)))
+        if len(frame) == self.response.n_rows:
+            self.response = replace(self.response, labels=read_labels(frame.index))
+        self.source = BambiSource(spec, frame, _built)
 
     def _scaled_priors(self) -> ScaledPriors:
         rows = None if self.response.trials is None else self.parts[0].selection.index[0]
@@ -102,6 +104,14 @@ class BambiModel(PyMCModel):
             draws = self._shift_intercepts(tree["posterior"].to_dataset(), -1)
             tree["posterior"] = draws.drop_vars(self.effects)
         return tree
+
+
+def _built(spec: Any) -> Any:
+    """Give a specification's PyMC model, without any weights on its likelihood."""
+    spec.build()
+    if spec.response_term.is_weighted:
+        _take_out_weights(spec)
+    return spec.backend.model
 
 
 def _centring(spec: Any) -> dict[str, dict[str, np.ndarray]]:

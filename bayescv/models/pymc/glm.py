@@ -17,6 +17,7 @@ from bayescv.models.bayesian.layout import pit_draws
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import diagnosed_run
+from bayescv.models.means import Means
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
@@ -202,6 +203,17 @@ class GLM(BayesianModel):
                 noise = (mean * (1 + excess * mean)).mean(axis=1)
             means[block], stds[block] = mean.mean(axis=1), np.sqrt(mean.var(axis=1) + noise)
         return means, stds
+
+    def means_at(self, chains: Chains, X: np.ndarray) -> Means:
+        """Give the mean responses of any rows, in each draw."""
+        (intercept, slopes), extras = self.coefficients(chains), self._extras(chains)
+        return Means(
+            lambda rows: self._distribution(X[rows] @ slopes.T + intercept, extras)[2],
+            [X],
+            np.ones(len(X)),
+            (lambda rows: extras["sigma"][None]) if self.family == "normal" else None,
+            is_rate=self.family == "bernoulli",
+        )
 
     def evaluator(self, chains: Chains) -> Evaluator:
         """Evaluate blocks of rows with SciPy."""

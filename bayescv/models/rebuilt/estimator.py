@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +15,11 @@ from bayescv.data.dataset import HoldOut
 from bayescv.data.inputs import read_features, take_rows
 from bayescv.data.stacking import stack_rows
 from bayescv.errors import ConvergenceWarning, InputError
-from bayescv.models.bayesian.wrapping import unwrapped
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Fit
-from bayescv.models.rebuilt.leaks import agree, terms_of
-from bayescv.models.rebuilt.model import Built, Rebuilt
+from bayescv.models.rebuilt.model import Built, Rebuilt, carried_over
 from bayescv.models.shared_data import shared_data
 from bayescv.stats.draws import Need
-
-N_COMPARED_DRAWS = 10
 
 
 class Rebuild(RegressorMixin, BaseEstimator):
@@ -149,26 +144,15 @@ class Rebuild(RegressorMixin, BaseEstimator):
         model = self._model.built(training)
         if model.no_mean or model.lag or model.n_initial is not None:
             raise InputError("This model cannot predict from X alone. Score it with compare.")
-        fit = _carried_over(self._built, model) or model.fit(training, self.random_state or 0)
+        fit = carried_over(self._built, model, old.rows) or model.fit(
+            training, self.random_state or 0
+        )
         if (means := model.predict(fit, data, new, Need.MEAN).prediction) is None:
             raise InputError("This model has no predictive mean. Compare it by ELPD.")
         return means
 
     def _as_model(self, context: Context) -> Rebuilt:
         return _RebuildModel(self, context)
-
-
-def _carried_over(built: Built, model: Any) -> Fit | None:
-    """Give the draws in the terms of a model with further rows, if they mean the same there."""
-    old, new, chains = unwrapped(built.model), unwrapped(model), built.fit.state
-    if old.start.shape != new.start.shape or new.forests:
-        return None
-    flat, rows = chains.draws.reshape(chains.n_draws, -1), built.training.rows
-    draws = new.recentred(old.recentred(flat, -1), +1)
-    before = terms_of(built.model, flat[:N_COMPARED_DRAWS], rows)
-    if not agree(before, terms_of(model, draws[:N_COMPARED_DRAWS], np.arange(len(rows)))):
-        return None
-    return Fit(replace(chains, draws=draws.reshape(chains.draws.shape)))
 
 
 class _RebuildModel(Rebuilt):

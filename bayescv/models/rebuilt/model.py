@@ -1,23 +1,33 @@
 """The model behind `Rebuild`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.data.stacking import stack_rows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.bayesian.wrapping import unwrapped
+from bayescv.models.means import Means, Setting
 from bayescv.models.options import Context
-from bayescv.models.protocol import Fit, Model, Reweighting
+from bayescv.models.protocol import Fit, Intervening, Model, Reweighting
 from bayescv.models.rebuilt.builder import Builder
-from bayescv.models.rebuilt.leaks import check_ignores_response, check_learns_nothing
+from bayescv.models.rebuilt.leaks import (
+    agree,
+    check_ignores_response,
+    check_learns_nothing,
+    terms_of,
+)
 from bayescv.results.outcome import Design
 from bayescv.running.fingerprint import fingerprint
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
+
+N_COMPARED_DRAWS = 10
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,7 @@ class Built:
     training: Dataset
 
 
-class Rebuilt(Model, Reweighting):
+class Rebuilt(Model, Reweighting, Intervening):
     """Builds a model of all rows, shows that it has not learned from held-out ones, and fits it.
 
     Held-out rows get a weight of 0, as in any Bayesian model. So a new group is drawn from its
@@ -87,6 +97,23 @@ class Rebuilt(Model, Reweighting):
         """Ask the model that was built."""
         return fit.state.model.posterior(fit.state.fit, data, hold_out)
 
+    def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
+        """Build with the changed rows after the fitted ones, so that every level is still seen."""
+        built, n = fit.state, len(data.y)
+        old, train = built.training, built.training.trials > 0
+        if setting is None:
+            # The model that was fitted may have come from a worker, without its source.
+            return self.builder(old.X, old.y, train).means(built.fit, data, None)
+        X, y = stack_rows(old.X, data.X), np.concatenate([old.y, old.y])
+        model = self.builder(X, y, np.r_[train, np.zeros(n, dtype=bool)])
+        if (carried := carried_over(built, model, np.arange(n))) is None:
+            raise InputError(
+                "its draws do not carry over to further rows, which bring parameters of their own "
+                "or change its scales. Learn scales from X[train] in build(X, y, train), or pass "
+                "the model itself."
+            )
+        return model.means(carried, data, None).take(np.arange(n, 2 * n))
+
     def can_reweight(self, data: Dataset, design: Design) -> bool:
         """Tell whether the function gives one model, whichever rows it is trained on."""
         if self.builder.takes_mask:
@@ -110,3 +137,19 @@ class Rebuilt(Model, Reweighting):
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the sampler."""
         return self.releases_gil
+
+
+def carried_over(built: Built, model: Any, rows: np.ndarray) -> Fit | None:
+    """Give the draws in the terms of a model with further rows, if they mean the same there.
+
+    Its first rows are the `rows` of the model that was fitted.
+    """
+    old, new, chains = unwrapped(built.model), unwrapped(model), built.fit.state
+    if old.start.shape != new.start.shape or new.forests:
+        return None
+    flat = chains.draws.reshape(chains.n_draws, -1)
+    draws = new.recentred(old.recentred(flat, -1), +1)
+    before = terms_of(built.model, flat[:N_COMPARED_DRAWS], rows)
+    if not agree(before, terms_of(model, draws[:N_COMPARED_DRAWS], np.arange(len(rows)))):
+        return None
+    return Fit(replace(chains, draws=draws.reshape(chains.draws.shape)))

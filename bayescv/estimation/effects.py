@@ -1,0 +1,119 @@
+"""Draws of the average response with a column set to each of its levels in turn."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.stats import hypergeom
+
+from bayescv.data.columns import column_of, is_continuous, with_value_of
+from bayescv.data.dataset import Dataset
+from bayescv.errors import InputError
+from bayescv.models.means import NO_DRAWS, Means, Setting
+from bayescv.models.protocol import Fit, Intervening, Model
+from bayescv.results.effects import LevelDraws
+from bayescv.running.cores import map_blocks
+from bayescv.stats.patterns import collapse, row_patterns
+
+MAX_LEVELS = 100
+BLOCK_ROWS, N_CHECKED_ROWS = 64, 64
+# An input that is this unlikely to line up with the column by chance was made from it.
+COINCIDENCE = 1e-5
+
+
+def settable_column(model: Model, name: Hashable, data: Dataset) -> pd.Series:
+    """Give each observation's level, or refuse the model before it is fitted."""
+    if not isinstance(model, Intervening):
+        raise InputError(NO_DRAWS)
+    model.check_column(name, data)
+    if model.no_mean:
+        raise InputError(f"an effect compares mean responses, and it has none. {model.no_mean}")
+    values, given = model.column(name, data), column_of(data.X, name)
+    assert values is not None
+    if given is not None and _are_codes_of(values, given):
+        values = given
+    used = values.iloc[data.rows]
+    if is_continuous(used) or not 1 < used.nunique() <= MAX_LEVELS:
+        raise InputError(
+            f"an effect compares a few levels, but {name!r} has {used.nunique()} distinct "
+            "value(s). If it is continuous, cut it into bands, as pandas.qcut does, and fit the "
+            "model on those. If its numbers name arms, make it categorical."
+        )
+    return values
+
+
+def _are_codes_of(values: pd.Series, labels: pd.Series) -> bool:
+    """Tell whether numbers stand one to one for labels, as a PyMC model's indices do."""
+    is_coded = values.dtype.kind in "iuf" and labels.dtype.kind == "O"
+    return is_coded and np.array_equal(pd.factorize(values)[0], pd.factorize(labels)[0])
+
+
+def level_draws(
+    model: Intervening, fit: Fit, data: Dataset, values: pd.Series, among: np.ndarray
+) -> LevelDraws:
+    """Average the observations marked in `among`, with the column `values` at each level."""
+    name, as_fitted = values.name, model.means(fit, data, None)
+    weights = data.trials * as_fitted.weights
+    if not (weights * among).any():
+        raise InputError("among marks none of the rows that it was fitted on.")
+    codes = np.full(len(values), -1)
+    codes[data.rows], levels = pd.factorize(values.iloc[data.rows], sort=True)
+    has_column, draws = column_of(data.X, name) is not None, []
+    for code in range(len(levels)):
+        own = np.flatnonzero(codes == code)
+        changed = replace(data, X=with_value_of(data.X, name, own[0])) if has_column else data
+        means = model.means(fit, changed, Setting(name, own[0]))
+        _check_unmoved(means, as_fitted, own, name)
+        _check_no_copy(means, codes, weights, name)
+        draws.append(_average(means, weights * among))
+    table = pd.DataFrame(np.transpose(draws), columns=pd.Index(levels.tolist(), name=name))
+    if not np.isfinite(table).all(axis=None):
+        raise InputError(
+            f"its mean response is undefined in some draws once {name!r} is set. Use a link or "
+            "a transform that keeps it in range."
+        )
+    n_rows = len(np.unique(data.positions[weights * among > 0]))
+    return LevelDraws(table, as_fitted.is_rate, as_fitted.event, n_rows, fit.diagnostics.problems)
+
+
+def _average(means: Means, weights: np.ndarray) -> np.ndarray:
+    """Evaluate each distinct row once, and never hold more than a block of them."""
+    rows, totals = collapse(row_patterns(means.inputs, len(weights)), weights)
+    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(rows), BLOCK_ROWS)]
+    return sum(map_blocks(lambda at: totals[at] @ means.mean(rows[at]), blocks)) / totals.sum()
+
+
+def _check_unmoved(means: Means, as_fitted: Means, own: np.ndarray, name: Hashable) -> None:
+    """Refuse unless the rows that had the level already keep their means."""
+    rows = own[np.linspace(0, len(own) - 1, min(len(own), N_CHECKED_ROWS)).astype(int)]
+    before, after = as_fitted.mean(rows), means.mean(rows)
+    tolerance = 1e-3 * before.std(axis=1, keepdims=True) + 1e-9 * np.abs(before)
+    if (np.abs(after - before) > tolerance).any():
+        raise InputError(
+            f"setting {name!r} in other rows moves the means of rows that had that level already. "
+            "Something is computed across rows, such as a column's mean. Use a fixed number for "
+            "it, a fitted step, or Bambi's center() and scale()."
+        )
+
+
+def _check_no_copy(means: Means, codes: np.ndarray, weights: np.ndarray, name: Hashable) -> None:
+    """Refuse an input that still follows the levels that the rows had.
+
+    A copy of the column, an indicator and a product with one are all constant within some level.
+    """
+    rows = np.flatnonzero((weights > 0) & (codes >= 0))
+    codes, weights = pd.factorize(codes[rows])[0], np.ceil(weights[rows])
+    sizes, first = np.bincount(codes, weights), np.unique(codes, return_index=True)[1]
+    for values in means.inputs:
+        for column in values[rows].reshape(len(rows), -1).T:
+            usual = column[first]
+            is_constant = np.bincount(codes, column != usual[codes]) == 0
+            for code in np.flatnonzero(is_constant):
+                alike = weights[column == usual[code]].sum()
+                if hypergeom.pmf(sizes[code], sizes.sum(), alike, sizes[code]) < COINCIDENCE:
+                    raise InputError(
+                        f"it reads a copy of {name!r}, or something made from it, that cannot be "
+                        "set: another of its inputs never varies within one level. Compute such "
+                        f"terms from {name!r} inside the formula, the pipeline or the PyMC graph."
+                    )

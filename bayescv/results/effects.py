@@ -1,0 +1,152 @@
+"""From draws of each level's mean response to the table that a decision is read from."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescv.errors import BayesCVWarning, InputError
+from bayescv.findings import listing
+from bayescv.results.record import Record
+from bayescv.results.verdict import Verdict
+
+MAX_REASONS = 4
+
+
+@dataclass(frozen=True)
+class LevelDraws:
+    """The average response, with a row for each draw and a column for each level.
+
+    Attributes
+    ----------
+    draws : pandas.DataFrame
+    is_rate, event
+        As in `Means`.
+    n_rows : int
+        The rows averaged over.
+    problems : tuple of str
+        What was wrong with the sampling.
+    """
+
+    draws: pd.DataFrame
+    is_rate: bool
+    event: str | None
+    n_rows: int
+    problems: tuple[str, ...]
+
+
+class Fits(Mapping[str, Any]):
+    """Each model's fit to all rows, and what else a result needs of the models themselves."""
+
+    @abstractmethod
+    def column(self, name: Hashable) -> pd.Series | None:
+        """Give each observation's value in a column that some model carries."""
+
+    @abstractmethod
+    def level_draws(self, label: str, name: Hashable, among: np.ndarray) -> LevelDraws:
+        """Set a column to each level under one model, or raise `InputError`."""
+
+
+def by_merit(record: Record, verdict: Verdict, recommended: str) -> list[str]:
+    """List the recommended model, and then the others from the best down."""
+    metric = verdict.metric or "elpd"
+    ranked = record.ranking(record.scheme(verdict.cv, metric), metric).ranked
+    return list(dict.fromkeys([recommended, *ranked, *record.models]))
+
+
+def effect_table(
+    fits: Fits,
+    labels: Sequence[str],
+    column: Hashable,
+    among: np.ndarray,
+    reference: Any,
+    higher_is_better: bool,
+) -> pd.DataFrame:
+    """Give the effect under the first of some models that has one."""
+    label, found, refusals = _first_able(fits, labels, column, among)
+    draws, levels = found.draws, list(found.draws.columns)
+    if reference is not None and reference not in levels:
+        raise InputError(f"reference must be one of the levels {levels}, not {reference!r}.")
+    place = 0 if reference is None else levels.index(reference)
+    gaps = draws.sub(draws.iloc[:, place], axis=0)
+    gains = draws if higher_is_better else -draws
+    losses = gains.rsub(gains.max(axis=1), axis=0)
+    is_best = losses <= _rounding(draws)
+    table = pd.DataFrame(
+        {
+            "mean": draws.mean(),
+            "diff": gaps.mean(),
+            "low": gaps.quantile(0.025),
+            "high": gaps.quantile(0.975),
+            "lift": gaps.mean() / abs(draws.iloc[:, place].mean()),
+            "p_best": is_best.div(is_best.sum(axis=1), axis=0).mean(),
+            "expected_loss": losses.mean(),
+        }
+    )
+    cautions = list(_cautions(label, found))
+    for caution in cautions:
+        warnings.warn(caution, BayesCVWarning, stacklevel=3)
+    table.attrs = {
+        "model": label,
+        "reference": levels[place],
+        "higher_is_better": higher_is_better,
+        "is_rate": found.is_rate,
+        "event": found.event,
+        "n_rows": found.n_rows,
+        "passed_over": refusals,
+        "cautions": cautions,
+    }
+    # Whoever prints the table sees which model it is from.
+    return table.rename_axis(columns=f"model: {label}")
+
+
+def _first_able(
+    fits: Fits, labels: Sequence[str], column: Hashable, among: np.ndarray
+) -> tuple[str, LevelDraws, dict[str, str]]:
+    """Give a model, its draws, and why each one before it has none."""
+    refusals = {}
+    for label in labels:
+        try:
+            found = fits.level_draws(label, column, among)
+        except InputError as error:
+            refusals[label] = str(error)
+            continue
+        if len(_alike(found.draws)[0]) < found.draws.shape[1]:
+            return label, found, refusals
+        refusals[label] = (
+            f"Model {label!r}: its mean response does not depend on {column!r}, so its effect is 0 "
+            "by assumption. Use a model that reads the column, with no step or Select to drop it."
+        )
+    reasons = list(refusals.values())
+    if len(reasons) > 1:
+        reasons = [f"No model gives the effect of {column!r}.", *reasons[:MAX_REASONS]]
+    raise InputError("\n".join(reasons))
+
+
+def _rounding(draws: pd.DataFrame) -> float:
+    return 1e-12 * draws.abs().max(axis=None)
+
+
+def _alike(draws: pd.DataFrame) -> list[list[Any]]:
+    """Group the levels whose means are equal in every draw."""
+    values, rounding = draws.to_numpy().T, _rounding(draws)
+    groups: dict[np.intp, list[Any]] = {}
+    for level, own in zip(draws.columns, values, strict=True):
+        first = np.argmax(np.abs(values - own).max(axis=1) <= rounding)
+        groups.setdefault(first, []).append(level)
+    return list(groups.values())
+
+
+def _cautions(label: str, found: LevelDraws) -> Iterator[str]:
+    for levels in _alike(found.draws):
+        if len(levels) > 1:
+            yield (
+                f"Model {label!r} gives the levels {listing(levels)} one mean by assumption, so "
+                "they share their chance of being best. To tell them apart, name another model."
+            )
+    for problem in found.problems:
+        yield f"Model {label!r} sampled poorly: {problem}. Take more draws before deciding."
