@@ -34,7 +34,9 @@ def settable_column(model: Model, name: Hashable, data: Dataset) -> pd.Series:
     if given is not None and _are_codes_of(values, given):
         values = given
     used = values.iloc[data.rows]
-    if is_continuous(used) or not 1 < used.nunique() <= MAX_LEVELS:
+    # In a small table, a measurement shows by hardly ever repeating.
+    is_unrepeated = used.dtype.kind == "f" and used.nunique() > max(5, data.trials.sum() / 2)
+    if is_continuous(used) or is_unrepeated or not 1 < used.nunique() <= MAX_LEVELS:
         raise InputError(
             f"an effect compares a few levels, but {name!r} has {used.nunique()} distinct "
             "value(s). If it is continuous, cut it into bands, as pandas.qcut does, and fit the "

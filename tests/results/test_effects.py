@@ -198,6 +198,12 @@ def test_refuses_what_has_no_model(tmp_path):
         compare({"m": draws}).effect("arm")
 
 
+def test_refuses_a_measurement_in_a_small_table():
+    data = customers().head(15)
+    with pytest.raises(bcv.InputError, match="continuous"):
+        compare({"m": bcv.BayesianLinear()}, data[["x"]], data.y, cv=2).effect("x")
+
+
 def test_refuses_a_step_that_reads_across_rows():
     data = customers()
     model = make_pipeline(FunctionTransformer(lambda X: X - X.mean()), bcv.BayesianLinear())
@@ -276,7 +282,7 @@ def test_a_report_leads_with_the_decision_and_keeps_notes_as_text(kind, tmp_path
     ("formula", "family", "mean"),
     [
         (
-            "np.log(y + 2) ~ C(arm, Treatment('B')) + (x | arm) + (0 + arm | shop)",
+            "np.log(y + 2) ~ C(arm, Treatment('B')) + (1 | arm) + (0 + arm | shop)",
             "gaussian",
             lambda d: np.exp(d.mu + d.sigma**2 / 2),
         ),
