@@ -39,6 +39,14 @@ class FullFits(Fits):
         """Give each observation's value in a column that some model carries."""
         return first_column(self._models.values(), name, self._study.data)
 
+    def choice(self, label: str) -> str | None:
+        """Give what a model that selects chose from all rows, unless a budget forbids the fit."""
+        if label in self._study.budgets and label not in self._exported:
+            return None
+        with using_cores(self._study.runner.n_jobs):
+            fit = self._study.full_fits({label: self._models[label]})[label]
+        return next(iter(fit.diagnostics.choices), None)
+
     def level_draws(self, label: str, name: Hashable, among: np.ndarray) -> LevelDraws:
         """Set a column to each level under one model, which is fitted only if it may read it."""
         model, data = self._models[label], self._study.data

@@ -2,6 +2,8 @@
 
 import base64
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePath
 from typing import Any
@@ -12,12 +14,23 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayescv.errors import InputError
 from bayescv.findings import merged
+from bayescv.report.contents import described
 from bayescv.report.methods import methods
-from bayescv.report.tables import flagged_tables, ranked_table
+from bayescv.report.tables import MANY, N_LEADING, flagged_tables, ranked_table
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict
 
 MAX_IN_REPORT, MAX_IN_NOTEBOOK = 200, 30
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a report says beyond the record: the author's part, and what needs the fits."""
+
+    title: str
+    effect: pd.DataFrame | None
+    notes: str | None
+    choices: Mapping[str, str | None]
 
 
 class _Link(str):
@@ -74,13 +87,7 @@ def _paragraphs(text: str) -> list[list[str]]:
 
 
 def render(
-    record: Record,
-    table: pd.DataFrame,
-    verdict: Verdict,
-    title: str,
-    name: str,
-    effect: pd.DataFrame | None = None,
-    notes: str | None = None,
+    record: Record, table: pd.DataFrame, verdict: Verdict, name: str, extras: Extras
 ) -> dict[str, str]:
     """Give the files of a report by their relative paths, the one called `name` last."""
     from bayescv.report.effects import decision
@@ -90,7 +97,7 @@ def render(
     if path.suffix.lower() not in (".html", ".htm", ".md"):
         raise InputError(f"A report's name must end in .html or .md, unlike {name!r}.")
     markdown = path.suffix.lower() == ".md"
-    decided = None if effect is None else decision(effect)
+    decided = None if extras.effect is None else decision(extras.effect)
     first = [] if decided is None else [(decided.caption, decided.plot, decided.height)]
     files, figures = {}, []
     for number, (caption, svg) in enumerate(draw_figures(record, verdict, first), start=1):
@@ -102,13 +109,18 @@ def render(
             source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
         figures.append({"caption": caption, "source": source})
     template = _environment(markdown).get_template("report.md" if markdown else "report.html")
-    content = _content(record, table, verdict, MAX_IN_REPORT)
-    extras = {
+    is_crowded = len(record.models) > MANY
+    content = _content(record, table, verdict, N_LEADING if is_crowded else MANY) | {
+        "title": extras.title,
         "decision": decided,
         "decision_figure": figures.pop(0) if first else None,
-        "notes": _paragraphs(notes or ""),
+        "notes": _paragraphs(extras.notes or ""),
         "figures": figures,
+        "models": described(record, extras.choices),
         "flagged": flagged_tables(record),
         "methods": methods(record),
+        "full_tables": _content(record, table, verdict, MAX_IN_REPORT)["tables"]
+        if is_crowded
+        else [],
     }
-    return files | {name: template.render(content | extras, title=title)}
+    return files | {name: template.render(content)}

@@ -9,8 +9,10 @@ from itertools import chain
 import matplotlib
 from matplotlib.figure import Figure
 
+from bayescv.report.model_plots import differences
 from bayescv.report.plots import Plots, calibrated_models
 from bayescv.report.style import height_for
+from bayescv.report.tables import MANY
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
 from bayescv.results.verdict import Verdict, metric_title
@@ -46,26 +48,9 @@ def draw_figures(
 
 def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, float]]:
     plots, cv = Plots(record, record.by_observation), record.scheme(verdict.cv)
-    for metric in dict.fromkeys([verdict.metric or "elpd", "elpd", "mse"]):
-        if len(record.ranking(cv, metric).ranked) > 1:
-            caption = (
-                f"Each model's {metric_title(metric)} against the best. The thin bar is a "
-                "cautious interval for the size of the gap."
-            )
-            height = height_for(list(record.under(cv)))
-            yield caption, partial(plots.differences, cv, metric), height
-    for name, members in list(record.families.items())[:MAX_OF_A_KIND]:
-        scheme, two_way = record.scheme(None, among=members), len(next(iter(members.values()))) == 2
-        plot = plots.heatmap if two_way else plots.curve
-        for metric in list(dict.fromkeys([record.deciding_metric, "mse", "elpd"]))[:2]:
-            if members.keys() & record.ranking(scheme, metric).scored:
-                caption = (
-                    f"The family {name}. The one-SE choice is the simplest member within one "
-                    "standard error of the best."
-                )
-                yield caption, partial(plot, name, scheme, metric), HEIGHT
-    choosers = dict.fromkeys(model for (model, _), o in record.outcomes.items() if o.choices)
-    for model in list(choosers)[:MAX_OF_A_KIND]:
+    gaps, curves = _gaps(record, verdict, cv), _curves(record, plots)
+    yield from chain(curves, gaps) if len(record.models) > MANY else chain(gaps, curves)
+    for model in record.choosers[:MAX_OF_A_KIND]:
         height = height_for(list(choice_shares(record, model, None).index))
         caption = "How stable the inner choice was from fold to fold."
         yield caption, partial(plots.selection, model), height
@@ -92,3 +77,32 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
         yield caption, partial(plots.pareto_k, model), HEIGHT
     for scheme in [name for name in record.schemes if record.designs[name].layout is not None][:2]:
         yield "The rows that each fold trains and tests on.", partial(plots.folds, scheme), HEIGHT
+
+
+def _gaps(record: Record, verdict: Verdict, cv: str) -> Iterator[tuple[str, Callable, float]]:
+    metrics = dict.fromkeys([verdict.metric or "elpd", "elpd", "mse"])
+    ranked = {metric: record.ranking(cv, metric).ranked for metric in metrics}
+    order = list(dict.fromkeys(model for models in ranked.values() for model in models))
+    shown = [m for at, m in enumerate(order) if at < MANY or m == verdict.recommended]
+    which = "Each model's" if shown == order else "The leading models'"
+    for metric in metrics:
+        if len(ranked[metric]) > 1:
+            caption = (
+                f"{which} {metric_title(metric)} against the best. The thin bar is a cautious "
+                "interval for the size of the gap."
+            )
+            plot = partial(differences, record=record, cv=cv, metric=metric, order=shown)
+            yield caption, plot, height_for(shown)
+
+
+def _curves(record: Record, plots: Plots) -> Iterator[tuple[str, Callable, float]]:
+    for name, members in list(record.families.items())[:MAX_OF_A_KIND]:
+        scheme, two_way = record.scheme(None, among=members), len(next(iter(members.values()))) == 2
+        plot = plots.heatmap if two_way else plots.curve
+        for metric in list(dict.fromkeys([record.deciding_metric, "mse", "elpd"]))[:2]:
+            if members.keys() & record.ranking(scheme, metric).scored:
+                caption = (
+                    f"The family {name}. The one-SE choice is the simplest member within one "
+                    "standard error of the best."
+                )
+                yield caption, partial(plot, name, scheme, metric), HEIGHT

@@ -13,11 +13,13 @@ from bayescv.stats.pointwise import MEAN, REFIT
 
 N_RIVALS = 4
 MAX_FLAGGED = 25
+# A report on more than so many models leads with the best few.
+MANY, N_LEADING = 12, 6
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells of text under a header. `n_hidden` rows are left off the end."""
+    """Cells of text under a header. `n_hidden` rows are left off."""
 
     title: str
     note: str
@@ -66,7 +68,8 @@ def ranked_table(
     if design.is_final and verdict.recommended in rows.index:
         # A choice made on the test set would leave no honest score.
         rows, note = rows.loc[[verdict.recommended]], f"{note}; the recommended model only"
-    n_hidden, rows = max(0, len(rows) - most), rows.head(most)
+    is_shown = (np.arange(len(rows)) < most) | (rows.index == verdict.recommended)
+    n_hidden, rows = int((~is_shown).sum()), rows[is_shown]
     columns = {"model": list(rows.index)}
     for name in dict.fromkeys([metric, *record.metrics]):
         if rows[name].notna().any():

@@ -47,6 +47,10 @@ class Fits(Mapping[str, Any]):
         """Give each observation's value in a column that some model carries."""
 
     @abstractmethod
+    def choice(self, label: str) -> str | None:
+        """Give what a model that selects chose from all rows, unless a budget forbids the fit."""
+
+    @abstractmethod
     def level_draws(self, label: str, name: Hashable, among: np.ndarray) -> LevelDraws:
         """Set a column to each level under one model, or raise `InputError`."""
 

@@ -68,6 +68,11 @@ class Record:
         return {m: self.outcomes[m, cv] for m in self.models if (m, cv) in self.outcomes}
 
     @property
+    def choosers(self) -> list[str]:
+        """The models that chose among candidates in each fold."""
+        return list(dict.fromkeys(m for (m, _), one in self.outcomes.items() if one.choices))
+
+    @property
     def further_metrics(self) -> list[str]:
         """The metrics beside ELPD and MSE."""
         return [name for name in self.metrics if name not in ("elpd", "mse")]

@@ -379,14 +379,19 @@ class Result:
         -------
         pathlib.Path
         """
-        from bayescv.report.document import render
+        from bayescv.report.document import Extras, render
 
         path = Path(path).expanduser()
         if not isinstance(notes, str | None):
             raise InputError(f"notes must be text, not of type {type(notes).__name__}.")
         if effect is not None and not isinstance(effect, pd.DataFrame):
             effect = self.effect(effect)
-        files = render(self._record, self._table, self.verdict, title, path.name, effect, notes)
+        fits = self._fits
+        choices = {
+            label: None if fits is None else fits.choice(label) for label in self._record.choosers
+        }
+        extras = Extras(title, effect, notes, choices)
+        files = render(self._record, self._table, self.verdict, path.name, extras)
         for name, content in files.items():
             (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
             with replacing(path.parent / name) as scratch:

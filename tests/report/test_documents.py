@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from sklearn.datasets import load_iris
-from sklearn.linear_model import LogisticRegression
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 
 import bayescv as bcv
 from tests.showcase import NASTY, showcase
@@ -117,3 +118,34 @@ def test_a_browser_shows_it_offline_with_no_error_and_no_sideways_scroll(width, 
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert NASTY in page.inner_text("body")
     assert trouble == []
+
+
+@pytest.mark.parametrize("kind", ["html", "md"])
+def test_a_crowded_report_says_what_was_compared_and_ends_with_all_scores(kind, tmp_path):
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    ridges = bcv.family(Ridge(), {"alpha": np.logspace(3, -3, 15)})
+    search = GridSearchCV(Ridge(), {"alpha": [1000, 0.1]})
+    models = {"ridge": ridges, "tuned": bcv.Select(ridges), "<b>search": search}
+    result = bcv.compare(models, X, y, cv=3, n_jobs=1)
+
+    def page_of(result):
+        text = result.report(tmp_path / f"r.{kind}").read_text(encoding="utf-8")
+        return MarkdownIt().enable("table").render(text) if kind == "md" else text
+
+    page = page_of(result)
+    assert "<b>" not in page
+    lead, rest = page.split("All scores</h2>")
+    leaders = [row[0] for row in rows_of(lead)[1:]]
+    assert len(leaders) <= 7
+    assert result.select() in leaders
+    assert {row[0] for row in rows_of(rest)[1:]} == set(result.table.index.unique("model"))
+    lead = html.unescape(lead)
+    assert lead.index("The family ridge") < lead.index("The leading models'")
+    for fact in ("of target on 442 rows", "15 models, with alpha = 1000, 372.8,", "GridSearchCV("):
+        assert fact in lead
+    assert f"From all rows it chose '{result.fits['tuned'].best_label_}'" in lead
+    assert "From all rows it chose 'alpha=0.1', as in 100% of the outer folds." in lead
+
+    result.save(tmp_path / "r.nc")
+    loaded = html.unescape(page_of(bcv.load(tmp_path / "r.nc")))
+    assert "Most often it chose 'alpha=0.1', in 100% of the outer folds." in loaded
