@@ -27,5 +27,5 @@ families = {
 result = bcv.compare(families, X, y, cv=10)
 for name in families:
     print(result.curve(name)[["train_mse", "mse", "mse_se", "elpd"]].round(1))
-    print("Lowest MSE:", result.select(rule="min", family=name))
-    print("One-SE choice:", result.select(family=name), end="\n\n")
+    print("Lowest MSE:", result.select(metric="mse", rule="min", family=name))
+    print("One-SE choice:", result.select(metric="mse", family=name), end="\n\n")

@@ -97,7 +97,8 @@ def decide(record: Record) -> Verdict:
         details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} worse.")
     if absent := [model for model in record.models if model not in (best, *others)]:
         details.append(f"This ranking leaves out {_quoted(absent)}.")
-    details += _agreement(record, best, [view for view in _views(record) if view != (cv, metric)])
+    views = dict.fromkeys([*_views(record), *_dissenting_views(record, cv, best)])
+    details += _agreement(record, best, [view for view in views if view != (cv, metric)])
     if tied:
         details.append(TIE)
     details += [_advice(recommended, best, bool(tied)), *on_test]
@@ -158,6 +159,14 @@ def _views(record: Record) -> list[tuple[str, str]]:
     schemes.sort(key=lambda cv: record.designs[cv].precedence)
     metrics = dict.fromkeys([record.deciding_metric, "elpd", "mse"])
     return [(cv, m) for m in metrics for cv in schemes if len(record.ranking(cv, m).ranked) > 1]
+
+
+def _dissenting_views(record: Record, cv: str, best: str) -> Iterator[tuple[str, str]]:
+    """Yield the further metrics by which another model is shown to be better."""
+    for metric in record.further_metrics:
+        ranked = record.ranking(cv, metric).ranked
+        if best in ranked[1:] and gap(record, cv, metric, best, ranked[0]).decided:
+            yield cv, metric
 
 
 def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Iterator[str]:

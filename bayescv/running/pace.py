@@ -4,10 +4,12 @@ import time
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from bayescv.errors import CostWarning
 from bayescv.findings import counted
 
+PACKAGE = str(Path(__file__).parents[1])
 LONG_SECONDS = 60.0
 # The first moments of a call say little about its pace.
 SECONDS_TO_JUDGE = 0.3
@@ -60,7 +62,7 @@ class Pace:
                 f"about {_duration(seconds)}, most of it for {slowest!r}. "
                 f"{self._advice[slowest][1]}"
             )
-            warnings.warn(message, CostWarning, stacklevel=2)
+            warnings.warn(message, CostWarning, skip_file_prefixes=(PACKAGE,))
 
 
 def _duration(seconds: float) -> str:

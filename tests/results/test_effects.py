@@ -356,3 +356,22 @@ def test_refuses_a_graph_that_the_column_cannot_reach():
         result.effect("treated", "latent")
     with pytest.raises(bcv.InputError, match=r"no pm\.Data called 'x'"):
         result.effect("x", "copy")
+
+
+@pytest.mark.parametrize("kind", ["linear", "pymc"])
+def test_sample_weights_weigh_the_rows_that_are_averaged(kind):
+    data = customers()
+    weights = np.where(data.x > 1, 9.0, 1.0)
+    X = data[["treated", "x"]].astype(float)
+    if kind == "linear":
+        model = bcv.BayesianLinear(1e-6)
+    else:
+        with pm.Model() as model:
+            b = pm.Normal("b", 0, 100, shape=3)
+            mean = b[0] + b[1] * pm.Data("treated", X.treated) + b[2] * X.x.to_numpy()
+            pm.Normal("y", mean, 0.5, observed=data.y)
+    table = compare({"m": model}, X, data.y, sample_weight=weights).effect("treated")
+    fitted = Ridge(1e-9).fit(X, data.y, weights)
+    means = [np.average(fitted.predict(X.assign(treated=t)), weights=weights) for t in (0, 1)]
+    # The posterior SD of a mean is under 0.06, and unweighted means are 0.9 lower.
+    np.testing.assert_allclose(table["mean"], means, atol=4 * 0.06 / np.sqrt(N_EFFECTIVE))

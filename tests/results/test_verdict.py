@@ -93,6 +93,9 @@ def test_a_pinball_loss_decides_everywhere(tmp_path):
     assert "pinball" in result.plot.differences()[0].get_xlabel()
     assert "pinball" in result.plot.contrast().get_ylabel()
     assert "the measures disagree" in str(result.verdict)
+    by_default = bcv.compare(models, X, Y, cv=3, metrics=pinball).verdict
+    assert by_default.winner == "ols"
+    assert "By pinball under kfold, 'q90' leads 'ols', beyond the noise" in str(by_default)
     with pytest.raises(bcv.InputError, match="Unknown metric 'pinbal'"):
         bcv.compare(models, X, Y, metrics=pinball, rank_by="pinbal")
 
