@@ -3,6 +3,7 @@
 import html
 import re
 from functools import cache
+from types import SimpleNamespace
 
 import bambi as bmb
 import numpy as np
@@ -18,6 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import bayescv as bcv
+from bayescv.report.effects import decision
+from bayescv.results.effects import LevelDraws, effect_table
 from tests.support import QUICK, stored
 
 ARMS = ["control", "A", "B"]
@@ -275,6 +278,23 @@ def test_a_report_leads_with_the_decision_and_keeps_notes_as_text(kind, tmp_path
     marks = ["Choose “control”", "<table", f"{table.high['A']:+.2f}<", "<img", "Notes</h2>"]
     places = [page.index(mark) for mark in [*marks, result.verdict.headline]]
     assert places == sorted(places)
+
+
+@pytest.mark.parametrize(
+    ("means", "headline"),
+    [
+        ([0, 0, 5], "Choose “B”"),
+        ([0, 5, 5.3], "“B” beats “control”"),
+        ([0, -9, 1.5], "“B” is probably best"),
+        ([0, 0, 0.2], "The data do not show"),
+    ],
+)
+def test_the_headline_claims_no_more_than_the_draws(means, headline):
+    draws = np.random.default_rng(0).normal(np.add(means, 50), 1, (4000, 3))
+    found = LevelDraws(pd.DataFrame(draws, columns=ARMS), False, None, 100, ())
+    fits = SimpleNamespace(level_draws=lambda *_: found)
+    table = effect_table(fits, ["m"], "arm", None, None, higher_is_better=True)
+    assert decision(table).headline.startswith(headline)
 
 
 @pytest.mark.slow
