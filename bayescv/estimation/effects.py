@@ -56,7 +56,8 @@ def level_draws(
 ) -> LevelDraws:
     """Average the observations marked in `among`, with the column `values` at each level."""
     name, as_fitted = values.name, model.means(fit, data, None)
-    weights = data.weighted(data.trials * as_fitted.weights, np.arange(len(data.y)))
+    counts = data.trials * as_fitted.weights
+    weights = data.weighted(counts, np.arange(len(counts)))
     if not (weights * among).any():
         raise InputError("among marks none of the rows that it was fitted on.")
     codes = np.full(len(values), -1)
@@ -67,7 +68,7 @@ def level_draws(
         changed = replace(data, X=with_value_of(data.X, name, own[0])) if has_column else data
         means = model.means(fit, changed, Setting(name, own[0]))
         _check_unmoved(means, as_fitted, own, name)
-        _check_no_copy(means, codes, weights, name)
+        _check_no_copy(means, codes, counts, name)
         draws.append(_average(means, weights * among))
     table = pd.DataFrame(np.transpose(draws), columns=pd.Index(levels.tolist(), name=name))
     if not np.isfinite(table).all(axis=None):
@@ -99,20 +100,20 @@ def _check_unmoved(means: Means, as_fitted: Means, own: np.ndarray, name: Hashab
         )
 
 
-def _check_no_copy(means: Means, codes: np.ndarray, weights: np.ndarray, name: Hashable) -> None:
+def _check_no_copy(means: Means, codes: np.ndarray, counts: np.ndarray, name: Hashable) -> None:
     """Refuse an input that still follows the levels that the rows had.
 
     A copy of the column, an indicator and a product with one are all constant within some level.
     """
-    rows = np.flatnonzero((weights > 0) & (codes >= 0))
-    codes, weights = pd.factorize(codes[rows])[0], np.ceil(weights[rows])
-    sizes, first = np.bincount(codes, weights), np.unique(codes, return_index=True)[1]
+    rows = np.flatnonzero((counts > 0) & (codes >= 0))
+    codes, counts = pd.factorize(codes[rows])[0], np.ceil(counts[rows])
+    sizes, first = np.bincount(codes, counts), np.unique(codes, return_index=True)[1]
     for values in means.inputs:
         for column in values[rows].reshape(len(rows), -1).T:
             usual = column[first]
             is_constant = np.bincount(codes, column != usual[codes]) == 0
             for code in np.flatnonzero(is_constant):
-                alike = weights[column == usual[code]].sum()
+                alike = counts[column == usual[code]].sum()
                 if hypergeom.pmf(sizes[code], sizes.sum(), alike, sizes[code]) < COINCIDENCE:
                     raise InputError(
                         f"it reads a copy of {name!r}, or something made from it, that cannot be "

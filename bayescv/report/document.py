@@ -97,7 +97,8 @@ def render(
     if path.suffix.lower() not in (".html", ".htm", ".md"):
         raise InputError(f"A report's name must end in .html or .md, unlike {name!r}.")
     markdown = path.suffix.lower() == ".md"
-    decided = None if extras.effect is None else decision(extras.effect)
+    response = record.settings.get("response")
+    decided = None if extras.effect is None else decision(extras.effect, response)
     first = [] if decided is None else [(decided.caption, decided.plot, decided.height)]
     files, figures = {}, []
     for number, (caption, svg) in enumerate(draw_figures(record, verdict, first), start=1):

@@ -33,11 +33,11 @@ class Decision:
     height: float
 
 
-def decision(effect: pd.DataFrame) -> Decision:
+def decision(effect: pd.DataFrame, response: str | None) -> Decision:
     """Put a table from `Result.effect` into words."""
     if "reference" not in effect.attrs or not np.isclose(np.sum(effect.get("p_best", 0)), 1):
         raise InputError("effect must be a column's name, or a whole table from result.effect.")
-    reader = _Reader(effect)
+    reader = _Reader(effect, response)
     return Decision(
         reader.headline(),
         reader.details(),
@@ -60,7 +60,7 @@ def _chance(p: float) -> str:
 class _Reader:
     """Writes an effect's numbers to the digits that its intervals support."""
 
-    def __init__(self, effect: pd.DataFrame) -> None:
+    def __init__(self, effect: pd.DataFrame, response: str | None) -> None:
         self.facts, self.column = effect.attrs, effect.index.name
         self.is_rate, self.sign = self.facts["is_rate"], 1 if self.facts["higher_is_better"] else -1
         self.rows = effect.reset_index(drop=True)
@@ -74,6 +74,8 @@ class _Reader:
         self.quantity = "rate" if self.is_rate else "mean"
         if self.facts["event"] is not None:
             self.quantity += f" of “{self.facts['event']}”"
+        elif response is not None:
+            self.quantity += f" of {response}"
         self.unit = " points" if self.is_rate else ""
 
     def _name(self, level: object) -> str:
@@ -174,4 +176,6 @@ def _plot(reader: _Reader, ax: Axes) -> Axes:
     against = style.safe(reader.reference["level"], 24)
     unit = ", points" if reader.is_rate else ""
     title = f"The effect of {style.safe(reader.column, 28)}"
-    return style.finish(ax, title, f"{reader.quantity} minus that of {against}{unit}")
+    return style.finish(
+        ax, title, f"{style.safe(reader.quantity, 30)} minus that of {against}{unit}"
+    )

@@ -55,11 +55,10 @@ class Fits(Mapping[str, Any]):
         """Set a column to each level under one model, or raise `InputError`."""
 
 
-def by_merit(record: Record, verdict: Verdict, recommended: str) -> list[str]:
+def by_merit(record: Record, verdict: Verdict) -> list[str]:
     """List the recommended model, and then the others from the best down."""
-    metric = verdict.metric or "elpd"
-    ranked = record.ranking(record.scheme(verdict.cv, metric), metric).ranked
-    return list(dict.fromkeys([recommended, *ranked, *record.models]))
+    ranked = record.ranking(*record.view(verdict.cv, verdict.metric)).ranked
+    return sorted(dict.fromkeys([*ranked, *record.models]), key=lambda m: m != verdict.recommended)
 
 
 def effect_table(

@@ -250,9 +250,7 @@ class Result:
         marks = record.by_observation(np.ones(len(record.labels), bool) if among is None else among)
         if marks.dtype.kind != "b" or marks.hasnans:
             raise InputError("among must be True or False in each row.")
-        labels = list(record.models) if model is None else [model]
-        if len(labels) > 1:
-            labels = by_merit(record, self.verdict, self.select())
+        labels = by_merit(record, self.verdict) if model is None else [model]
         return effect_table(
             self._fits, labels, column, marks.to_numpy(bool), reference, higher_is_better
         )

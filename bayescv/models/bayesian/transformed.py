@@ -52,7 +52,8 @@ class Transformed(Wrapper):
             raise InputError(
                 "its transform must be monotone, with a finite slope other than 0 at every y."
             )
-        self.response = replace(response, values=y)
+        # The variable's name is that of the transformed values.
+        self.response = replace(response, values=y, name=None)
 
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Fit the model on its own scale."""

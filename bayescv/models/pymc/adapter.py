@@ -13,11 +13,9 @@ import xarray as xr
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pytensor.graph.traversal import ancestors
 from scipy import sparse
-from scipy.special import logsumexp
 
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
-from bayescv.findings import Finding, listing
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
 from bayescv.models.bayesian.layout import combine, lay_out
@@ -43,8 +41,9 @@ from bayescv.models.pymc.lifting import lifted
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
-from bayescv.models.pymc.potentials import PotentialLikelihood, check_is_prior
+from bayescv.models.pymc.potentials import PotentialLikelihood, kept_as_priors
 from bayescv.models.pymc.scaled_priors import ScaledPriors
+from bayescv.models.pymc.soundness import check_scoring, check_start
 from bayescv.models.pymc.sources import Source, check_has_mean
 from bayescv.models.stored.trees import count_divergences
 from bayescv.running.fingerprint import fingerprint
@@ -53,9 +52,7 @@ from bayescv.stats.convergence import sampling_problem
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.patterns import response_lag, row_patterns, sole_users_of_columns
 
-N_STARTS = 50
-N_CHECKED_DRAWS = 5
-_PROGRAMS = ("_prior_program", "_terms_program")
+_PROGRAMS = ("prior_program", "_terms_program")
 
 
 class PyMCModel(BayesianModel):
@@ -103,7 +100,8 @@ class PyMCModel(BayesianModel):
         self.variables = posterior.Variables(model, freezer)
         self.priors = self._scaled_priors()
         self.patterns = self._patterns()
-        self.findings = self._potential_findings(model, rest, options)
+        responses = [observed.values for observed in self.terms.values()]
+        self.findings = kept_as_priors(model, rest, options, responses, self.variables)
         self.findings += [finding for one in likelihoods for finding in one.findings]
 
         arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]
@@ -119,7 +117,7 @@ class PyMCModel(BayesianModel):
         logp, self.numbers = lifted(logp) if context.is_rebuilt else (logp, {})
         self.density = Density(freezer.theta, [*arrays, *self.numbers], logp, weights)
         self.parameters = [v for one in likelihoods for v in one.parameters if context.is_rebuilt]
-        self._check_start()
+        check_start(self)
         # PyMC's step methods add the priors as they were built.
         potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
         self._choose_engine(model, freezer, potential)
@@ -203,23 +201,6 @@ class PyMCModel(BayesianModel):
             arrays.append(np.bincount(rows, self._all_rows)[rows] == 1)
         return row_patterns(arrays, len(codes))
 
-    def _potential_findings(
-        self, model: Any, rest: dict[Any, Any], options: Bayes
-    ) -> list[Finding]:
-        potentials = [potential for potential in model.potentials if potential in rest]
-        if not potentials or options.potentials == "prior":
-            return []
-        sizes = {n for name in self.variables.free for n in self.variables.shapes[name]}
-        responses = [observed.values for observed in self.terms.values()]
-        for potential in potentials:
-            check_is_prior(model, potential, rest[potential], responses, sizes)
-        message = (
-            f"Its potentials ({listing([p.name for p in potentials])}) show no data, so they "
-            "are kept in every fit as priors. If one stands for observations, give it one term for "
-            "each, and name it in var_name."
-        )
-        return [Finding("potential_as_prior", None, message)]
-
     def _response_lag(self) -> int | None:
         part = self.parts[0]
         columns = [data[:200].reshape(len(data[:200]), -1) for data in part.predictors]
@@ -236,27 +217,6 @@ class PyMCModel(BayesianModel):
             [*data, *self.priors.fit_data(training), *self.numbers.values()],
             lambda rows: sparse.hstack([part.places(weights, rows) for part in self.parts]),
         )
-
-    def _check_start(self) -> None:
-        """Refuse rows whose log-likelihood is undefined wherever a chain could start."""
-        for part in self.parts:
-            broken = np.ones(part.size, dtype=bool)
-            for attempt in range(N_STARTS):
-                moved = np.where(
-                    self.continuous & (attempt > 0), jittered(self.start, attempt), self.start
-                )
-                terms = part.log_lik_at(moved)
-                broken &= ~np.isfinite(terms)
-                if not broken.any():
-                    break
-            else:
-                rows = self.response.name_rows(np.flatnonzero(broken) + part.selection.start)
-                kind = "NaN" if np.isnan(terms[broken]).any() else "infinite"
-                raise InputError(
-                    f"its log-likelihood is {kind} in rows {listing(rows)} at every starting "
-                    "point. Look for missing predictors there, or responses that the likelihood "
-                    "rules out; or set initval= on its parameters."
-                )
 
     def parameters_at(self, theta: np.ndarray) -> list[np.ndarray]:
         """Give those inputs of a rebuilt model's distributions that the parameters move."""
@@ -303,38 +263,12 @@ class PyMCModel(BayesianModel):
         data_of = partial(self._fit_data, weighting.training)
         sample = partial(self.engine.sample, data_of, weighting, self.start)
         chains = diagnosed_run(sample, self.sampler, weighting, seed, self.judged)
-        self._check_scoring(chains, weighting)
+        check_scoring(self, chains, weighting)
         return chains
 
-    def _check_scoring(self, chains: Chains, weighting: Weighting) -> None:
-        """Fail unless the terms that are scored add up to the density that was sampled."""
-        picked = np.linspace(0, chains.n_draws - 1, N_CHECKED_DRAWS).astype(int)
-        draws = chains.draws.reshape(chains.n_draws, -1)[picked]
-        # NaN where there are only discrete variables, whose step methods record no density.
-        sampled = chains.stats["lp"].ravel()[picked]
-        scales = self.priors.fit_data(weighting.training)
-        prior = [self._prior_program(theta, *scales)[0] for theta in draws]
-        terms = np.vstack(
-            [prior, *(part.weighted_terms(draws, weighting.weights) for part in self.parts)]
-        )
-        scored = terms.sum(axis=0)
-        if (mixture := weighting.mixture) is not None:
-            rows = np.unique(mixture.changes.indices)
-            evaluate = self.evaluator(Chains(draws[None], len(draws), 0))
-            ratios = mixture.changes[:, rows] @ evaluate(rows, Need.DENSITY).log_lik
-            scored += logsumexp(ratios + mixture.offsets[:, None], axis=0)
-        rounding = 0.01 + 1e-6 * np.abs(terms).sum(axis=0, where=np.isfinite(terms))
-        wrong = ~(np.abs(scored - sampled) <= rounding) & ~np.isnan(sampled)
-        if wrong.any():
-            raise ValueError(
-                f"a draw has the log density {sampled[wrong][0]:.6g} in the sampler but "
-                f"{scored[wrong][0]:.6g} in scoring, so its scores would be another model's. Some "
-                "operation gives other values in NumPy than when compiled. Look at custom "
-                "operations, and cast booleans with .astype(int) before adding them."
-            )
-
     @cached_property
-    def _prior_program(self) -> Program:
+    def prior_program(self) -> Program:
+        """The log prior, from the parameters and the priors' scales."""
         with PYTENSOR_LOCK:
             return Program([self.density.theta, *self.priors.arrays], stabilised([self.log_prior]))
 

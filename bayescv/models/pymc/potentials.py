@@ -12,11 +12,12 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
 from bayescv.errors import InputError
-from bayescv.findings import Finding
+from bayescv.findings import Finding, listing
 from bayescv.models.bayesian.layout import Observed
 from bayescv.models.options import Bayes
 from bayescv.models.pymc.freezing import Freezer
 from bayescv.models.pymc.likelihood import Likelihood, labels_of
+from bayescv.models.pymc.posterior import Variables
 from bayescv.models.pymc.refusals import observed_read_by
 from bayescv.stats.patterns import response_lag
 
@@ -64,7 +65,29 @@ def _lag_among_data(terms: Any, shape: tuple[int, ...]) -> int | None:
     return min((lag for lag in lags if lag is not None), default=None)
 
 
-def check_is_prior(
+def kept_as_priors(
+    model: Any,
+    unscored: dict[Any, Any],
+    options: Bayes,
+    responses: Sequence[np.ndarray],
+    variables: Variables,
+) -> list[Finding]:
+    """Note the potentials among the `unscored` terms, unless the user has called them priors."""
+    potentials = [potential for potential in model.potentials if potential in unscored]
+    if not potentials or options.potentials == "prior":
+        return []
+    sizes = {n for name in variables.free for n in variables.shapes[name]}
+    for potential in potentials:
+        _check_is_prior(model, potential, unscored[potential], responses, sizes)
+    message = (
+        f"Its potentials ({listing([p.name for p in potentials])}) show no data, so they "
+        "are kept in every fit as priors. If one stands for observations, give it one term for "
+        "each, and name it in var_name."
+    )
+    return [Finding("potential_as_prior", None, message)]
+
+
+def _check_is_prior(
     model: Any, potential: Any, frozen: Any, responses: Sequence[np.ndarray], sizes: set[int]
 ) -> None:
     """Refuse a potential that may hold likelihood. `sizes` are the parameters' axis lengths."""
