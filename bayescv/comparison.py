@@ -23,7 +23,7 @@ from bayescv.estimation.obstacles import check_default_schemes, check_plan
 from bayescv.estimation.study import Study
 from bayescv.estimation.time_order import leaks_in_time
 from bayescv.findings import Finding, counted, listing, warn_of
-from bayescv.metrics import read_metrics
+from bayescv.metrics import BUILT_IN, read_metrics
 from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import scores_classes
 from bayescv.models.bayesian.sampling import sampler_settings
@@ -42,6 +42,7 @@ from bayescv.schemes.base import Plan
 from bayescv.schemes.resolving import make_plans
 from bayescv.stats.draws import Need
 from bayescv.tuning.family import flatten
+from bayescv.tuning.select import choosing_by
 
 
 def compare(
@@ -132,6 +133,9 @@ def compare(
     _check_options(unit, seed, sampler, max_fits)
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
+    if rank_by is not None:
+        deciding = _deciding(metrics, rank_by)
+        given = {label: choosing_by(model, deciding) for label, model in given.items()}
     if is_table(test):
         if own := [label for label, model in given.items() if carries_data(model)]:
             raise InputError(
@@ -216,14 +220,20 @@ def _core_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, cpu_count() + 1 + int(n_jobs))
 
 
+def _deciding(metrics: Any, rank_by: str) -> Any:
+    """Give the metric that `rank_by` names, in a form that `Select` takes."""
+    if not isinstance(rank_by, str):
+        raise InputError(
+            "rank_by must be a metric's name. Pass a function in metrics={name: loss}."
+        )
+    metric = read_metrics(metrics).get(rank_by)
+    return rank_by if metric in (None, BUILT_IN.get(rank_by)) else {rank_by: metric}
+
+
 def _checked_metrics(
     given: Any, rank_by: str | None, models: dict[str, Model], data: Dataset
 ) -> dict[str, Metric]:
     metrics = read_metrics(["elpd", "mse"]) | read_metrics(given)
-    if not isinstance(rank_by, str | None):
-        raise InputError(
-            "rank_by must be a metric's name. Pass a function in metrics={name: loss}."
-        )
     if rank_by is not None and rank_by not in metrics:
         metrics |= read_metrics(rank_by)
     has_labels = any(m.is_classifier and not m.has_density for _, m in leaves(models))

@@ -25,6 +25,8 @@ from bayescv.stats.pointwise import Pointwise
 
 # With more distinct rows of two classes in a fold, those with like predictions share an influence.
 MAX_JACKKNIFED, N_BINS = 200, 25
+# Text labels that say for themselves that they are the positive class.
+POSITIVE = ("yes", "y", "true", "t", "positive", "pos", "1")
 
 
 class FoldMetric(Metric):
@@ -48,18 +50,33 @@ class FoldMetric(Metric):
             return None
         folds = np.zeros(len(tests.rows), dtype=int) if tests.folds is None else tests.folds
         masses = data.weighted(tests.trials, tests.rows)
-        scores, influence = [], np.zeros(len(folds))
+        scores, shares = np.full(len(folds), np.nan), np.zeros(len(folds))
+        influence, fold_scores = np.zeros(len(folds)), []
         for fold in np.unique(folds):
             inside = np.flatnonzero(folds == fold)
             rows, trials = tests.rows[inside], tests.trials[inside]
             score, own = self.of_fold(values.take(inside), data, rows, trials)
             if not np.isnan(score):
-                scores.append(score)
-                influence[inside] = own / masses[inside].sum()
-        if not scores:
+                fold_scores.append(score)
+                scores[inside], influence[inside] = score, own / masses[inside].sum()
+                carries = self._carriers(data, rows, masses[inside])
+                shares[inside] = carries / masses[inside][carries].sum()
+        if not fold_scores:
             return None
-        influence *= masses.sum() / len(scores)
-        return np.column_stack([np.full(len(folds), np.mean(scores)), influence])
+        mean, n_folds = np.mean(fold_scores), len(fold_scores)
+        if n_folds > 1:
+            # Influences sum to 0 in each fold, which hides how far that fold is from the others.
+            influence += shares * np.nan_to_num(scores - mean) * np.sqrt(n_folds / (n_folds - 1))
+        influence *= masses.sum() / n_folds
+        return np.column_stack([np.full(len(folds), mean), influence])
+
+    def _carriers(self, data: Dataset, rows: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """Mark the rows that a fold's luck is put down to: for a ranking, its rarest class."""
+        if not self.ranks_rows:
+            return masses > 0
+        classes = row_patterns([data.target[rows]], len(rows))
+        sizes = np.bincount(classes, masses > 0)
+        return classes == np.where(sizes > 0, sizes, np.inf).argmin()
 
     def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Spread the influences around the score."""
@@ -120,9 +137,19 @@ class Scorer(FoldMetric):
         self.scale = Scale(higher_is_better=True, is_pooled=True, perfect=perfect)
         self.reads_decisions = "response_method='predict'" in text
         self.ranks_rows = not (self.reads_decisions or re.search("log_loss|brier|top_k", text))
+        self.is_of_one_class = bool(re.search("=binary|average_precision|likelihood_ratio", text))
 
     def check(self, data: Dataset) -> None:
-        """Try the scorer on the responses themselves."""
+        """Try the scorer on the responses themselves, and refuse to guess the positive class."""
+        classes = [] if data.classes is None else data.classes.tolist()
+        is_text = len(classes) == 2 and isinstance(classes[1], str)
+        is_guess = is_text and classes[1].lower() not in POSITIVE
+        if is_guess and self.takes_codes and self.is_of_one_class:
+            raise InputError(
+                f"{name_of(self.scorer)} is about one class, which could be {classes[0]!r} or "
+                f"{classes[1]!r}. Pass y == {classes[0]!r}, say, or a scorer from "
+                "make_scorer(..., pos_label=...)."
+            )
         try:
             perfect = Pointwise(prediction=data.target[data.rows])
             self._call(perfect, data, data.rows, data.weighted(data.trials[data.rows], data.rows))
@@ -141,6 +168,13 @@ class Scorer(FoldMetric):
         options = {} if (masses == 1).all() else {"sample_weight": masses}
         with warnings.catch_warnings(action="ignore"):
             return float(self.scorer(_Replay(values, classes), rows[:, None], y, **options))
+
+    def score_tests(self, values: Pointwise, data: Dataset, tests: Tests) -> np.ndarray | None:
+        """Take labels' influences from all folds at once, since one may hold few of a class."""
+        scores = super().score_tests(values, data, tests)
+        if scores is not None and self.reads_decisions and data.as_classes:
+            scores[:, 1] = self.of_fold(values, data, tests.rows, tests.trials)[1]
+        return scores
 
     def of_fold(
         self, values: Pointwise, data: Dataset, rows: np.ndarray, trials: np.ndarray
@@ -162,6 +196,8 @@ class Scorer(FoldMetric):
         ):
             row, less = members[len(members) // 2], masses.copy()
             less[row] -= (one := masses[row] / trials[row])
+            if self.ranks_rows and not less[(target == target[row]).all(axis=1)].any():
+                continue
             try:
                 influence[members] = (
                     (score - self._call(values, data, rows, less)) * less.sum() / one

@@ -16,7 +16,7 @@ from bayescv.errors import InputError
 from bayescv.findings import merged
 from bayescv.report.contents import described
 from bayescv.report.methods import methods
-from bayescv.report.tables import MANY, N_LEADING, flagged_tables, ranked_table
+from bayescv.report.tables import MANY, N_LEADING, flagged_tables, output_tables, ranked_table
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict
 
@@ -111,7 +111,9 @@ def render(
         figures.append({"caption": caption, "source": source})
     template = _environment(markdown).get_template("report.md" if markdown else "report.html")
     is_crowded = len(record.models) > MANY
-    content = _content(record, table, verdict, N_LEADING if is_crowded else MANY) | {
+    content = _content(record, table, verdict, N_LEADING if is_crowded else MANY)
+    content["tables"] += output_tables(record, verdict)
+    content |= {
         "title": extras.title,
         "decision": decided,
         "decision_figure": figures.pop(0) if first else None,

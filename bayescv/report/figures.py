@@ -9,7 +9,7 @@ from itertools import chain
 import matplotlib
 from matplotlib.figure import Figure
 
-from bayescv.report.model_plots import differences
+from bayescv.report.model_plots import differences, worth_drawing
 from bayescv.report.plots import Plots, calibrated_models
 from bayescv.report.style import height_for
 from bayescv.report.tables import MANY
@@ -51,15 +51,19 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
     gaps, curves = _gaps(record, verdict, cv), _curves(record, plots)
     yield from chain(curves, gaps) if len(record.models) > MANY else chain(gaps, curves)
     for model in record.choosers[:MAX_OF_A_KIND]:
-        height = height_for(list(choice_shares(record, model, None).index))
+        height = height_for(list(worth_drawing(choice_shares(record, model, None)).index))
         caption = "How stable the inner choice was from fold to fold."
         yield caption, partial(plots.selection, model), height
     if verdict.cv is not None:
         caption = "Where the best two models differ. A lead that rests on a few rows is fragile."
-        yield caption, partial(plots.contrast, cv=cv, metric=verdict.metric), HEIGHT
-    if record.ranking(cv, "mse").scored and not (record.classes and len(record.classes) == 1):
-        caption = "Held-out predictions of the best model."
-        yield caption, partial(plots.predictions, cv=cv), HEIGHT
+        # A row's share of a pooled metric, such as AUC, is on no scale that a reader knows.
+        by_row = "mse" if record.metrics[str(verdict.metric)].is_pooled else verdict.metric
+        if len(record.ranking(cv, str(by_row)).ranked) > 1:
+            yield caption, partial(plots.contrast, cv=cv, metric=by_row), HEIGHT
+    is_binary = record.classes and len(record.classes) == 1
+    if verdict.recommended in record.ranking(cv, "mse").scored and not is_binary:
+        caption = "Held-out predictions of the recommended model."
+        yield caption, partial(plots.predictions, verdict.recommended, cv), HEIGHT
     if able := calibrated_models(record, cv):
         caption = (
             "Calibrated probabilities lie on the dashed line."
@@ -75,12 +79,13 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
             "Pareto k as first estimated. Above the line, importance sampling cannot be trusted."
         )
         yield caption, partial(plots.pareto_k, model), HEIGHT
-    for scheme in [name for name in record.schemes if record.designs[name].layout is not None][:2]:
+    folded = [name for name in record.schemes if record.designs[name].layout is not None]
+    for scheme in [name for name in folded if not record.designs[name].is_final][:2]:
         yield "The rows that each fold trains and tests on.", partial(plots.folds, scheme), HEIGHT
 
 
 def _gaps(record: Record, verdict: Verdict, cv: str) -> Iterator[tuple[str, Callable, float]]:
-    metrics = dict.fromkeys([verdict.metric or "elpd", "elpd", "mse"])
+    metrics = record.main_metrics(verdict.metric or "elpd")
     ranked = {metric: record.ranking(cv, metric).ranked for metric in metrics}
     order = list(dict.fromkeys(model for models in ranked.values() for model in models))
     shown = [m for at, m in enumerate(order) if at < MANY or m == verdict.recommended]
@@ -99,7 +104,7 @@ def _curves(record: Record, plots: Plots) -> Iterator[tuple[str, Callable, float
     for name, members in list(record.families.items())[:MAX_OF_A_KIND]:
         scheme, two_way = record.scheme(None, among=members), len(next(iter(members.values()))) == 2
         plot = plots.heatmap if two_way else plots.curve
-        for metric in list(dict.fromkeys([record.deciding_metric, "mse", "elpd"]))[:2]:
+        for metric in record.main_metrics(record.deciding_metric)[:2]:
             if members.keys() & record.ranking(scheme, metric).scored:
                 caption = (
                     f"The family {name}. The one-SE choice is the simplest member within one "

@@ -221,10 +221,14 @@ def heatmap(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Ax
     return style.finish(ax, f"{_direction(ranking)}, {safe(cv, 16)}", safe(across), safe(down))
 
 
+def worth_drawing(shares: pd.Series) -> pd.Series:
+    """Keep all of a few candidates' shares, and of many only the winners'."""
+    return shares if len(shares) <= MAX_TICKS else shares[shares > 0].nlargest(style.MAX_LINES)
+
+
 def selection(ax: Axes, shares: pd.Series) -> Axes:
     """Draw how often each candidate won."""
-    if len(shares) > style.MAX_LINES:
-        shares = shares[shares > 0].nlargest(style.MAX_LINES)
+    shares = worth_drawing(shares)
     ax.barh(np.arange(len(shares)), shares.to_numpy(), color=GREEN)
     ax.set_yticks(
         np.arange(len(shares)), [style.folded(name) for name in shares.index], fontsize="small"

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayescv.errors import InputError
 from bayescv.results.labelled import by_row, row_merger
+from bayescv.results.outputs import output_table
 from bayescv.results.record import Record
-from bayescv.results.rounding import ERROR_DIGITS, decimals_for, number
+from bayescv.results.rounding import ERROR_DIGITS, decimals_for, number, with_error
 from bayescv.results.verdict import Verdict, metric_title
 from bayescv.stats.pointwise import MEAN, REFIT
 
 N_RIVALS = 4
-MAX_FLAGGED = 25
+MAX_FLAGGED = MAX_OUTPUTS = 25
+OF_OUTPUTS = ("rmse", "bias", "sep", "rpd", "r2")
 # A report on more than so many models leads with the best few.
 MANY, N_LEADING = 12, 6
 
@@ -36,9 +39,14 @@ def _with_se(rows: pd.DataFrame, name: str, decimals: int) -> list[str]:
     ]
 
 
+def _without_outliers(errors: pd.Series) -> pd.Series:
+    return errors[errors >= errors[errors > 0].median() / 100]
+
+
 def _score_columns(rows: pd.DataFrame, name: str, shows_diff: bool) -> dict[str, list[str]]:
     """Round a metric to its errors, in one format down each column, so that rivals look unlike."""
-    title, errors = metric_title(name), rows[f"{name}_se"]
+    # One all but perfect model must not add digits to the others.
+    title, errors = metric_title(name), _without_outliers(rows[f"{name}_se"])
     decimals = (
         decimals_for(errors, ERROR_DIGITS) if (errors > 0).any() else decimals_for(rows[name], 3)
     )
@@ -50,7 +58,7 @@ def _score_columns(rows: pd.DataFrame, name: str, shows_diff: bool) -> dict[str,
     )
     columns = {title: _with_se(rows, name, decimals)}
     if shows_diff and rows[f"{name}_diff"].count() > 1:
-        paired = rows[f"{name}_diff_se"]
+        paired = _without_outliers(rows[f"{name}_diff_se"])
         finer = decimals_for(paired, ERROR_DIGITS) if (paired > 0).any() else decimals
         columns[f"{title} diff"] = _with_se(rows, f"{name}_diff", min(finer, decimals + 2))
     return columns
@@ -68,11 +76,14 @@ def ranked_table(
     if design.is_final and verdict.recommended in rows.index:
         # A choice made on the test set would leave no honest score.
         rows, note = rows.loc[[verdict.recommended]], f"{note}; the recommended model only"
-    is_shown = (np.arange(len(rows)) < most) | (rows.index == verdict.recommended)
+    is_shown = (np.arange(len(rows)) < most) | rows.index.isin(
+        [verdict.recommended, *record.choosers[:N_LEADING]]
+    )
     n_hidden, rows = int((~is_shown).sum()), rows[is_shown]
     columns = {"model": list(rows.index)}
     for name in dict.fromkeys([metric, *record.metrics]):
-        if rows[name].notna().any():
+        is_repeat = name == "mse" and metric == "rmse"
+        if rows[name].notna().any() and not is_repeat:
             columns |= _score_columns(rows, name, name in ("elpd", "mse", metric))
     if rows["p_eff"].notna().any():
         columns["p_eff"] = [number(value, 1) for value in rows["p_eff"]]
@@ -87,6 +98,24 @@ def ranked_table(
         columns["fits"] = [number(count, 0) for count in rows["n_fits"]]
     cells = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table(cv, note, list(columns), cells, n_hidden)
+
+
+def output_tables(record: Record, verdict: Verdict) -> list[Table]:
+    """Give the recommended model's scores on each output, if there are several."""
+    if record.n_outputs == 1:
+        return []
+    cv = record.scheme(verdict.cv)
+    try:
+        rows = output_table(record, cv).xs(verdict.recommended, level="model")
+    except (InputError, KeyError):
+        return []
+    # Each output has units of its own, so each cell is rounded by its own error.
+    cells = [
+        [str(output), *(" ± ".join(with_error(row[m], row[f"{m}_se"])) for m in OF_OUTPUTS)]
+        for output, row in rows.head(MAX_OUTPUTS).iterrows()
+    ]
+    header, note = ["output", *map(metric_title, OF_OUTPUTS)], record.designs[cv].description
+    return [Table(f"{verdict.recommended}, by output", note, header, cells, len(rows) - len(cells))]
 
 
 def flagged_tables(record: Record) -> list[Table]:

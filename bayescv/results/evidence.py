@@ -27,9 +27,11 @@ SMALL_GAP = 4.0
 SMALL_GAP_OF_ONE_SPLIT = 6.5
 # These move half as much as MSE does.
 ROOTS = ("rmse", "sep", "rpd")
+# These count rows, so a gap of a few rows is chance however few errors there are.
+SHARES_OF_ROWS = ("error_rate", "accuracy", "balanced_accuracy")
 # A lead must be this many standard errors. With few units, Student's t keeps its error rate.
 STANDARD_ERRORS, MAX_ERROR_RATE = 1.96, 0.035
-# The bootstrap can also show a lead. It needs enough units to have seen both tails.
+# The bootstrap can also show a lead. It needs enough units that differ to see both tails.
 BOOTSTRAP_LEVEL, MIN_BOOTSTRAPPED = 0.01, 30
 FEW_UNITS, HEAVY_TAILED_K, SURE = 100, 0.5, 0.95
 
@@ -104,6 +106,8 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
         # A bias costs that much ELPD when its square is that share of the MSE.
         mse = min(record.ranking(cv, "mse").scores[m] for m in (model, reference))
         floors = np.sqrt(loss**2 + mse * np.expm1(2 * gaps / size)) - loss
+    if metric in SHARES_OF_ROWS:
+        floors = np.maximum(floors, gaps / size)
     if metric == "mse":
         floors += abs(simulation_bias(first, design) - simulation_bias(second, design))
 
@@ -115,9 +119,10 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     noise = max(STANDARD_ERRORS, stdtrit(n_units - 1, 1 - MAX_ERROR_RATE)) * np.hypot(se, chance)
     passes = False
     is_plain = not design.overlap and paired.scatter is None
-    if floors[0] < abs(difference) <= noise and n_units >= MIN_BOOTSTRAPPED and is_plain:
+    if floors[0] < abs(difference) <= noise and is_plain:
         values, counts = ranking.sample.units(paired.pointwise[design.tested] * np.sign(difference))
-        passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
+        if counts[values != 0].sum() >= MIN_BOOTSTRAPPED:
+            passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
     return Gap(difference, se, float(spread), float(margin), floors[0], float(noise), passes)
 
 

@@ -16,6 +16,8 @@ from bayescv.results.ranking import Ranking
 
 LEAKS = ("lagged_response", "time_order")
 UNDERMINING = ("unrepaired", "unaudited", "poor_fit", "noisy_refit", "waic_unreliable")
+# These put models in the order of their MSE.
+LIKE_MSE = ("rmse", "r2", "q2", "brier")
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,10 @@ class Record:
             return unfit, -len(scored), -len(present), design.precedence
 
         return min(self.schemes, key=merit)
+
+    def main_metrics(self, first: str) -> list[str]:
+        """Give a metric, and then ELPD and MSE where they say something else."""
+        return list(dict.fromkeys([first, "elpd", first if first in LIKE_MSE else "mse"]))
 
     def doubts(self, cv: str) -> list[str]:
         """Give the codes of the findings that undermine a scheme's scores."""

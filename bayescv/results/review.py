@@ -32,7 +32,10 @@ def review(record: Record) -> Iterator[Finding]:
             yield Finding("untested_rows", None, message, tuple(rows[untested].tolist()), cv)
 
     if len(record.models) > 1:
-        fewest = min(record.designs[cv].sample().n_independent for cv in record.schemes)
+        ranking_schemes = [cv for cv in record.schemes if not record.designs[cv].is_final]
+        fewest = min(
+            record.designs[cv].sample().n_independent for cv in ranking_schemes or record.schemes
+        )
         if fewest < FEW_UNITS:
             message = (
                 f"With {fewest:.0f} independent units, standard errors are rough and tend to be "

@@ -8,7 +8,7 @@ import numpy as np
 from bayescv.findings import listing
 from bayescv.results.choosing import choose
 from bayescv.results.evidence import Gap, gap
-from bayescv.results.record import Record
+from bayescv.results.record import LIKE_MSE, Record
 from bayescv.results.rounding import to_error, with_error
 
 TIE = (
@@ -93,6 +93,8 @@ def decide(record: Record) -> Verdict:
         headline = f"{_quoted([best, *tied])} cannot be told apart."
     lead = f"By {metric_title(metric)} under {cv}, '{best}' leads '{rival}' by"
     details = [f"{lead} {_size(gaps[rival])}.", _threshold(gaps[rival])]
+    if not gaps[rival].difference:
+        details = [f"By {metric_title(metric)} under {cv}, '{best}' and '{rival}' are level."]
     if tied and (worse := [model for model in others if model not in tied]):
         details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} worse.")
     if absent := [model for model in record.models if model not in (best, *others)]:
@@ -137,7 +139,7 @@ def _threshold(found: Gap) -> str:
 
 def _advice(recommended: str | None, best: str, is_tied: bool) -> str:
     if recommended != best:
-        return f"Use '{recommended}', the simplest of that family within one standard error of it."
+        return f"Use '{recommended}', the family's simplest within one standard error of '{best}'."
     if is_tied:
         return f"Use '{best}', which has the best score, unless a tied model is simpler or cheaper."
     return f"Use '{best}'."
@@ -157,7 +159,7 @@ def _views(record: Record) -> list[tuple[str, str]]:
     """List the schemes and main metrics that rank at least two models. A test set ranks none."""
     schemes = [cv for cv in record.schemes if not record.designs[cv].is_final]
     schemes.sort(key=lambda cv: record.designs[cv].precedence)
-    metrics = dict.fromkeys([record.deciding_metric, "elpd", "mse"])
+    metrics = record.main_metrics(record.deciding_metric)
     return [(cv, m) for m in metrics for cv in schemes if len(record.ranking(cv, m).ranked) > 1]
 
 
@@ -165,7 +167,11 @@ def _dissenting_views(record: Record, cv: str, best: str) -> Iterator[tuple[str,
     """Yield the further metrics by which another model is shown to be better."""
     for metric in record.further_metrics:
         ranked = record.ranking(cv, metric).ranked
-        if best in ranked[1:] and gap(record, cv, metric, best, ranked[0]).decided:
+        if (
+            metric not in LIKE_MSE
+            and best in ranked[1:]
+            and gap(record, cv, metric, best, ranked[0]).decided
+        ):
             yield cv, metric
 
 

@@ -13,7 +13,7 @@ from bayescv.schemes.splits import check_meant_for_cells, read_positions
 
 def set_aside(data: Dataset, test: Any) -> tuple[Dataset, Plan]:
     """Give the data without the test rows, and the plan that scores them."""
-    final = HoldOut(data.observations_of(read_positions(test, len(data.labels), "test")))
+    final = HoldOut(data.observations_of(read_positions(test, data.labels, "test")))
     check_meant_for_cells(data, [final.test], "test")
     rest = data.training_set(final)
     if len(rest.rows) < 2 or not len(final.test):

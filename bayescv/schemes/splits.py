@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 
 from bayescv.data.dataset import Dataset, HoldOut
-from bayescv.data.inputs import take_rows
+from bayescv.data.inputs import check_same_order, read_labels, take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold, seeded_splitter
 from bayescv.errors import InputError
 
@@ -108,7 +109,7 @@ def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[HoldOut]:
         if hasattr(splitter, "get_n_splits"):
             check_fold_count(splitter.get_n_splits(X, data.y[rows], names))
         pairs = call_splitter(seeded_splitter(splitter, seed), X, data.y[rows], names)
-        return _checked(pairs, len(rows), rows.__getitem__, data, name)
+        return _checked(pairs, pd.RangeIndex(len(rows)), rows.__getitem__, data, name)
     except InputError:
         raise
     except ValueError as error:
@@ -118,13 +119,21 @@ def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[HoldOut]:
 def pair_folds(pairs: Iterable, data: Dataset, inner: bool) -> list[HoldOut]:
     """Read index pairs: positions in the user's table or, in an inner loop, in its training set."""
     if inner:
-        return _checked(pairs, len(data.rows), data.rows.__getitem__, data, "cv")
-    return _checked(pairs, len(data.labels), data.observations_of, data, "cv")
+        return _checked(pairs, pd.RangeIndex(len(data.rows)), data.rows.__getitem__, data, "cv")
+    return _checked(pairs, data.labels, data.observations_of, data, "cv")
 
 
-def read_positions(indices: Any, n_rows: int, name: str) -> np.ndarray:
+def read_positions(indices: Any, labels: pd.Index, name: str) -> np.ndarray:
     """Give row positions from integers or a mask, refusing any that are out of place."""
-    positions = np.asarray(indices)
+    positions, n_rows = np.asarray(indices), len(labels)
+    if isinstance(indices, pd.Series) and positions.dtype == bool:
+        check_same_order({"The data": read_labels(labels), name: read_labels(indices.index)})
+    is_labels = isinstance(indices, pd.Index) and indices.isin(labels).all()
+    if is_labels and not np.array_equal(labels.get_indexer_for(indices), positions):
+        raise InputError(
+            f"{name} is an index of row labels, but must be positions. Pass "
+            "X.index.get_indexer(labels), or a mask."
+        )
     if positions.dtype == bool and positions.shape == (n_rows,):
         positions = np.flatnonzero(positions)
     if positions.ndim != 1 or not len(positions) or positions.dtype.kind not in "iu":
@@ -135,11 +144,15 @@ def read_positions(indices: Any, n_rows: int, name: str) -> np.ndarray:
             f"{n_rows} rows. Pass positions, not index labels."
         )
     if np.bincount(positions).max() > 1:
-        raise InputError(f"{name} lists a row twice. List each row once.")
+        raise InputError(
+            f"{name} lists a row twice. List each row once, or pass a mask of booleans."
+        )
     return positions
 
 
-def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str) -> list[HoldOut]:
+def _checked(
+    pairs: Iterable, labels: pd.Index, locate: Any, data: Dataset, who: str
+) -> list[HoldOut]:
     folds = []
     for number, pair in enumerate(islice(pairs, MAX_FOLDS + 1), start=1):
         check_fold_count(number)
@@ -148,7 +161,7 @@ def _checked(pairs: Iterable, n_rows: int, locate: Any, data: Dataset, who: str)
                 "A list as cv must hold (train, test) pairs. For several schemes, pass a dict."
             )
         train, test = (
-            locate(read_positions(side, n_rows, f"The {name} set of split {number}"))
+            locate(read_positions(side, labels, f"The {name} set of split {number}"))
             for name, side in zip(("training", "test"), pair, strict=True)
         )
         untrained = data.trials > 0

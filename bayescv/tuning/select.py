@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -36,8 +36,9 @@ class Select(BaseEstimator):
     rule : {"min", "one_se"}, default "min"
         Take the best score, or the first candidate within one standard error of it.
     metric : str or dict, optional
-        ``"mse"``, ``"elpd"``, or any one metric that `compare` takes. The default is MSE, or the
-        error rate if some classifiers give only labels and others give probabilities.
+        ``"mse"``, ``"elpd"``, or any one metric that `compare` takes. The default is the `rank_by`
+        of `compare`, if given. Else it is MSE, or the error rate if some classifiers give only
+        labels and others give probabilities.
     random_state : int, optional
         Seeds the inner folds. By default it is the seed of `compare`, or 0.
 
@@ -160,6 +161,20 @@ class Select(BaseEstimator):
 
     def _as_model(self, context: Context) -> Model:
         return _SelectModel(self, context)
+
+
+def choosing_by(model: Any, metric: Any) -> Any:
+    """Give a model in which each `Select` that has no metric of its own takes this one."""
+    if not is_estimator(model):
+        return model
+    parts = {"": model} | {f"{name}__": part for name, part in model.get_params().items()}
+    unset = [path for path, part in parts.items() if isinstance(part, Select) and not part.metric]
+    if isinstance(model, Select) and unset:
+        # Its candidates may be PyMC models, which cannot be cloned.
+        return copy(model).set_params(metric=metric)
+    return (
+        clone(model).set_params(**{f"{path}metric": metric for path in unset}) if unset else model
+    )
 
 
 class _SelectModel(Selector):

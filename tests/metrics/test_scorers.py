@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import f1_score, make_scorer
@@ -15,6 +17,8 @@ from sklearn.model_selection import (
 )
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import bayescv as bcv
 from tests.support import codes, finding, regression
@@ -117,3 +121,62 @@ def test_select_chooses_by_auc_and_forecasts_have_none():
     assert set(result.choices.choice) == {"bayes"}
     assert result.table.roc_auc.isna().all()
     assert {"ranks_by_fold", "no_score"} <= codes(result)
+
+
+def test_errors_hold_with_one_row_of_a_class_in_each_fold():
+    y, splits, rng = np.arange(200) < 10, StratifiedKFold(10), np.random.default_rng(0)
+    rows = [
+        bcv.compare(
+            {"m": LinearDiscriminantAnalysis(priors=[0.5, 0.5])},
+            rng.normal(size=(200, 1)) + 1.5 * y[:, None],
+            y,
+            cv=splits,
+            metrics="roc_auc",
+            n_jobs=1,
+        ).table.iloc[0]
+        for _ in range(40)
+    ]
+    errors = [row.roc_auc_se for row in rows]
+    # The spread of 40 values is known to 11%.
+    spread = np.std([row.roc_auc for row in rows], ddof=1)
+    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(spread, rel=0.35)
+
+    features, model = rng.normal(size=(200, 1)) + y[:, None], GaussianNB(priors=[0.5, 0.5])
+    table = bcv.compare({"m": model}, features, y, cv=splits, metrics="balanced_accuracy").table
+    hits = cross_val_predict(model, features, y, cv=splits) == y
+    binomial = np.hypot(*(hits[side].std(ddof=1) / np.sqrt(side.sum()) for side in (y, ~y))) / 2
+    assert table.balanced_accuracy_se.item() == pytest.approx(binomial, rel=0.07)
+
+
+def test_the_positive_class_is_never_guessed():
+    text = np.where(LABELS, "churn", "stay")
+    for name in ("f1", "average_precision"):
+        with pytest.raises(bcv.InputError, match="could be 'churn' or 'stay'"):
+            bcv.compare(MODELS, X, text, cv=FOLDS, metrics=name)
+    assert bcv.compare(MODELS, X, text, cv=FOLDS, metrics="f1_macro").table.f1_macro.min() > 0.5
+
+
+def test_select_follows_rank_by_unless_it_has_a_metric():
+    # The heavy penalty ranks well, and has nearly constant probabilities.
+    candidates = {"flat": LogisticRegression(C=1e-4), "near": KNeighborsClassifier()}
+    models = {
+        "alone": bcv.Select(candidates),
+        "piped": make_pipeline(StandardScaler(), bcv.Select(candidates)),
+        "own": bcv.Select(candidates, metric="mse"),
+    }
+    chosen = bcv.compare(models, X, LABELS, cv=2, rank_by="roc_auc").choices.groupby("model").choice
+    assert chosen.agg(set).to_dict() == {"alone": {"flat"}, "piped": {"flat"}, "own": {"near"}}
+    assert models["alone"].metric is None
+    assert models["piped"][-1].metric is None
+
+
+def test_a_few_rows_decide_no_error_rate():
+    y = np.arange(120) % 2
+    features = np.column_stack([y, np.where(np.arange(120) < 4, 1 - y, y)])
+    models = {
+        str(column): make_pipeline(make_column_transformer(("passthrough", [column])), GaussianNB())
+        for column in (0, 1)
+    }
+    result = bcv.compare(models, features + 0.01 * X[:120, :2], y, cv=3, rank_by="error_rate")
+    assert result.table.error_rate.tolist() == pytest.approx([0, 4 / 120])
+    assert result.verdict.winner is None

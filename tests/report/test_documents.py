@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from sklearn.datasets import load_diabetes, load_iris
+from sklearn.datasets import load_diabetes, load_iris, load_linnerud
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 
@@ -136,8 +136,8 @@ def test_a_crowded_report_says_what_was_compared_and_ends_with_all_scores(kind, 
     assert "<b>" not in page
     lead, rest = page.split("All scores</h2>")
     leaders = [row[0] for row in rows_of(lead)[1:]]
-    assert len(leaders) <= 7
-    assert result.select() in leaders
+    always = {result.select(), "tuned", "<b>search"}
+    assert set(leaders) == always | set(result.differences().index[:6])
     assert {row[0] for row in rows_of(rest)[1:]} == set(result.table.index.unique("model"))
     lead = html.unescape(lead)
     assert lead.index("The family ridge") < lead.index("The leading models'")
@@ -149,3 +149,11 @@ def test_a_crowded_report_says_what_was_compared_and_ends_with_all_scores(kind, 
     result.save(tmp_path / "r.nc")
     loaded = html.unescape(page_of(bcv.load(tmp_path / "r.nc")))
     assert "Most often it chose 'alpha=0.1', in 100% of the outer folds." in loaded
+
+
+def test_a_report_scores_each_output(tmp_path):
+    X, y = load_linnerud(return_X_y=True, as_frame=True)
+    result = bcv.compare({"m": Ridge(), "flat": Ridge(1e9)}, X, y, cv=3, rank_by="rmse")
+    rows = {row[0]: row for row in rows_of(result.report(tmp_path / "r.html").read_text("utf-8"))}
+    for name, scores in result.by_output().xs(result.select(), level="model").iterrows():
+        assert shows(rows[name], scores.rmse, scores.rmse_se)

@@ -294,7 +294,7 @@ def test_the_headline_claims_no_more_than_the_draws(means, headline):
     found = LevelDraws(pd.DataFrame(draws, columns=ARMS), False, None, 100, ())
     fits = SimpleNamespace(level_draws=lambda *_: found)
     table = effect_table(fits, ["m"], "arm", None, None, higher_is_better=True)
-    assert decision(table).headline.startswith(headline)
+    assert decision(table, None).headline.startswith(headline)
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import json
+import re
 from decimal import Decimal
 
 import h5py
@@ -20,10 +21,16 @@ def test_a_loaded_result_is_the_same(tmp_path):
     pd.testing.assert_frame_equal(loaded.choices, result.choices)
     xr.testing.assert_identical(loaded.pointwise, result.pointwise)
     assert loaded.findings == result.findings
-    assert (
-        loaded.report(tmp_path / "a.html").read_text()
-        == result.report(tmp_path / "b.html").read_text()
+    # Only a result with its fits knows what Select chose from all rows.
+    first, second = (
+        re.sub(
+            r"(From all rows|Most often) it chose.*",
+            "",
+            one.report(tmp_path / "a.html").read_text(),
+        )
+        for one in (loaded, result)
     )
+    assert first == second
     with pytest.raises(bcv.InputError, match="no fits"):
         loaded.fits["nested"]
 

@@ -239,3 +239,18 @@ def test_splits_made_for_the_rows_of_a_matrix_do_not_score_its_first_cells(optio
 def test_a_predefined_split_of_fewer_rows_is_refused():
     with pytest.raises(bcv.InputError, match="made for 12 rows, but 36"):
         bcv.compare(MODELS, X, Y, cv=ms.PredefinedSplit(np.arange(12) % 3))
+
+
+def test_row_labels_are_never_taken_for_positions():
+    features, y = regression(40)
+    frame = pd.DataFrame(features, np.random.default_rng(0).permutation(40))
+    mask, models = frame[0] > 0, {"m": Ridge()}
+    by_mask = bcv.compare(models, frame, y, cv=2, test=mask).table
+    assert by_mask.equals(bcv.compare(models, features, y, cv=2, test=np.flatnonzero(mask)).table)
+    for options, words in [
+        ({"test": mask.sort_index()}, "different order"),
+        ({"test": frame.index[mask]}, "index of row labels"),
+        ({"cv": [(frame.index[mask], frame.index[~mask])]}, "index of row labels"),
+    ]:
+        with pytest.raises(bcv.InputError, match=words):
+            bcv.compare(models, frame, y, **options)
