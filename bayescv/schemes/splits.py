@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 
 from bayescv.data.dataset import Dataset, HoldOut
-from bayescv.data.inputs import check_same_order, read_labels, take_rows
+from bayescv.data.inputs import check_same_order, take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold, seeded_splitter
 from bayescv.errors import InputError
 
@@ -127,7 +127,7 @@ def read_positions(indices: Any, labels: pd.Index, name: str) -> np.ndarray:
     """Give row positions from integers or a mask, refusing any that are out of place."""
     positions, n_rows = np.asarray(indices), len(labels)
     if isinstance(indices, pd.Series) and positions.dtype == bool:
-        check_same_order({"The data": read_labels(labels), name: read_labels(indices.index)})
+        check_same_order({"y": labels, name: indices.index})
     is_labels = isinstance(indices, pd.Index) and indices.isin(labels).all()
     if is_labels and not np.array_equal(labels.get_indexer_for(indices), positions):
         raise InputError(

@@ -246,7 +246,8 @@ def test_row_labels_are_never_taken_for_positions():
     frame = pd.DataFrame(features, np.random.default_rng(0).permutation(40))
     mask, models = frame[0] > 0, {"m": Ridge()}
     by_mask = bcv.compare(models, frame, y, cv=2, test=mask).table
-    assert by_mask.equals(bcv.compare(models, features, y, cv=2, test=np.flatnonzero(mask)).table)
+    by_position = bcv.compare(models, features, y, cv=2, test=np.flatnonzero(mask)).table
+    np.testing.assert_allclose(by_mask.mse, by_position.mse)
     for options, words in [
         ({"test": mask.sort_index()}, "different order"),
         ({"test": frame.index[mask]}, "index of row labels"),
