@@ -27,8 +27,13 @@ class Audit:
         self, case: Case, values: Pointwise, flagged: np.ndarray, noisy: np.ndarray
     ) -> None:
         self.units, k = case.units, values.filled("pareto_k")[case.units.first]
-        self.suspect = _suspects(case, flagged | (k > HIGH_K)) & ~flagged & ~noisy
         self.risk = np.maximum(case.units.totals(values.filled("p_eff")), 1e-6)
+        passed = ~flagged & ~noisy
+        self.suspect = _suspects(case, flagged | (k > HIGH_K)) & passed
+        if case.removes and case.posterior.model.has_dependent_rows:
+            # Without the neighbour that contradicts it, an outlier can be fitted by another mode.
+            riskiest = np.argsort(-self.risk, kind="stable")
+            self.suspect[riskiest[passed[riskiest]][: np.count_nonzero(~passed)]] = True
 
     def next_batch(self, values: Pointwise, done: np.ndarray) -> np.ndarray:
         """Give the units to repair next; none once the bias left is small."""

@@ -73,7 +73,7 @@ def _of_densities(outcome: Outcome, plan: Plan, remedy: str) -> Iterator[Finding
         "unaudited",
         outcome.marked("unaudited"),
         "PSIS can be too kind to {rows} although k is low, since units have parameters of their "
-        f"own or many have a high k. {remedy}",
+        f"own, depend on each other, or often have a high k. {remedy}",
     )
     yield from about(
         "noisy_rows",

@@ -29,7 +29,8 @@ COVARIANCES = KERNELS + (np.exp(2 * GRID[:, 1, None, None]) + 1e-6) * np.eye(N)
 
 
 @cache
-def gp(kind="marginal"):
+def gp(kind="marginal", has_outlier=True):
+    y = Y if has_outlier else Y - 3 * (ROWS == 14)
     with pm.Model() as model:
         length, noise = (
             pm.LogNormal(name, mean, sd)
@@ -37,12 +38,12 @@ def gp(kind="marginal"):
         )
         kernel = pm.gp.cov.ExpQuad(1, length)
         if kind == "marginal":
-            pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", X[:, None], Y, noise)
+            pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", X[:, None], y, noise)
         elif kind == "latent":
-            pm.Normal("y", pm.gp.Latent(cov_func=kernel).prior("f", X[:, None]), noise, observed=Y)
+            pm.Normal("y", pm.gp.Latent(cov_func=kernel).prior("f", X[:, None]), noise, observed=y)
         else:
             scale = kernel(X[:, None]) + (noise**2 + 1e-6) * np.eye(N)
-            pm.MvStudentT("y", nu=4, scale=scale, observed=Y)
+            pm.MvStudentT("y", nu=4, scale=scale, observed=y)
     return model
 
 
@@ -108,6 +109,14 @@ def test_a_marginal_gp_equals_the_grid(scheme):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", [6, 7])
+def test_the_row_that_contradicts_an_outlier_is_refitted_despite_a_low_k(seed):
+    result = bcv.compare({"m": gp()}, cv=bcv.LOO(), sampler=QUICK | {"draws": 1000}, seed=seed)
+    assert_on_the_grid(point(result), each_left_out(N))
+    assert point(result).source[15] == "refit"
+
+
+@pytest.mark.slow
 def test_a_forecast_of_several_rows_has_their_joint_density_and_reads_none_of_them():
     values = point(bcv.compare({"m": gp()}, cv=bcv.LFO(12, horizon=3), sampler=QUICK))
     elpd, squares = np.full((2, N), np.nan)
@@ -128,7 +137,9 @@ def test_a_student_t_equals_the_grid():
 @pytest.mark.slow
 def test_a_marginal_gp_and_its_latent_twin_agree():
     sampler = QUICK | {"draws": 1000, "target_accept": 0.9}
-    result = bcv.compare({"m": gp(), "latent": gp("latent")}, cv=bcv.LOO(), sampler=sampler)
+    # With the outlier, one refit has two modes, between which the latent form cannot move.
+    models = {"m": gp(has_outlier=False), "latent": gp("latent", has_outlier=False)}
+    result = bcv.compare(models, cv=bcv.LOO(), sampler=sampler)
     twins = point(result), point(result, "latent")
     error = np.hypot(*(values.elpd_mcse for values in twins))
     assert (np.abs(twins[0].elpd - twins[1].elpd) < 4.5 * error + 0.03).all()
