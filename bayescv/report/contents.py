@@ -50,7 +50,6 @@ def _what_it_chose(record: Record, label: str, subject: str, choice: str | None)
             f"Most often {subject} chose '{shares.idxmax()}', in {shares.max():.0%} of the outer "
             "folds."
         )
-    return (
-        f"From all rows {subject} chose '{choice}', as in {shares.get(choice, 0):.0%} of the "
-        "outer folds."
-    )
+    share = shares.get(choice, 0)
+    folds = f"as in {share:.0%} of the outer folds" if share else "unlike in any outer fold"
+    return f"From all rows {subject} chose '{choice}', {folds}."

@@ -82,7 +82,8 @@ def contrast(
     shown = design.tested & np.isfinite(gaps)
     better = "above" if record.ranking(cv, metric).sign > 0 else "below"
     favours = f"{better} 0 favours {safe(pair[0], 20)}"
-    title = f"{safe(pair[0], 24)} minus {safe(pair[1], 24)}"
+    is_long = len(pair[0]) + len(pair[1]) > 30
+    title = ("\nminus " if is_long else " minus ").join(safe(model, 34) for model in pair)
     quantity = f"{'squared error' if metric == 'mse' else safe(metric_title(metric))} difference"
 
     def summary(inside: np.ndarray) -> tuple[float, float]:

@@ -124,6 +124,8 @@ def _threshold(found: Gap) -> str:
     if not size > found.floor:
         return f"That is under {floor}, a gap so small that other training data could reverse it."
     noise = f"{to_error(found.noise, found.noise)}, or about two standard errors"
+    if to_error(size, found.noise) == to_error(found.noise, found.noise):
+        noise = "the limit of about two standard errors, if only just"
     if not found.decided:
         return f"That is under {noise}, so it may be chance."
     shown = f"That is over {noise}, and over the floor of {floor} for a gap to count."
