@@ -1,6 +1,7 @@
 """Each model's fit to all the rows, and the training error that goes beside a family's curve."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from bayescv.errors import about_model, while_fitting
 from bayescv.estimation.effects import level_draws, settable_column
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
-from bayescv.models.protocol import Intervening, Model, first_column
+from bayescv.models.protocol import Fit, Intervening, Model, first_column
 from bayescv.results.effects import Fits, LevelDraws
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import using_cores
@@ -30,10 +31,15 @@ class FullFits(Fits):
 
     def __getitem__(self, label: str) -> Any:
         if label not in self._exported:
-            model = self._models[label]
-            with using_cores(self._study.runner.n_jobs):
-                self._exported[label] = model.export(self._study.full_fits({label: model})[label])
+            with self._fitted(label) as fit:
+                self._exported[label] = self._models[label].export(fit)
         return self._exported[label]
+
+    @contextmanager
+    def _fitted(self, label: str) -> Iterator[Fit]:
+        """Give a model's full fit, and keep to the call's cores while it is used."""
+        with using_cores(self._study.runner.n_jobs):
+            yield self._study.full_fits({label: self._models[label]})[label]
 
     def column(self, name: Hashable) -> pd.Series | None:
         """Give each observation's value in a column that some model carries."""
@@ -43,9 +49,8 @@ class FullFits(Fits):
         """Give what a model that selects chose from all rows, unless a budget forbids the fit."""
         if label in self._study.budgets and label not in self._exported:
             return None
-        with using_cores(self._study.runner.n_jobs):
-            fit = self._study.full_fits({label: self._models[label]})[label]
-        return next(iter(fit.diagnostics.choices), None)
+        with self._fitted(label) as fit:
+            return next(iter(fit.diagnostics.choices), None)
 
     def level_draws(self, label: str, name: Hashable, among: np.ndarray) -> LevelDraws:
         """Set a column to each level under one model, which is fitted only if it may read it."""
@@ -53,10 +58,8 @@ class FullFits(Fits):
         with about_model(label):
             values = settable_column(model, name, data)
         assert isinstance(model, Intervening)
-        with using_cores(self._study.runner.n_jobs):
-            fit = self._study.full_fits({label: model})[label]
-            with about_model(label):
-                return level_draws(model, fit, data, values, among)
+        with self._fitted(label) as fit, about_model(label):
+            return level_draws(model, fit, data, values, among)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._models)
