@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom
 
 from bayescv.data.columns import column_of, is_continuous, with_value_of
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
+from bayescv.estimation.copies import check_no_copy
 from bayescv.models.means import NO_DRAWS, Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model
 from bayescv.results.effects import LevelDraws
@@ -18,8 +18,6 @@ from bayescv.stats.patterns import collapse, row_patterns
 
 MAX_LEVELS = 100
 BLOCK_ROWS, N_CHECKED_ROWS = 64, 64
-# An input that is this unlikely to line up with the column by chance was made from it.
-COINCIDENCE = 1e-5
 
 
 def settable_column(model: Model, name: Hashable, data: Dataset) -> pd.Series:
@@ -56,8 +54,7 @@ def level_draws(
 ) -> LevelDraws:
     """Average the observations marked in `among`, with the column `values` at each level."""
     name, as_fitted = values.name, model.means(fit, data, None)
-    counts = data.trials * as_fitted.weights
-    weights = data.weighted(counts, np.arange(len(counts)))
+    weights = data.weighted(data.trials * as_fitted.weights, np.arange(len(values)))
     if not (weights * among).any():
         raise InputError("among marks none of the rows that it was fitted on.")
     codes = np.full(len(values), -1)
@@ -68,7 +65,7 @@ def level_draws(
         changed = replace(data, X=with_value_of(data.X, name, own[0])) if has_column else data
         means = model.means(fit, changed, Setting(name, own[0]))
         _check_unmoved(means, as_fitted, own, name)
-        _check_no_copy(means, codes, counts, name)
+        check_no_copy(means, codes, data, name)
         draws.append(_average(means, weights * among))
     table = pd.DataFrame(np.transpose(draws), columns=pd.Index(levels.tolist(), name=name))
     if not np.isfinite(table).all(axis=None):
@@ -98,25 +95,3 @@ def _check_unmoved(means: Means, as_fitted: Means, own: np.ndarray, name: Hashab
             "Something is computed across rows, such as a column's mean. Use a fixed number for "
             "it, a fitted step, or Bambi's center() and scale()."
         )
-
-
-def _check_no_copy(means: Means, codes: np.ndarray, counts: np.ndarray, name: Hashable) -> None:
-    """Refuse an input that still follows the levels that the rows had.
-
-    A copy of the column, an indicator and a product with one are all constant within some level.
-    """
-    rows = np.flatnonzero((counts > 0) & (codes >= 0))
-    codes, counts = pd.factorize(codes[rows])[0], np.ceil(counts[rows])
-    sizes, first = np.bincount(codes, counts), np.unique(codes, return_index=True)[1]
-    for values in means.inputs:
-        for column in values[rows].reshape(len(rows), -1).T:
-            usual = column[first]
-            is_constant = np.bincount(codes, column != usual[codes]) == 0
-            for code in np.flatnonzero(is_constant):
-                alike = counts[column == usual[code]].sum()
-                if hypergeom.pmf(sizes[code], sizes.sum(), alike, sizes[code]) < COINCIDENCE:
-                    raise InputError(
-                        f"it reads a copy of {name!r}, or something made from it, that cannot be "
-                        "set: another of its inputs never varies within one level. Compute such "
-                        f"terms from {name!r} inside the formula, the pipeline or the PyMC graph."
-                    )

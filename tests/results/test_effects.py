@@ -378,6 +378,58 @@ def test_refuses_a_graph_that_the_column_cannot_reach():
         result.effect("x", "copy")
 
 
+def effect_beside(made, n=400, seed=0, **options):
+    """Give a linear model an arm, two covariates and a further input."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"arm": np.arange(n) % 2, "segment": rng.integers(4, size=n)})
+    X["x"] = rng.normal(size=n)
+    X["made"] = made(X)
+    y = X.arm + rng.normal(size=n)
+    return compare({"m": bcv.BayesianLinear(1e-6)}, X, y, **options).effect("arm")
+
+
+@pytest.mark.parametrize(
+    ("made", "n"),
+    [
+        (lambda X: X.arm * 4 + X.segment, 400),
+        (lambda X: (X.arm - 0.5) * X.x, 400),
+        (lambda X: (2 * X.arm - 1) * X.segment, 400),
+        (lambda X: 1 - X.arm, 10),
+        (lambda X: X.arm * X.x, 10),
+    ],
+    ids=["cells", "centred product", "product of signs", "small copy", "small product"],
+)
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_refuses_what_was_made_from_the_column(made, n, is_grouped):
+    with pytest.raises(bcv.InputError, match="copy of 'arm'"):
+        effect_beside(made, n, groups=np.arange(n) // 2 % 5 if is_grouped else None)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_ordinary_covariate_is_not_taken_for_a_copy(seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([16, 40, 400]))
+    covariate = rng.poisson(rng.choice([0.3, 3, 3000]), n)
+    assert np.isfinite(effect_beside(lambda X: covariate, n, seed + 1)).all(axis=None)
+
+
+def test_arms_that_were_given_to_clusters_need_them_as_groups():
+    rng = np.random.default_rng(0)
+    shop = np.arange(240) % 12
+    arm = shop % 2
+    y = arm + rng.normal(size=12)[shop] + rng.normal(size=240)
+    with pm.Model() as model:
+        b, shops = pm.Normal("b", 0, 100, shape=2), pm.Normal("shops", shape=12)
+        pm.Normal("y", b[0] + b[1] * pm.Data("arm", arm) + shops[shop], 1, observed=y)
+    with pytest.raises(bcv.InputError, match="groups="):
+        compare({"m": model}).effect("arm")
+    # Each arm's mean is that of six shops, whose own means have a variance of 1 + 1 / 20.
+    exact = stats.norm(y[arm == 1].mean() - y[arm == 0].mean(), np.sqrt(2 * 1.05 / 6))
+    found = compare({"m": model}, groups=shop).effect("arm").loc[1]
+    tolerance = 2.7 * 4 * exact.std() / np.sqrt(N_EFFECTIVE)
+    np.testing.assert_allclose(found[["low", "high"]], exact.interval(0.95), atol=tolerance)
+
+
 @pytest.mark.parametrize("kind", ["linear", "pymc"])
 def test_sample_weights_weigh_the_rows_that_are_averaged(kind):
     data = customers()
