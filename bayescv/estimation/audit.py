@@ -4,6 +4,10 @@ When a unit alone informs some parameter, the full fit never visits that paramet
 tail that k would measure is missing from the draws. Such units are repaired in batches, riskiest
 first. With d the changes that their repairs made, and r the p_eff still unchecked over the p_eff
 checked, the bias left is taken to be at most r * (|sum(d)| + sqrt(sum(d^2))).
+
+A flexible model can also fit an outlier, in a second mode, once the neighbour that contradicts it
+is left out. Other units say nothing about that bias, so such a neighbour is always repaired. It
+shares no refit, because a mixture's chains spend too little time without it to find that mode.
 """
 
 import numpy as np
@@ -18,6 +22,10 @@ BATCH = 10
 TOLERATED_BIAS = 0.5
 # It also ends once this many changes sum to under twice their noise, and are typically this small.
 CLEAN_RUN, CLEAN_CHANGE = 30, 0.05
+# A unit is an outlier if its p_eff is over this, and so many times the median.
+OUTLYING_P_EFF, OUTLYING_RATIO = 3.0, 10
+# A model is flexible if it has a parameter for every so many units.
+UNITS_PER_PARAMETER = 5
 
 
 class Audit:
@@ -29,14 +37,13 @@ class Audit:
         self.units, k = case.units, values.filled("pareto_k")[case.units.first]
         self.risk = np.maximum(case.units.totals(values.filled("p_eff")), 1e-6)
         passed = ~flagged & ~noisy
-        self.suspect = _suspects(case, flagged | (k > HIGH_K)) & passed
-        if case.removes and case.posterior.model.has_dependent_rows:
-            # Without the neighbour that contradicts it, an outlier can be fitted by another mode.
-            riskiest = np.argsort(-self.risk, kind="stable")
-            self.suspect[riskiest[passed[riskiest]][: np.count_nonzero(~passed)]] = True
+        self.neighbour = _neighbours_of_outliers(case, values)
+        self.suspect = (_suspects(case, flagged | (k > HIGH_K)) | self.neighbour) & passed
 
     def next_batch(self, values: Pointwise, done: np.ndarray) -> np.ndarray:
         """Give the units to repair next; none once the bias left is small."""
+        if (self.neighbour & ~done).any():
+            return np.flatnonzero(self.neighbour & ~done)
         checked, left = self.suspect & done, np.flatnonzero(self.suspect & ~done)
         if checked.any() and len(left):
             with np.errstate(invalid="ignore"):
@@ -60,3 +67,30 @@ def _suspects(case: Case, has_high_k: np.ndarray) -> np.ndarray:
         return np.ones(len(units), dtype=bool)
     own = case.posterior.has_own_parameter(units.unit_of)
     return (np.bincount(units.unit_of, own) > 0) & (copies == 1)
+
+
+def _neighbours_of_outliers(case: Case, values: Pointwise) -> np.ndarray:
+    """Mark, for each outlier, the unit whose log-likelihood is most closely tied to its own."""
+    units, posterior, model = case.units, case.posterior, case.posterior.model
+    marked = np.zeros(len(units), dtype=bool)
+    if not case.removes:
+        return marked
+    p_eff = units.of_held_out(values.filled("p_eff"))
+    outliers = np.flatnonzero(p_eff > max(OUTLYING_P_EFF, OUTLYING_RATIO * np.median(p_eff)))
+    n_parameters = model.count_parameters(posterior.chains) or 0
+    is_flexible = model.has_dependent_rows or n_parameters > len(units) / UNITS_PER_PARAMETER
+    if not (is_flexible and len(outliers)):
+        return marked
+
+    def deviations(unit: int) -> np.ndarray:
+        places, trials = units.held_out(unit)
+        log_lik = posterior.about(places).log_lik(trials)
+        return log_lik - log_lik.mean()
+
+    of_outliers = np.array([deviations(unit) for unit in outliers])
+    links = np.array([of_outliers @ deviations(unit) for unit in range(len(units))])
+    # All units share a link through the scale of the noise.
+    closeness = np.abs(links - np.median(links, axis=0))
+    closeness[outliers, np.arange(len(outliers))] = -1
+    marked[closeness.argmax(axis=0)] = True
+    return marked

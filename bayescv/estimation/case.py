@@ -103,11 +103,14 @@ class Doubt:
         Further units that an audit may turn to. A repair takes these too if they cost it little.
     refits_left : int
         How many units may still get a refit. `running.budget` says how many fits may be made.
+    cannot_share : ndarray of shape (all units,)
+        Marks the units that a shared refit would get wrong.
     """
 
     units: np.ndarray
     suspects: np.ndarray
     refits_left: int
+    cannot_share: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayescv.estimation.audit import UNITS_PER_PARAMETER
 from bayescv.estimation.obstacles import sees_inside_forecast
 from bayescv.findings import Finding, counted, listing
 from bayescv.models.protocol import Diagnostics, Model, leaves
@@ -221,7 +222,7 @@ def _of_high_k(outcome: Outcome, design: Design, n_parameters: int | None) -> It
             "outliers or overdispersion, and try a heavier-tailed likelihood."
         )
         yield Finding("misspecified", None, message)
-    elif n_parameters > sample.n_independent / 5:
+    elif n_parameters > sample.n_independent / UNITS_PER_PARAMETER:
         message = (
             f"Several k are high, but {figures} and {sample.n_independent:,.0f} units. The model "
             "is flexible enough for one unit to move it, which is no sign that it is wrong."

@@ -41,7 +41,8 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
     suspects = worst_first[audit.suspect[worst_first] & (not by_k_alone)]
     while not cleared:
         for repair in case.request.repairs if policy.refit else ():
-            doubt = Doubt(doubtful[~done[doubtful]], suspects[~done[suspects]], refits_left)
+            doubtful, suspects = doubtful[~done[doubtful]], suspects[~done[suspects]]
+            doubt = Doubt(doubtful, suspects, refits_left, audit.neighbour | case.limits_support)
             if len(doubt.units) or len(doubt.suspects):
                 found = repair(case, values, doubt)
                 values, done[list(found.values)] = _with_better(values, found.values, units), True

@@ -29,8 +29,7 @@ COVARIANCES = KERNELS + (np.exp(2 * GRID[:, 1, None, None]) + 1e-6) * np.eye(N)
 
 
 @cache
-def gp(kind="marginal", has_outlier=True):
-    y = Y if has_outlier else Y - 3 * (ROWS == 14)
+def gp(kind="marginal"):
     with pm.Model() as model:
         length, noise = (
             pm.LogNormal(name, mean, sd)
@@ -38,12 +37,12 @@ def gp(kind="marginal", has_outlier=True):
         )
         kernel = pm.gp.cov.ExpQuad(1, length)
         if kind == "marginal":
-            pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", X[:, None], y, noise)
+            pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", X[:, None], Y, noise)
         elif kind == "latent":
-            pm.Normal("y", pm.gp.Latent(cov_func=kernel).prior("f", X[:, None]), noise, observed=y)
+            pm.Normal("y", pm.gp.Latent(cov_func=kernel).prior("f", X[:, None]), noise, observed=Y)
         else:
             scale = kernel(X[:, None]) + (noise**2 + 1e-6) * np.eye(N)
-            pm.MvStudentT("y", nu=4, scale=scale, observed=y)
+            pm.MvStudentT("y", nu=4, scale=scale, observed=Y)
     return model
 
 
@@ -136,10 +135,7 @@ def test_a_student_t_equals_the_grid():
 
 @pytest.mark.slow
 def test_a_marginal_gp_and_its_latent_twin_agree():
-    sampler = QUICK | {"draws": 1000, "target_accept": 0.9}
-    # With the outlier, one refit has two modes, between which the latent form cannot move.
-    models = {"m": gp(has_outlier=False), "latent": gp("latent", has_outlier=False)}
-    result = bcv.compare(models, cv=bcv.LOO(), sampler=sampler)
+    result = bcv.compare({"m": gp(), "latent": gp("latent")}, cv=bcv.LOO())
     twins = point(result), point(result, "latent")
     error = np.hypot(*(values.elpd_mcse for values in twins))
     assert (np.abs(twins[0].elpd - twins[1].elpd) < 4.5 * error + 0.03).all()

@@ -52,7 +52,7 @@ def mix(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     # Suspects come along if there is room, since an audit would take them a few at a time.
     units = np.r_[doubt.units, doubt.suspects]
     units = (units if len(units) <= MAX_UNITS else doubt.units)[: doubt.refits_left]
-    units = units[~case.limits_support[units]]
+    units = units[~doubt.cannot_share[units]]
     if len(units) < MIN_UNITS or not spare_fits():
         return Improvement()
     paths = {unit: _Path(case, unit) for unit in units}
