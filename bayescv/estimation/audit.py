@@ -87,7 +87,7 @@ def _neighbours_of_outliers(case: Case, values: Pointwise) -> np.ndarray:
         log_lik = posterior.about(places).log_lik(trials)
         return log_lik - log_lik.mean()
 
-    of_outliers = np.array([deviations(unit) for unit in outliers])
+    of_outliers = np.array([deviations(unit) for unit in outliers.tolist()])
     links = np.array([of_outliers @ deviations(unit) for unit in range(len(units))])
     # All units share a link through the scale of the noise.
     closeness = np.abs(links - np.median(links, axis=0))

@@ -15,7 +15,7 @@ from scipy.special import ndtr, stdtrit
 
 from bayescv.results.outcome import Design, Outcome
 from bayescv.results.ranking import Ranking
-from bayescv.results.record import Record
+from bayescv.results.record import LIKE_MSE, Record
 from bayescv.stats import psis
 from bayescv.stats.bootstrap import chance_below_zero
 
@@ -31,6 +31,9 @@ ROOTS = ("rmse", "sep", "rpd")
 SHARES_OF_ROWS = ("error_rate", "accuracy", "balanced_accuracy")
 # A lead must be this many standard errors. With few units, Student's t keeps its error rate.
 STANDARD_ERRORS, MAX_ERROR_RATE = 1.96, 0.035
+# Near chance, noise in the training rows decides which way a classifier leans. To a metric that is
+# blind to confidence, that adds as much variance again as the test rows do.
+UNSTABLE_STANDARD_ERRORS = np.sqrt(2) * STANDARD_ERRORS
 # The bootstrap can also show a lead. It needs enough units that differ to see both tails.
 BOOTSTRAP_LEVEL, MIN_BOOTSTRAPPED = 0.01, 30
 FEW_UNITS, HEAVY_TAILED_K, SURE = 100, 0.5, 0.95
@@ -111,7 +114,13 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     if metric == "mse":
         floors += abs(simulation_bias(first, design) - simulation_bias(second, design))
 
-    n_units = max(ranking.sample.n_independent, 2)
+    n_units = ranking.sample.n_independent
+    if _is_blind_to_confidence(record, metric):
+        n_units = np.fmin(n_units, ranking.sample.n_telling(paired.pointwise[design.tested]))
+        leader = max((model, reference), key=ranking.merit)
+        if not _beats_chance(record, cv, leader):
+            floors[0] = max(floors[0], UNSTABLE_STANDARD_ERRORS * se)
+    n_units = max(n_units, 2)
     spread = (INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)) * np.hypot(
         max(se, fold_se), chance
     )
@@ -124,6 +133,25 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
         if counts[values != 0].sum() >= MIN_BOOTSTRAPPED:
             passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
     return Gap(difference, se, float(spread), float(margin), floors[0], float(noise), passes)
+
+
+def _is_blind_to_confidence(record: Record, metric: str) -> bool:
+    """Tell whether a metric may judge only the order of rows, or the classes chosen for them."""
+    is_of_sets = record.metrics[metric].is_pooled and metric not in LIKE_MSE
+    return (is_of_sets or metric in SHARES_OF_ROWS) and record.has_classes
+
+
+def _beats_chance(record: Record, cv: str, model: str) -> bool:
+    """Tell whether a model's predictions are shown to correlate with the response."""
+    design, prediction = record.designs[cv], record.outcomes[model, cv].values.filled("prediction")
+    masses = design.masses[design.tested]
+    predicted, seen = (
+        np.sqrt(masses)[:, None] * (values - np.average(values, axis=0, weights=masses))
+        for values in (prediction[design.tested], record.target[design.tested])
+    )
+    with np.errstate(all="ignore"):
+        correlation = np.vdot(predicted, seen) / np.linalg.norm(predicted) / np.linalg.norm(seen)
+    return bool(correlation * np.sqrt(design.sample().n_independent) > STANDARD_ERRORS)
 
 
 def difference_table(

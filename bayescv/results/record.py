@@ -84,6 +84,11 @@ class Record:
         """The name of each column of a prediction."""
         return self.classes or self.settings.get("outputs") or list(range(self.n_outputs))
 
+    @cached_property
+    def has_classes(self) -> bool:
+        """Whether the response is of classes, even if regressors predict it."""
+        return self.classes is not None or len(np.unique(self.target)) == 2
+
     @property
     def n_outputs(self) -> int:
         """The columns of a prediction."""

@@ -74,6 +74,15 @@ class Sample:
         totals = np.bincount(self.clusters, self.trials * values)[np.unique(self.clusters)]
         return totals, np.ones(len(totals))
 
+    def n_telling(self, values: np.ndarray) -> float:
+        """Give how many normal values would estimate a variance as well as these units do.
+
+        This is Satterthwaite's approximation. Where a rare class decides, it is about its size.
+        """
+        with np.errstate(all="ignore"):
+            centred, counts = self.units(values - self.total(values) / self.size)
+            return float(3 * (counts @ centred**2) ** 2 / (counts @ centred**4))
+
     def total_se(self, values: np.ndarray) -> float:
         """Give the standard error of `total`."""
         n = self.size if self.clusters is None else self.n_independent

@@ -16,6 +16,7 @@ from scipy import special, stats
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -40,8 +41,17 @@ def binary(mean, rng):
     return (rng.random(len(mean)) < special.expit(2 * mean)).astype(int)
 
 
+def rare(mean, rng):
+    risk = 2 * mean + rng.logistic(size=len(mean))
+    return (risk > np.quantile(risk, 0.96)).astype(int)
+
+
 def counts(mean, rng):
     return rng.poisson(np.exp(mean))
+
+
+def balanced():
+    return LogisticRegression(class_weight="balanced")
 
 
 def forest():
@@ -58,6 +68,7 @@ class Scenario:
     estimator: Callable = bcv.BayesianLinear
     cv: int | None = None
     is_grouped: bool = False
+    rank_by: str | None = None
 
     def simulate(self, n, n_rows, rng):
         """Draw rows from the population of a data set of size n."""
@@ -96,11 +107,25 @@ UNTUNED = {
     f"20 candidates, {kind}": Scenario(tuple([column] for column in range(20)), slope, cv=10)
     for kind, slope in (("one is good", lambda n: 0), ("two are equal", lambda n: 0.5))
 }
+# 12 of 300 rows are positive. The rule for such metrics was chosen on similar data.
+OF_A_RARE_CLASS = {
+    f"rare class by {metric}, {kind}": Scenario(columns, slope, rare, estimator, 5, rank_by=metric)
+    for metric, estimator in (("roc_auc", LogisticRegression), ("f1", balanced))
+    for kind, columns, slope in (
+        ("one useless rival", RIVALS, lambda n: 0),
+        ("equal rivals", RIVALS, lambda n: 0.5),
+        ("two useless rivals", ([1], [2]), lambda n: 0),
+    )
+}
+SCENARIOS = TUNED | UNTUNED | OF_A_RARE_CLASS
 CELLS = [(name, n) for name in TUNED for n in (30, 100, 1000)] + [(name, 100) for name in UNTUNED]
+CELLS += [(name, 300) for name in OF_A_RARE_CLASS]
 
 
-def on_new_rows(fitted, X, y, n):
-    """Give the ELPD for n rows, if there is one, and the MSE."""
+def on_new_rows(fitted, X, y, n, rank_by):
+    """Give the ELPD for n rows, if there is one, and the MSE; or else the score that decides."""
+    if rank_by is not None:
+        return {rank_by: get_scorer(rank_by)(fitted, X, y)}
     if isinstance(fitted[-1], LogisticRegression):
         mean = fitted.predict_proba(X)[:, 1]
         log_density = stats.bernoulli.logpmf(y, mean)
@@ -114,10 +139,16 @@ def on_new_rows(fitted, X, y, n):
     return {"elpd": n * np.mean(log_density), "mse": np.mean((y - mean) ** 2)}
 
 
+def best_of(table, metric):
+    return table[metric].idxmin() if metric == "mse" else table[metric].idxmax()
+
+
 def plain_winner(table, metric, n):
     scores = table[metric]
-    best = scores.idxmax() if metric == "elpd" else scores.idxmin()
-    worth = scores[best] - scores if metric == "elpd" else n / 2 * np.log(scores / scores[best])
+    best = best_of(table, metric)
+    worth = (
+        n / 2 * np.log(scores / scores[best]) if metric == "mse" else table.elpd[best] - table.elpd
+    )
     is_behind = (table[f"{metric}_diff"].abs() > 1.96 * table[f"{metric}_diff_se"]) & (worth > 4)
     return best if is_behind.drop(best).all() else None
 
@@ -130,20 +161,23 @@ def picker(columns, for_loo):
 
 
 def trial(name, n, seed):
-    scenario, rng = (TUNED | UNTUNED)[name], np.random.default_rng([seed, n])
+    scenario, rng = SCENARIOS[name], np.random.default_rng([seed, n])
     models = {
         str(number): make_pipeline(picker(used, scenario.cv is None), scenario.estimator())
         for number, used in enumerate(scenario.columns)
     }
     X, y = scenario.simulate(n, n, rng)
     groups = np.arange(n) // GROUP_SIZE if scenario.is_grouped else None
+    options = {"cv": scenario.cv, "groups": groups, "rank_by": scenario.rank_by}
     with warnings.catch_warnings(action="ignore"):
-        result = bcv.compare(models, X, y, cv=scenario.cv, groups=groups, seed=seed, n_jobs=1)
+        result = bcv.compare(models, X, y, **options, seed=seed, n_jobs=1)
     new, verdict = scenario.simulate(n, N_NEW, rng), result.verdict
     # The third column of 20 stands for all those that are useless.
     judged = {"0", "1", "2", verdict.winner} & set(models)
-    truth = pd.DataFrame({label: on_new_rows(result.fits[label], *new, n) for label in judged}).T
-    best = truth.elpd.idxmax() if verdict.metric == "elpd" else truth.mse.idxmin()
+    truth = pd.DataFrame(
+        {label: on_new_rows(result.fits[label], *new, n, scenario.rank_by) for label in judged}
+    ).T
+    best = best_of(truth, verdict.metric)
     plain = plain_winner(result.table.xs(verdict.cv, level="cv"), verdict.metric, n)
     row = {"scenario": name, "n": n}
     for rule, winner in (("verdict", verdict.winner), ("plain", plain)):

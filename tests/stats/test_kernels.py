@@ -153,3 +153,11 @@ def test_stacking_is_optimal_for_many_similar_models_and_treats_twins_alike(seed
     assert slopes.max() < 1 + 1e-9
     assert (weights.min() >= 0, weights.sum()) == (True, pytest.approx(1))
     np.testing.assert_allclose(weights[:150], weights[150:], atol=1e-4)
+
+
+def test_only_the_units_that_vary_tell_of_a_variance():
+    values = np.r_[np.random.default_rng(0).normal(size=4000), np.zeros(50_000)]
+    # The kurtosis of 4,000 normal values has a relative error of 2.6%.
+    assert Sample(np.ones(len(values))).n_telling(values) == pytest.approx(4000, rel=0.1)
+    counted = Sample(np.r_[np.ones(4000), 50_000]).n_telling(values[:4001])
+    assert counted == pytest.approx(Sample(np.ones(len(values))).n_telling(values))

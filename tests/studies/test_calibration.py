@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayescv as bcv
 from examples.benchmarks import calibration
@@ -28,6 +29,14 @@ from tests.support import (
 )
 def test_the_verdict_is_seldom_wrong_and_as_often_right_as_the_plain_rule(scenario, n, n_trials):
     calibration.check(calibration.study([(scenario, n)], n_trials, n_jobs=1), n_trials)
+
+
+@pytest.mark.slow
+def test_auc_seldom_names_a_winner_among_useless_classifiers():
+    shares = calibration.study([("rare class by roc_auc, two useless rivals", 300)], 200, n_jobs=1)
+    # Either winner is false here. Two standard errors alone name one in a fifth of all data sets.
+    named = shares["verdict right"].item() + shares["verdict wrong"].item()
+    assert named <= stats.binom.ppf(0.999, 200, 2 * calibration.MAX_WRONG) / 200
 
 
 @pytest.mark.slow
