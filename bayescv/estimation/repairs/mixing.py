@@ -7,11 +7,11 @@ estimates, drops the units that are accurate, and is pooled with all earlier dra
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
 
 from bayescv.errors import while_fitting
 from bayescv.estimation.case import Case, Doubt, Improvement
@@ -19,6 +19,7 @@ from bayescv.models.bayesian.chains import Chains, Mixture, Weighting
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import spare_fits, take_spare
+from bayescv.running.cores import map_blocks
 from bayescv.running.jobs import Job
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.heldout import log_mean_exp
@@ -147,7 +148,7 @@ class _Rounds:
                 again = _mixed(self.case, linked)
                 return replace(again, diagnostics=Diagnostics.total([*news, again.diagnostics]))
             spent += wanted / wanted.sum()
-            errors = np.array([self._error(pool, number) for number in range(len(self.paths))])
+            errors = np.array([*map_blocks(partial(self._error, pool), range(len(self.paths)))])
             # An error falls with the square root of the draws that its unit has had.
             needed = spent * (np.square(errors / (0.9 * aim)) - 1)
             in_reach = spent * (np.square(errors / ACCEPTED_MCSE) - 1) <= n_left
@@ -155,7 +156,7 @@ class _Rounds:
             wanted = np.where((errors > aim) & (in_reach | is_early), needed.clip(0, 1), 0)
             if np.count_nonzero(wanted) < MIN_UNITS and (errors[wanted > 0] < ACCEPTED_MCSE).all():
                 break
-        found = Improvement() if pool is None else self._scored(pool)
+        found = Improvement() if pool is None else self._scored(pool, errors)
         return replace(found, diagnostics=Diagnostics.total(news))
 
     def _linked(self, pool: Pool, weights: np.ndarray) -> dict[int, _Path]:
@@ -191,8 +192,8 @@ class _Rounds:
 
         def mixed(offsets: np.ndarray, draws: slice) -> np.ndarray:
             used = np.isfinite(offsets[1:])
-            components = logsumexp(ratios[used, draws] + offsets[1:][used, None], axis=0)
-            return np.logaddexp(offsets[0], components)
+            components = ratios[used, draws].T + offsets[1:][used]
+            return np.logaddexp(offsets[0], log_mean_exp(components) + np.log(used.sum()))
 
         new = [np.zeros(chains.n_draws), *(mixed(one, slice(n_old, None)) for one in self.offsets)]
         self.log_densities = np.vstack(
@@ -223,22 +224,26 @@ class _Rounds:
         error = standard_error(pool.influence(including - without)).max()
         return float(np.nan_to_num(max(error, floor), nan=np.inf))
 
-    def _scored(self, pool: Pool) -> Improvement:
+    def _scored(self, pool: Pool, errors: np.ndarray) -> Improvement:
         draws = np.concatenate([fit.flat_draws for fit in self.fits])
         pooled = self.fits[0].of_chains(Chains(draws[None], len(draws), self.fits[0].chains.seed))
-        request, joint, found = self.case.request, self.case.joint, Improvement()
-        for number, (unit, path) in enumerate(self.paths.items()):
-            if (error := self._error(pool, number)) <= ROUGH_MCSE:
-                without, including = self._weights(pool, number)
-                with np.errstate(divide="ignore"):
-                    log_weights = np.log(without)[None]
-                part = pooled.about(self.rows_of[number])
-                better = part.weighted(log_weights, path.trials, request.needs, joint)
-                influence = pool.influence(including - without)
-                if joint:
-                    influence = np.repeat(influence / path.trials.sum(), len(path.trials), axis=0)
-                kept = found.values if error <= ACCEPTED_MCSE else found.rough
-                kept[unit] = replace(better, influence=influence).from_source(REFIT)
+        units, needs, joint = list(self.paths), self.case.request.needs, self.case.joint
+
+        def score(number: int) -> Pointwise:
+            trials = self.paths[units[number]].trials
+            without, including = self._weights(pool, number)
+            with np.errstate(divide="ignore"):
+                log_weights = np.log(without)[None]
+            better = pooled.about(self.rows_of[number]).weighted(log_weights, trials, needs, joint)
+            influence = pool.influence(including - without)
+            if joint:
+                influence = np.repeat(influence / trials.sum(), len(trials), axis=0)
+            return replace(better, influence=influence).from_source(REFIT)
+
+        found, usable = Improvement(), np.flatnonzero(errors <= ROUGH_MCSE).tolist()
+        for number, better in zip(usable, map_blocks(score, usable), strict=True):
+            kept = found.values if errors[number] <= ACCEPTED_MCSE else found.rough
+            kept[units[number]] = better
         return found
 
 

@@ -5,25 +5,19 @@ plain fit whose weights are changed by the components' shares at that point. So 
 calls the density twice: on the rows that change, for their terms, and then on all rows.
 """
 
-import inspect
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
-import pytensor
 from llvmlite import ir
 from numba.extending import intrinsic
 from nutpie.compile_pymc import address_as_void_pointer as pointer
-from pytensor.link.numba.cache import compile_numba_function_src
 from scipy import sparse
 
 from bayescv.models.bayesian.chains import Weighting
-from bayescv.models.pymc.tables import SIGNATURE, TERMS, WEIGHTS, Table
-from bayescv.running.fingerprint import fingerprint
+from bayescv.models.pymc.tables import SIGNATURE, TERMS, WEIGHTS, Table, c_function
 
 # Keeps a row among a fit's data, and adds nothing.
 NO_WEIGHT = 1e-300
@@ -121,12 +115,6 @@ def _keep_alive(context: Any, first: Any, second: Any, third: Any) -> Any:
     return numba.types.none(first, second, third), lambda context, *_: context.get_dummy_value()
 
 
-@cache
 def mixture_callback() -> Any:
     """Give the one compiled function that serves every model's mixtures."""
-    # Numba's own cache is beside this file, which may be read-only, so it goes into PyTensor's.
-    key = fingerprint([inspect.getsource(sys.modules[__name__]), TERMS, WEIGHTS])
-    function = compile_numba_function_src(
-        inspect.getsource(_mixed), "_mixed", dict(globals()), cache_key=key
-    )
-    return numba.cfunc(SIGNATURE, cache=pytensor.config.numba__cache)(function)
+    return c_function(_mixed, SIGNATURE)

@@ -8,7 +8,6 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numba
@@ -28,11 +27,11 @@ from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.linking import SelfContained
 from bayescv.models.pymc.mixture import FitData, mixture_callback, mixture_table
 from bayescv.models.pymc.tables import (
-    DOUBLES,
-    INTEGERS,
     SIGNATURE,
     TERMS,
+    TRACE_SIGNATURE,
     Table,
+    c_function,
     reading_code,
     table_of,
 )
@@ -119,7 +118,7 @@ class Density:
         """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
         size = len(start)
         with PYTENSOR_LOCK:
-            density, copy_position = self.callback(), _copy_position()
+            density, copy_position = self.callback(), c_function(_copy_position, TRACE_SIGNATURE)
             callback = density if weighting.mixture is None else mixture_callback()
         if weighting.mixture is None:
             table = self._table(data_of(weighting.weights).arrays)
@@ -253,14 +252,8 @@ def compile_density(density: Density) -> Any:
         return numba.cfunc(SIGNATURE, cache=is_cached, pipeline_class=SelfContained)(callback)
 
 
-@cache
-def _copy_position() -> Any:
-    """Give the trace function: it stores theta as it is."""
-
-    def copy(size: int, n_out: int, position: Any, out: Any, table: Any) -> int:
-        for i in range(size):
-            out[i] = position[i]
-        return 0
-
-    count = numba.types.uint64
-    return numba.cfunc(numba.types.int64(count, count, DOUBLES, DOUBLES, INTEGERS))(copy)
+def _copy_position(size: int, n_out: int, position: Any, out: Any, table: Any) -> int:
+    """Store theta as it is. This is nutpie's trace function."""
+    for i in range(size):
+        out[i] = position[i]
+    return 0

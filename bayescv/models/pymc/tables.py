@@ -1,16 +1,25 @@
 """How data reach a compiled density: as one table of addresses and shapes."""
 
-from collections.abc import Sequence
+import inspect
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+import pytensor
+from pytensor.link.numba.cache import compile_numba_function_src
+
+from bayescv.running.fingerprint import fingerprint
 
 DOUBLES = numba.types.CPointer(numba.types.double)
 INTEGERS = numba.types.CPointer(numba.types.int64)
 # nutpie's calling convention: size, position, gradient, log density and table.
 SIGNATURE = numba.types.int64(numba.types.uint64, DOUBLES, DOUBLES, DOUBLES, INTEGERS)
+# The same for what it stores of a draw: both sizes, position, output and table.
+TRACE_SIGNATURE = numba.types.int64(*[numba.types.uint64] * 2, DOUBLES, DOUBLES, INTEGERS)
 
 # The table starts with where to write the log-likelihood terms (0 for nowhere), and where the
 # rows' weights are. Each array's address and shape follow; for weights, the address is relative.
@@ -47,3 +56,14 @@ def reading_code(arrays: Sequence[Any], is_weights: Sequence[bool]) -> str:
         expressions.append(f"carray(pointer({address}), ({shape}), np.{dtype})")
         entry += 1 + array.ndim
     return ", ".join(expressions)
+
+
+@cache
+def c_function(function: Callable[..., int], signature: Any) -> Any:
+    """Compile a function that reads tables, once for all processes."""
+    # Numba's own cache is beside the source, which may be read-only, so it goes into PyTensor's.
+    module, name = sys.modules[function.__module__], function.__name__
+    key = fingerprint([inspect.getsource(module), name, TERMS, WEIGHTS])
+    source = inspect.getsource(function)
+    copy = compile_numba_function_src(source, name, dict(vars(module)), cache_key=key)
+    return numba.cfunc(signature, cache=pytensor.config.numba__cache)(copy)
