@@ -134,11 +134,11 @@ def _of_gaps(
 
 def switches_measure(model: Model, values: Pointwise, choices: Sequence[str]) -> bool:
     """Tell whether a model's choices gave probabilities in some fits and densities in others."""
-    is_mass = values.filled("is_mass")
     # One sampled model can give both, as for censored rows.
-    is_sampled = all(leaf.is_sampled for _, leaf in leaves({"": model}))
-    is_mixed = bool((is_mass > 0).any() and (is_mass < 1).any())
-    return is_mixed and len(set(choices)) > 1 and not is_sampled
+    if len(set(choices)) < 2 or all(leaf.is_sampled for _, leaf in leaves({"": model})):
+        return False
+    is_mass = values.filled("is_mass")
+    return bool((is_mass > 0).any() and (is_mass < 1).any())
 
 
 def _why_no_density(model: Model, outcome: Outcome, plan: Plan) -> str:

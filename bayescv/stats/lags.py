@@ -28,7 +28,9 @@ def has_memory(columns: np.ndarray, y: np.ndarray) -> bool:
     now = centred[start:] / (np.linalg.norm(centred[start:], axis=0) + 1e-300)
     padded = np.r_[np.zeros(len(y) // 2), centred[:-1, 0]]
     earlier = np.lib.stride_tricks.sliding_window_view(padded, len(now))[-(len(y) // 2) :]
-    links = earlier @ now / (np.linalg.norm(earlier, axis=1, keepdims=True) + 1e-300)
+    # BLAS cannot read overlapping windows.
+    earlier = earlier.copy()
+    links = earlier @ now / (np.sqrt(np.vecdot(earlier, earlier))[:, None] + 1e-300)
     own = (now[1:] * now[:-1]).sum(axis=0)
     return bool(max(np.abs(links).max(), np.abs(own).max()) > MIN_MEMORY)
 

@@ -88,7 +88,7 @@ class Pointwise:
         return [(name, values) for name, values in vars(self).items() if values is not None]
 
     def __len__(self) -> int:
-        return len(self.items()[0][1])
+        return next(len(values) for values in vars(self).values() if values is not None)
 
     def filled(self, name: str) -> np.ndarray:
         """Give a field, or blanks if it is absent: NaN, False or an empty source."""
