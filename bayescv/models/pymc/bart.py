@@ -71,7 +71,7 @@ def find_forests(model: Any, freezer: Freezer) -> list[Forest]:
 
 
 class TreeSampler:
-    """Runs one long chain, cut into several, as the trees' sampler has one seed for all.
+    """Gives each chain trees and a tuning of its own, since the draws depend on that tuning.
 
     `positions` gives each observation's row, and `terms` the log-likelihoods at a point.
     """
@@ -132,20 +132,33 @@ class TreeSampler:
         seed: int,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
-        size, rows = (settings["chains"], settings["draws"]), self.positions[weighting.weights > 0]
-        n_draws, rows = size[0] * size[1], np.unique(rows)
+        rows, data = np.unique(self.positions[weighting.weights > 0]), data_of(weighting.weights)
+        generators = np.random.default_rng(seed).spawn(settings["chains"])
+        draws, stats = zip(
+            *(self._chain(rows, data, start, settings, rng) for rng in generators), strict=True
+        )
+        return np.array(draws), {name: np.array([one[name] for one in stats]) for name in stats[0]}
+
+    def _chain(
+        self,
+        rows: np.ndarray,
+        data: FitData,
+        start: np.ndarray,
+        settings: Mapping[str, Any],
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
-            model = self._model_on(rows, data_of(weighting.weights))
+            model = self._model_on(rows, data)
             point = model.initial_point()
             if len(self.others):
                 point["others"] = start[self.others]
-            step, rng = chosen_steps(model, point, settings), np.random.default_rng(seed)
-            points, stats = run_chain(step, point, rng, settings["tune"], n_draws)
-        draws = np.empty((n_draws, len(start)))
+            step = chosen_steps(model, point, settings)
+            points, stats = run_chain(step, point, rng, settings["tune"], settings["draws"])
+        draws = np.empty((len(points), len(start)))
         draws[:, self.others] = [point.get("others", ()) for point in points]
         for number, forest in enumerate(self.forests):
             name = f"trees {number}"
-            draws[:, forest.entries] = sums = forest.predict(model[name].owner.op, n_draws)
+            draws[:, forest.entries] = sums = forest.predict(model[name].owner.op, len(points))
             if not np.allclose(sums[..., rows], [point[name] for point in points], atol=1e-6):
                 raise ValueError("pymc-bart's stored trees do not give the values that it sampled.")
-        return draws.reshape(*size, -1), {name: one.reshape(size) for name, one in stats.items()}
+        return draws, stats
