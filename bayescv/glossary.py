@@ -26,7 +26,7 @@ MEANINGS = {
     ),
     "zero_density": (
         "A model gave zero probability to what happened. Widen its support, calibrate it, or "
-        "compare by MSE."
+        "go by another metric."
     ),
     "mixed_measures": (
         "Some models give probabilities and others densities, or one Select or search chose both "

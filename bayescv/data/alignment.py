@@ -9,7 +9,7 @@ import pandas as pd
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import check_same_order, read_column, read_features, read_labels
 from bayescv.data.pairing import Rows, check_pairing
-from bayescv.data.response import Response, same_rows
+from bayescv.data.response import Response, is_rescaled, same_rows
 from bayescv.errors import InputError
 
 REMEDY = (
@@ -184,9 +184,7 @@ def _remedy(label: str, own: np.ndarray, source: str, values: np.ndarray) -> str
             "Stacked variables have their rows one after the other. If its potential holds the "
             "censored rows, pass Bayes(..., censored=mask) to put them in their places."
         )
-    if own.ndim > 1 or values.dtype.kind not in "iuf" or len(np.unique(values)) < 3:
-        return REMEDY
-    if not (np.ptp(own) and abs(np.corrcoef(own, values)[0, 1]) > 1 - 1e-10):
+    if not is_rescaled(own, values):
         return REMEDY
     rescaled = f"model {label!r}"
     if source != "y" and abs(values.mean()) / values.std() < abs(own.mean()) / own.std() - 1e-6:

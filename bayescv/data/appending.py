@@ -36,7 +36,9 @@ def append_test_set(X: Any, y: Any, groups: Any, weights: Any, test: Any) -> tup
     X, X_test, (n, n_test) = read_features(X), read_features(X_test), map(len, sets)
     columns = [list(getattr(one, "columns", ())) for one in (X, X_test)]
     if type(X) is not type(X_test) or X.shape[1:] != X_test.shape[1:] or columns[0] != columns[1]:
-        raise InputError("X_test must be the same kind of table as X, with the same columns.")
+        raise InputError(
+            "X_test must be the same kind of table as X, with the same columns in the same order."
+        )
     labels = sets[0].append(sets[1])
     if not labels.is_unique:
         is_numbered = sets[0].equals(pd.RangeIndex(n))

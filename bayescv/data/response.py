@@ -93,3 +93,10 @@ def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     spread = np.ma.masked_invalid(second).std(axis=0)
     tolerance = np.minimum(1e-6 * np.abs(second) + 1e-9 * spread, 1e-3 * spread + 1e-12)
     return ~(np.abs(first - second) > np.asarray(tolerance)).reshape(len(first), -1).any(axis=1)
+
+
+def is_rescaled(first: np.ndarray, second: np.ndarray) -> bool:
+    """Tell whether two responses differ only by a shift and a scale."""
+    if first.ndim > 1 or second.dtype.kind not in "iuf" or len(np.unique(second)) < 3:
+        return False
+    return bool(np.ptp(first) and abs(np.corrcoef(first, second)[0, 1]) > 1 - 1e-10)

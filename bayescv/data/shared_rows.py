@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayescv.data.inputs import count_rows, read_labels
-from bayescv.data.response import Response, same_rows
+from bayescv.data.response import Response, is_rescaled, same_rows
 from bayescv.findings import Finding, counted, listing
 
 
@@ -73,7 +73,12 @@ def find_shared_rows(
     if len(positions) < 2 or any((np.diff(at) < 0).any() for at in places):
         return None
     values = [response.values[at] for response, at in zip(responses, places, strict=True)]
-    agree = all(v.shape == values[0].shape and same_rows(v, values[0]).all() for v in values)
+    # A rescaled response is refused later, with the transform that it needs.
+    agree = all(
+        one.shape == values[0].shape
+        and (same_rows(one, values[0]).all() or is_rescaled(one, values[0]))
+        for one in values
+    )
     return shared if agree and all(response.known for response in responses) else None
 
 

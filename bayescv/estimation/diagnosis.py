@@ -97,7 +97,7 @@ def _of_densities(outcome: Outcome, plan: Plan, remedy: str) -> Iterator[Finding
         "zero_density",
         np.flatnonzero(values.filled("elpd") == -np.inf),
         "It gives zero probability to what happened in {rows}, so its ELPD is -inf. Use a model "
-        "with wider support or calibrated probabilities, or compare by MSE.",
+        "with wider support or calibrated probabilities, or go by another metric.",
     )
     if design.in_sample:
         yield from about(

@@ -1,5 +1,7 @@
 """Plots with one mark for each row, or for bins of rows."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -170,7 +172,12 @@ def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
             )
         style.legend(ax, 2)
         return style.finish(ax, title, "held-out probability", "share of the class's rows")
-    ax.scatter(observed.ravel(), predicted.ravel(), color=BLUE, **style.dots(observed.size))
+    for name, colour, seen, guess in zip(record.outputs, cycle(PALETTE), observed.T, predicted.T):
+        ax.scatter(
+            seen, guess, color=colour, label=safe(str(name), 20), **style.dots(observed.size)
+        )
+    if 1 < record.n_outputs <= len(PALETTE):
+        style.legend(ax)
     ax.axline((observed.mean(), observed.mean()), slope=1, color=GREY, linewidth=1, linestyle="--")
     return style.finish(ax, title, "observed", "predicted, held out")
 

@@ -1,6 +1,7 @@
 """Rounded tables for people to read."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from bayescv.stats.pointwise import MEAN, REFIT
 
 N_RIVALS = 4
 MAX_FLAGGED = MAX_OUTPUTS = 25
-OF_OUTPUTS = ("rmse", "bias", "sep", "rpd", "r2")
+IN_OWN_UNITS, WITHOUT_UNITS = ("rmse", "bias", "sep"), ("rpd", "r2")
 # A report on more than so many models leads with the best few.
 MANY, N_LEADING = 12, 6
 
@@ -29,6 +30,14 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     n_hidden: int = 0
+
+    @classmethod
+    def of_columns(
+        cls, title: str, note: str, columns: dict[str, list[str]], n_hidden: int
+    ) -> Self:
+        """Make a table from its columns, by their headings."""
+        rows = [list(row) for row in zip(*columns.values(), strict=True)]
+        return cls(title, note, list(columns), rows, n_hidden)
 
 
 def _with_se(rows: pd.DataFrame, name: str, decimals: int) -> list[str]:
@@ -96,8 +105,7 @@ def ranked_table(
             columns[name] = [str(count) for count in rows[f"n_{name}"]]
     if sampled and rows["n_fits"].any():
         columns["fits"] = [number(count, 0) for count in rows["n_fits"]]
-    cells = [list(row) for row in zip(*columns.values(), strict=True)]
-    return Table(cv, note, list(columns), cells, n_hidden)
+    return Table.of_columns(cv, note, columns, n_hidden)
 
 
 def output_tables(record: Record, verdict: Verdict) -> list[Table]:
@@ -109,13 +117,16 @@ def output_tables(record: Record, verdict: Verdict) -> list[Table]:
         rows = output_table(record, cv).xs(verdict.recommended, level="model")
     except (InputError, KeyError):
         return []
-    # Each output has units of its own, so each cell is rounded by its own error.
-    cells = [
-        [str(output), *(" ± ".join(with_error(row[m], row[f"{m}_se"])) for m in OF_OUTPUTS)]
-        for output, row in rows.head(MAX_OUTPUTS).iterrows()
-    ]
-    header, note = ["output", *map(metric_title, OF_OUTPUTS)], record.designs[cv].description
-    return [Table(f"{verdict.recommended}, by output", note, header, cells, len(rows) - len(cells))]
+    shown = rows.head(MAX_OUTPUTS)
+    columns = {"output": [str(output) for output in shown.index]}
+    for name in IN_OWN_UNITS:
+        # Outputs have units of their own, so each of these cells is rounded by its own error.
+        pairs = zip(shown[name], shown[f"{name}_se"], strict=True)
+        columns[metric_title(name)] = [" ± ".join(with_error(*pair)) for pair in pairs]
+    for name in WITHOUT_UNITS:
+        columns |= _score_columns(shown, name, shows_diff=False)
+    title, note = f"{verdict.recommended}, by output", record.designs[cv].description
+    return [Table.of_columns(title, note, columns, len(rows) - len(shown))]
 
 
 def flagged_tables(record: Record) -> list[Table]:
@@ -150,6 +161,5 @@ def flagged_tables(record: Record) -> list[Table]:
             {REFIT: "refitted"}.get(source, source) if done else "unrepaired"
             for source, done in zip(values.filled("source"), repaired, strict=True)
         ]
-        cells = [list(row) for row in zip(*columns.values(), strict=True)]
-        tables.append(Table(f"{model} under {cv}", "", list(columns), cells, n_hidden))
+        tables.append(Table.of_columns(f"{model} under {cv}", "", columns, n_hidden))
     return tables

@@ -151,9 +151,13 @@ def _on_the_test_set(record: Record, model: str, metric: str) -> Iterator[str]:
     for cv in record.schemes:
         if record.designs[cv].is_final and model in (ranking := record.ranking(cv, metric)).scored:
             score, se = with_error(ranking.scores[model], ranking.se(model))
+            error = f" (SE {se})"
+            if not ranking.se(model) > 0:
+                # A flawless score on few rows has no spread, and is still far from certain.
+                error = f", on {ranking.sample.size:,.0f} rows that give no standard error"
             yield (
                 f"On the test set, which took no part in this choice, its {metric_title(metric)} "
-                f"is {score} (SE {se})."
+                f"is {score}{error}."
             )
 
 

@@ -90,3 +90,10 @@ def test_a_standardised_response_is_refused_with_a_transform_that_works(order):
     values = point(bcv.compare(models, y=Y, cv=bcv.LOO()), "z")
     exact = exact_scores(conjugate_covariance(X), z, each_left_out(20))[0] - np.log(Y.std())
     assert_within_mcse(values, np.where(values.flagged, np.nan, exact))
+
+
+def test_a_standardised_response_is_recognised_on_the_shared_rows(no_sampling):
+    z = (Y - Y.mean()) / Y.std()
+    models = {"raw": from_row(1), "z": conjugate_model(X[2:], z[2:], coords={"t": YEARS[2:]})}
+    with pytest.raises(bcv.InputError, match="Pass model 'z' as Bayes"):
+        bcv.compare(models)

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, RepeatedKFold, cross_val_predict
 
 import bayescv as bcv
@@ -67,6 +67,17 @@ def test_each_named_output_has_its_scores_and_large_units_are_pointed_out():
     for name, y in both.items():
         expected = merits(each_repeat(Ridge(), y) - y.to_numpy(), y.to_numpy())
         assert result.by_output().loc[(name, "m"), MERITS].tolist() == pytest.approx(expected)
+    legend = result.plot.predictions().get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == list(both)
+
+
+def test_a_flawless_test_score_claims_no_certainty():
+    labels, features = Y > 1, np.sign(Y - 1)[:, None]
+    test = (features[60:], labels[60:])
+    result = bcv.compare(
+        {"m": LogisticRegression()}, features[:60], labels[:60], cv=3, test=test, rank_by="roc_auc"
+    )
+    assert "on 20 rows that give no standard error" in str(result.verdict)
 
 
 @pytest.mark.parametrize("table", [np.asarray, pd.DataFrame, pl.DataFrame])
