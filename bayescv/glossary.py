@@ -68,8 +68,8 @@ MEANINGS = {
     "no_mean": ("The model has no MSE. The message says why. Compare it by ELPD."),
     "no_score": ("The model lacks a metric that you asked for, such as AUC without probabilities."),
     "ranks_by_fold": (
-        "A metric that ranks rows comes from folds of its own, or is missing, since this scheme "
-        "predicts each row by another fit."
+        "A metric that ranks rows needs folds that hold every class. It comes from folds of its "
+        "own, skips some folds, or is missing."
     ),
     "unseen_level": (
         "A level of a fixed effect occurs only in held-out rows, so the fit knows nothing of it. "

@@ -24,7 +24,9 @@ MIN_ROWS_ON_A_LINE = 5
 def check_no_copy(means: Means, codes: np.ndarray, data: Dataset, name: Hashable) -> None:
     """Refuse inputs that tell which level each row had, although the column has been set."""
     rows = np.flatnonzero((data.trials * means.weights > 0) & (codes >= 0))
-    inputs = [values[rows].reshape(len(rows), -1) for values in means.inputs]
+    # An exposure may differ by design, and it has no parameter that could take the effect's place.
+    learnt = [one for number, one in enumerate(means.inputs) if number not in means.offsets]
+    inputs = [values[rows].reshape(len(rows), -1) for values in learnt]
     columns = np.hstack([np.empty((len(rows), 0)), *inputs])
     columns = columns[:, (columns != columns[0]).any(axis=0)]
     assignment = _Assignment(codes[rows], data, rows, means.weights[rows])
@@ -55,7 +57,11 @@ class _Assignment:
     def is_followed_by(self, columns: np.ndarray) -> bool:
         """Tell whether some columns follow the levels in either of two ways."""
         levels = (self.codes == code for code in range(self.codes.max() + 1))
-        return any(self._is_nested(column) for column in columns.T) or any(
+        # A product with the codes -1 and 1 shows the level by its sign, wherever it is not 0.
+        signed = columns.T[(columns < 0).any(axis=0) & (columns > 0).any(axis=0)]
+        views = [(column, slice(None)) for column in columns.T]
+        views += [(column > 0, column != 0) for column in signed]
+        return any(self._is_nested(*view) for view in views) or any(
             self._marks_out(in_level, obeys)
             for in_level in levels
             for obeys in _rules_of(in_level, columns)
@@ -70,13 +76,13 @@ class _Assignment:
             return bool(size >= MIN_CONFOUNDED)
         return bool(hypergeom.pmf(size, self.counts.sum(), alike, size) < COINCIDENCE)
 
-    def _is_nested(self, column: np.ndarray) -> bool:
+    def _is_nested(self, column: np.ndarray, among: np.ndarray | slice) -> bool:
         """Tell whether a level shares no value with the others, as with an index of cells."""
-        values = pd.factorize(column, use_na_sentinel=False)[0]
-        apart = np.setdiff1d(self.codes, self.codes[_varies(self.codes, values)[values]])
+        values, codes = pd.factorize(column[among], use_na_sentinel=False)[0], self.codes[among]
+        apart = np.setdiff1d(codes, codes[_varies(codes, values)[values]])
         if not len(apart):
             return False
-        value, unit = np.unique([values, self.units], axis=1)
+        value, unit = np.unique([values, self.units[among]], axis=1)
         sizes = np.bincount(value, self.trials[unit])
         level_of = self.codes[np.unique(self.units, return_index=True)[1]]
         shares = np.bincount(level_of, self.trials)[apart, None] / self.trials.sum()

@@ -9,7 +9,7 @@ from bayescv.estimation.collecting import Collector
 from bayescv.estimation.costs import can_afford, out_of_reach
 from bayescv.estimation.diagnosis import diagnose, switches_measure
 from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
-from bayescv.estimation.rank_folds import rank_folds
+from bayescv.estimation.rank_folds import count_folds_lacking_a_class, rank_folds
 from bayescv.estimation.repairs import REPAIRS
 from bayescv.estimation.routes import ROUTES
 from bayescv.estimation.study import Answer, Request, Study
@@ -69,7 +69,7 @@ def evaluate(
         outcomes[label] = collector.collect(values, news, metrics)
         findings += diagnose(label, model, outcomes[label], news, plan, metrics)
     ranking = {name: metric for name, metric in metrics.items() if metric.ranks_rows}
-    if ranking and plan.design.tests_singly:
+    if ranking:
         scored = {label: models[label] for label in outcomes}
         return _with_ranks(Evaluation(outcomes, findings), scored, plan, ranking, study)
     return Evaluation(outcomes, findings)
@@ -82,10 +82,18 @@ def _with_ranks(
     metrics: Mapping[str, Metric],
     study: Study,
 ) -> Evaluation:
-    """Add the metrics that rank rows, from folds of their own."""
-    outcomes, names = dict(evaluation.outcomes), listing(list(metrics))
+    """Take the metrics that rank rows from folds of their own, if the plan's will not do."""
+    outcomes, names, design = dict(evaluation.outcomes), listing(list(metrics)), plan.design
     message = f"{names} cannot rank rows that were predicted by different fits."
-    if (folds := rank_folds(plan, study.seed)) is None:
+    if not design.tests_singly:
+        if not (n_lacking := count_folds_lacking_a_class(plan)):
+            return evaluation
+        message = (
+            f"{names} cannot score the {n_lacking} of {design.n_folds} folds that lack a class."
+        )
+    if not (design.tests_singly or plan.is_dealt):
+        message += " It rests on the others alone."
+    elif (folds := rank_folds(plan, study.seed)) is None:
         message += " For a score, use TimeSeriesSplit."
     else:
         message += f" It comes from {folds.design.description}."

@@ -1,7 +1,8 @@
-"""Folds for the metrics that rank rows, under a scheme that holds out one row at a time.
+"""Folds for the metrics that rank rows, where a scheme's own folds will not do.
 
 Leaving out a row moves the fit away from that row's class. Ranked across fits, even a constant
-model then orders every pair wrongly. So rows are ranked only against others from the same fit.
+model then orders every pair wrongly. So rows are ranked only against others from the same fit,
+which must then have rows of each class to predict.
 """
 
 from dataclasses import replace
@@ -11,15 +12,26 @@ import numpy as np
 from bayescv.schemes.base import Plan
 from bayescv.schemes.folds import Folds
 from bayescv.schemes.resolving import DEFAULT_FOLDS
+from bayescv.stats.patterns import row_patterns
 
 
 def rank_folds(plan: Plan, seed: int) -> Plan | None:
-    """Give stratified folds to stand in for leave-one-out; None where order in time forbids it."""
+    """Give stratified folds to stand in for a plan; None where order in time forbids it."""
     data = plan.data
     if not plan.design.looks_ahead:
         return None
     _, codes = np.unique(data.target, axis=0, return_inverse=True)
-    sizes = np.bincount(codes, data.trials)
+    sizes: np.ndarray = np.bincount(codes, data.trials)
+    if data.groups is not None:
+        sizes = np.bincount(np.unique([codes[data.rows], data.groups[data.rows]], axis=1)[0])
     n_folds = int(np.clip(min(sizes[sizes > 0].min(), data.n_units), 2, DEFAULT_FOLDS))
     folds = Folds(n_folds).plan(replace(data, codes=codes) if data.codes is None else data, seed)
-    return replace(folds, label=f"{plan.label} (folds for ranks)", data=data, policy=plan.policy)
+    label = f"{plan.label} (folds for ranks)"
+    return replace(folds, label=label, data=data, policy=plan.policy, is_dealt=False)
+
+
+def count_folds_lacking_a_class(plan: Plan) -> int:
+    """Count the folds that a ranking must skip."""
+    codes = row_patterns([plan.data.target], len(plan.data.target))
+    n_classes = len(np.unique(codes[plan.design.tested]))
+    return sum(len(np.unique(codes[fold.test])) < n_classes for fold in plan.hold_outs)

@@ -47,6 +47,8 @@ class Means:
         Whether the mean is a probability.
     event : str or None
         The class whose probability it is, if that has a name.
+    offsets : tuple of int
+        The places in `inputs` of those that scale or shift the mean by a known amount.
     """
 
     mean: OfRows
@@ -55,6 +57,7 @@ class Means:
     sigma: OfRows | None = None
     is_rate: bool = False
     event: str | None = None
+    offsets: tuple[int, ...] = ()
 
     def take(self, chosen: np.ndarray) -> Self:
         """Keep some observations, numbered afresh."""

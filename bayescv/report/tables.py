@@ -41,7 +41,9 @@ class Table:
 
 
 def _with_se(rows: pd.DataFrame, name: str, decimals: int) -> list[str]:
-    pairs = zip(rows[name], rows[f"{name}_se"], strict=True)
+    # Equal scores in all rows leave an error that is only rounding.
+    errors = rows[f"{name}_se"].mask(rows[f"{name}_se"] < 1e-12 * rows[name].abs(), 0)
+    pairs = zip(rows[name], errors, strict=True)
     return [
         number(value, decimals) + (f" ± {number(se, decimals)}" if se > 0 else "")
         for value, se in pairs

@@ -15,7 +15,7 @@ from scipy.special import ndtr, stdtrit
 
 from bayescv.results.outcome import Design, Outcome
 from bayescv.results.ranking import Ranking
-from bayescv.results.record import LIKE_MSE, Record
+from bayescv.results.record import Record
 from bayescv.stats import psis
 from bayescv.stats.bootstrap import chance_below_zero
 
@@ -33,7 +33,7 @@ SHARES_OF_ROWS = ("error_rate", "accuracy", "balanced_accuracy")
 STANDARD_ERRORS, MAX_ERROR_RATE = 1.96, 0.035
 # Near chance, noise in the training rows decides which way a classifier leans. To a metric that is
 # blind to confidence, that adds as much variance again as the test rows do.
-UNSTABLE_STANDARD_ERRORS = np.sqrt(2) * STANDARD_ERRORS
+INSTABILITY = np.sqrt(2)
 # The bootstrap can also show a lead. It needs enough units that differ to see both tails.
 BOOTSTRAP_LEVEL, MIN_BOOTSTRAPPED = 0.01, 30
 FEW_UNITS, HEAVY_TAILED_K, SURE = 100, 0.5, 0.95
@@ -54,6 +54,8 @@ class Gap:
         A lead must exceed both: a size that is too small to trust, and about two standard errors.
     passes_bootstrap : bool
         Whether the bootstrap shows a lead, which a few large values on its side cannot hide.
+    is_artefact : bool
+        Whether the leader is at chance and the other below it, as only the splitting can make it.
     """
 
     difference: float = 0.0
@@ -63,6 +65,7 @@ class Gap:
     floor: float = 0.0
     noise: float = 0.0
     passes_bootstrap: bool = False
+    is_artefact: bool = False
 
     @property
     def clear(self) -> bool:
@@ -114,35 +117,39 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     if metric == "mse":
         floors += abs(simulation_bias(first, design) - simulation_bias(second, design))
 
-    n_units = ranking.sample.n_independent
-    if _is_blind_to_confidence(record, metric):
-        n_units = np.fmin(n_units, ranking.sample.n_telling(paired.pointwise[design.tested]))
-        leader = max((model, reference), key=ranking.merit)
-        if not _beats_chance(record, cv, leader):
-            floors[0] = max(floors[0], UNSTABLE_STANDARD_ERRORS * se)
+    n_units, is_near_chance, is_artefact = ranking.sample.n_independent, False, False
+    if is_blind := record.is_blind_to_confidence(metric):
+        n_telling = ranking.sample.n_telling(paired.pointwise[design.tested])
+        n_units = np.nanmin([n_units, n_telling, _n_of_rarer_class(record, cv, metric)])
+        loser, leader = sorted((model, reference), key=ranking.merit)
+        is_near_chance = _skill(record, cv, leader) < STANDARD_ERRORS
+        is_artefact = is_near_chance and _skill(record, cv, loser) < -STANDARD_ERRORS
     n_units = max(n_units, 2)
     spread = (INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)) * np.hypot(
         max(se, fold_se), chance
     )
-    margin = np.hypot(stdtrit(n_units - 1, (1 + LEVEL) / 2) * spread, floors[1])
     noise = max(STANDARD_ERRORS, stdtrit(n_units - 1, 1 - MAX_ERROR_RATE)) * np.hypot(se, chance)
+    if is_near_chance:
+        floors[0] = max(floors[0], INSTABILITY * noise)
+    if is_artefact:
+        floors = np.maximum(floors, abs(difference))
+    margin = np.hypot(stdtrit(n_units - 1, (1 + LEVEL) / 2) * spread, floors[1])
     passes = False
-    is_plain = not design.overlap and paired.scatter is None
+    # A scorer's influences are not the rows' own losses: two rows can give all of them a value.
+    is_plain = (
+        not (design.overlap or (is_blind and ranking.scale.is_pooled)) and paired.scatter is None
+    )
     if floors[0] < abs(difference) <= noise and is_plain:
         values, counts = ranking.sample.units(paired.pointwise[design.tested] * np.sign(difference))
         if counts[values != 0].sum() >= MIN_BOOTSTRAPPED:
             passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
-    return Gap(difference, se, float(spread), float(margin), floors[0], float(noise), passes)
+    return Gap(
+        difference, se, float(spread), float(margin), floors[0], float(noise), passes, is_artefact
+    )
 
 
-def _is_blind_to_confidence(record: Record, metric: str) -> bool:
-    """Tell whether a metric may judge only the order of rows, or the classes chosen for them."""
-    is_of_sets = record.metrics[metric].is_pooled and metric not in LIKE_MSE
-    return (is_of_sets or metric in SHARES_OF_ROWS) and record.has_classes
-
-
-def _beats_chance(record: Record, cv: str, model: str) -> bool:
-    """Tell whether a model's predictions are shown to correlate with the response."""
+def _skill(record: Record, cv: str, model: str) -> float:
+    """Give the correlation of a model's predictions with the response, in standard errors."""
     design, prediction = record.designs[cv], record.outcomes[model, cv].values.filled("prediction")
     masses = design.masses[design.tested]
     predicted, seen = (
@@ -151,7 +158,16 @@ def _beats_chance(record: Record, cv: str, model: str) -> bool:
     )
     with np.errstate(all="ignore"):
         correlation = np.vdot(predicted, seen) / np.linalg.norm(predicted) / np.linalg.norm(seen)
-    return bool(correlation * np.sqrt(design.sample().n_independent) > STANDARD_ERRORS)
+    return float(np.nan_to_num(correlation) * np.sqrt(design.sample().n_independent))
+
+
+def _n_of_rarer_class(record: Record, cv: str, metric: str) -> float:
+    """Count the groups that have the rarer of two classes, if a scorer may turn on them."""
+    design = record.designs[cv]
+    if design.clusters is None or record.n_outputs > 1 or not record.metrics[metric].is_pooled:
+        return np.inf
+    groups, target = design.clusters[design.tested], record.target[design.tested, 0]
+    return min(len(np.unique(groups[target == value])) for value in np.unique(target))
 
 
 def difference_table(

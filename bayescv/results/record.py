@@ -89,6 +89,11 @@ class Record:
         """Whether the response is of classes, even if regressors predict it."""
         return self.classes is not None or len(np.unique(self.target)) == 2
 
+    def is_blind_to_confidence(self, metric: str) -> bool:
+        """Tell whether a metric may judge only the order of rows, or the classes chosen."""
+        is_of_sets = self.metrics[metric].is_pooled and metric not in LIKE_MSE
+        return (is_of_sets or metric == "error_rate") and self.has_classes
+
     @property
     def n_outputs(self) -> int:
         """The columns of a prediction."""
@@ -163,7 +168,10 @@ class Record:
         def merit(name: str) -> tuple:
             design, n_ranked = self.designs[name], len(self.ranking(name, metric, among).ranked)
             unfit = design.is_final, n_ranked < 2, self.is_leaky(name)
-            return unfit, -n_ranked, design.in_sample, bool(self.doubts(name)), design.precedence
+            # Without a row, its class is rarer in training, which can tip a label the other way.
+            tips = design.leaves_one_out and self.is_blind_to_confidence(metric)
+            doubts = bool(self.doubts(name))
+            return unfit, -n_ranked, design.in_sample, doubts, tips, design.precedence
 
         return min(self.schemes, key=merit) if cv is None else self.scheme(cv), metric
 

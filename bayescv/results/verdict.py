@@ -120,6 +120,11 @@ def _threshold(found: Gap) -> str:
     """Say which threshold settled the matter."""
     if found.clear:
         return "That is more than noise explains."
+    if found.is_artefact:
+        return (
+            "But the one is no better than chance, and the other is worse only because holding out "
+            "a class makes it rarer in training."
+        )
     floor, size = to_error(found.floor, found.floor), abs(found.difference)
     if not size > found.floor:
         return f"That is under {floor}, a gap so small that other training data could reverse it."

@@ -47,6 +47,8 @@ class Plan:
     hardest : sequence of HoldOut
         Those most likely to be too much for a model, to check before any fit.
     policy : RepairPolicy
+    is_dealt : bool
+        Whether the units were dealt into folds at random, so that other such folds would do too.
     n_strata : int or None
         The number of stratified folds, if each class must have that many rows.
     most_fits : int or None
@@ -59,6 +61,7 @@ class Plan:
     design: Design
     hardest: Sequence[HoldOut] = ()
     policy: RepairPolicy = RepairPolicy()
+    is_dealt: bool = False
     n_strata: int | None = None
     most_fits: int | None = None
 

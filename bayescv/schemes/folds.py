@@ -98,7 +98,7 @@ class Folds(Scheme):
             # A choice reads no scores by fold. Only the standard error of trials needs them.
             design = replace(design, repeats=None)
         policy = RepairPolicy(self.refit, self.k_threshold)
-        return replace(plan, design=design, policy=policy, n_strata=k)
+        return replace(plan, design=design, policy=policy, is_dealt=k is not None, n_strata=k)
 
 
 def plan_folds(data: Dataset, folds: Sequence[HoldOut], description: str) -> Plan:

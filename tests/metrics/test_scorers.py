@@ -180,3 +180,41 @@ def test_a_few_rows_decide_no_error_rate():
     result = bcv.compare(models, features + 0.01 * X[:120, :2], y, cv=3, rank_by="error_rate")
     assert result.table.error_rate.tolist() == pytest.approx([0, 4 / 120])
     assert result.verdict.winner is None
+
+
+@pytest.mark.parametrize("metric", ["error_rate", "balanced_accuracy"])
+def test_noise_does_not_win_because_a_left_out_class_is_the_rarer(metric):
+    noise, labels = np.random.default_rng(1).normal(size=(40, 2)), np.arange(40) % 2
+    models = {"majority": DummyClassifier(), "noise": LinearDiscriminantAnalysis()}
+    alone = bcv.compare(models, noise, labels, cv=bcv.LOO(), rank_by=metric)
+    assert alone.table[metric]["majority"].item() == (metric == "error_rate")
+    assert alone.verdict.winner is None
+    assert "rarer in training" in str(alone.verdict)
+    assert "e-1" not in str(alone)
+    assert bcv.compare(models, noise, labels, rank_by=metric).verdict.cv == "kfold"
+
+
+def test_auc_is_taken_from_folds_that_hold_groups_of_both_classes():
+    groups = np.arange(120) % 12
+    data, options = (X[:120], groups % 2), {"groups": groups, "metrics": "roc_auc"}
+    model = {"m": LinearDiscriminantAnalysis()}
+    expected = bcv.compare(model, *data, cv=6, **options)
+    assert "ranks_by_fold" not in codes(expected)
+    for cv in (10, bcv.LOO()):
+        result = bcv.compare(model, *data, cv=cv, **options)
+        assert result.table.roc_auc.item() == expected.table.roc_auc.item()
+        assert "6-fold" in finding(result, "ranks_by_fold").message
+    tests = [np.isin(groups, held_out) for held_out in ([0, 1], [2, 4])]
+    own = bcv.compare(model, *data, cv=[(~test, test) for test in tests], **options)
+    assert "1 of 2 folds" in finding(own, "ranks_by_fold").message
+
+
+def test_two_rows_decide_no_f1():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(120, 3))
+    labels = 1.5 * features[:, 0] + rng.logistic(size=120) > 0.8
+    models = {"logit": LogisticRegression(), "naive": GaussianNB()}
+    result = bcv.compare(models, features[:80], labels[:80], cv=3, rank_by="f1")
+    first, second = result.pointwise.prediction.values[:, 0] > 0.5
+    assert (first != second).sum() == 2
+    assert result.verdict.winner is None

@@ -394,10 +394,20 @@ def effect_beside(made, n=400, seed=0, **options):
         (lambda X: X.arm * 4 + X.segment, 400),
         (lambda X: (X.arm - 0.5) * X.x, 400),
         (lambda X: (2 * X.arm - 1) * X.segment, 400),
+        (lambda X: (X.arm - 0.5) * (X.x > 0.5), 400),
+        (lambda X: (X.arm - 0.5) * np.exp(X.x), 400),
         (lambda X: 1 - X.arm, 10),
         (lambda X: X.arm * X.x, 10),
     ],
-    ids=["cells", "centred product", "product of signs", "small copy", "small product"],
+    ids=[
+        "cells",
+        "centred product",
+        "signed product",
+        "by a class",
+        "by a size",
+        "small copy",
+        "small product",
+    ],
 )
 @pytest.mark.parametrize("is_grouped", [False, True])
 def test_refuses_what_was_made_from_the_column(made, n, is_grouped):
@@ -411,6 +421,18 @@ def test_an_ordinary_covariate_is_not_taken_for_a_copy(seed):
     n = int(rng.choice([16, 40, 400]))
     covariate = rng.poisson(rng.choice([0.3, 3, 3000]), n)
     assert np.isfinite(effect_beside(lambda X: covariate, n, seed + 1)).all(axis=None)
+
+
+def test_exposures_may_differ_between_the_arms():
+    arm = np.arange(56) % 2
+    visitors = np.where(arm, 100, 900)
+    y = np.random.default_rng(0).poisson(visitors * (0.1 + 0.05 * arm))
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 1, 1, shape=2)[pm.Data("arm", arm)]
+        pm.Poisson("y", rate * visitors, observed=y)
+    rates = stats.gamma(1 + np.bincount(arm, y), scale=1 / (1 + np.bincount(arm, visitors)))
+    draws = visitors.mean() * rates.rvs((200_000, 2), random_state=0).T
+    assert_from_draws(compare({"m": model}).effect("arm"), draws, N_EFFECTIVE)
 
 
 def test_arms_that_were_given_to_clusters_need_them_as_groups():

@@ -129,7 +129,21 @@ def means_of(model: Any, data: dict[Any, Any], adapter: "PyMCModel", draws: np.n
 
     sigma = computing("sigma") if "sigma" in frozen else None
     is_rate = trials is not None or adapter.response.n_classes == 2
-    return Means(computing("mean"), inputs, weights, sigma, is_rate)
+
+    def is_offset(number: int) -> bool:
+        """Tell whether another row's value moves the first row's mean alike in all draws."""
+        values, pair = inputs[number], [one[[0, 0]] for one in inputs]
+        pair[number][1] = values[
+            (values != values[0]).reshape(len(values), -1).any(axis=1).argmax()
+        ]
+        (means,) = over_rows.evaluate(("mean",), prepared, pair)
+        before, after = np.broadcast_to(means, (len(draws), 2)).T
+        with np.errstate(all="ignore"):
+            changes = after - before, after / before - 1
+            return any(np.ptp(change) < 1e-9 * abs(change[0]) for change in changes)
+
+    offsets = tuple(filter(is_offset, range(len(inputs))))
+    return Means(computing("mean"), inputs, weights, sigma, is_rate, offsets=offsets)
 
 
 def _moments(rv: Any, shape: tuple[int, ...]) -> dict[str, Any]:
