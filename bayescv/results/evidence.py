@@ -25,6 +25,7 @@ INFLATION, SMALL_SAMPLE_INFLATION = 1.1, 2.5
 # In ELPD. One random split adds noise of its own, which only repeats average out.
 SMALL_GAP = 4.0
 SMALL_GAP_OF_ONE_SPLIT = 6.5
+IN_ELPD = ("elpd", "log_score")
 # These move half as much as MSE does.
 ROOTS = ("rmse", "sep", "rpd")
 # These count rows, so a gap of a few rows is chance however few errors there are.
@@ -34,6 +35,8 @@ STANDARD_ERRORS, MAX_ERROR_RATE = 1.96, 0.035
 # Near chance, noise in the training rows decides which way a classifier leans. To a metric that is
 # blind to confidence, that adds as much variance again as the test rows do.
 INSTABILITY = np.sqrt(2)
+# In standard errors: the one-sided 5% point.
+BEYOND_CHANCE = 1.645
 # The bootstrap can also show a lead. It needs enough units that differ to see both tails.
 BOOTSTRAP_LEVEL, MIN_BOOTSTRAPPED = 0.01, 30
 FEW_UNITS, HEAVY_TAILED_K, SURE = 100, 0.5, 0.95
@@ -55,7 +58,7 @@ class Gap:
     passes_bootstrap : bool
         Whether the bootstrap shows a lead, which a few large values on its side cannot hide.
     is_artefact : bool
-        Whether the leader is at chance and the other below it, as only the splitting can make it.
+        Whether the leader is at chance and the other below it, as splitting can make it seem.
     """
 
     difference: float = 0.0
@@ -93,59 +96,63 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
         return Gap()
     ranking, design = record.ranking(cv, metric), record.designs[cv]
     difference, se = ranking.difference(model, reference)
-    first, second = record.outcomes[model, cv], record.outcomes[reference, cv]
     paired, size = ranking.paired(model, reference), ranking.sample.size
     fold_se, repeat_sd = size / ranking.divisor * np.nan_to_num(paired.spread())
+    is_blind = record.is_blind_to_confidence(metric)
 
     # What other shuffles and other draws would change.
     chance = repeat_sd / np.sqrt(design.n_repeats)
-    is_one_split = design.repeats is not None and design.n_repeats == 1
-    gaps = np.array([SMALL_GAP, SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP])
-    if metric in ("elpd", "log_score"):
-        chance = np.hypot(chance, np.hypot(first.elpd_mcse, second.elpd_mcse) / ranking.divisor)
-        floors = gaps / ranking.divisor
-    else:
-        # Under normal errors, this change in MSE is worth that much ELPD.
-        loss = min(abs(ranking.scale.perfect - ranking.scores[m]) for m in (model, reference))
-        floors = loss * np.expm1((1 if metric in ROOTS else 2) * gaps / size)
-    if ranking.scale.is_signed:
-        # A bias costs that much ELPD when its square is that share of the MSE.
-        mse = min(record.ranking(cv, "mse").scores[m] for m in (model, reference))
-        floors = np.sqrt(loss**2 + mse * np.expm1(2 * gaps / size)) - loss
-    if metric in SHARES_OF_ROWS:
-        floors = np.maximum(floors, gaps / size)
-    if metric == "mse":
-        floors += abs(simulation_bias(first, design) - simulation_bias(second, design))
-
-    n_units, is_near_chance, is_artefact = ranking.sample.n_independent, False, False
-    if is_blind := record.is_blind_to_confidence(metric):
+    if metric in IN_ELPD:
+        mcse = np.hypot(ranking.outcomes[model].elpd_mcse, ranking.outcomes[reference].elpd_mcse)
+        chance = np.hypot(chance, mcse / ranking.divisor)
+    n_units = ranking.sample.n_independent
+    if is_blind:
         n_telling = ranking.sample.n_telling(paired.pointwise[design.tested])
-        n_units = np.nanmin([n_units, n_telling, _n_of_rarer_class(record, cv, metric)])
-        loser, leader = sorted((model, reference), key=ranking.merit)
-        is_near_chance = _skill(record, cv, leader) < STANDARD_ERRORS
-        is_artefact = is_near_chance and _skill(record, cv, loser) < -STANDARD_ERRORS
+        n_units = np.nanmin([n_units, n_telling, _n_of_rarer_class(record, ranking)])
     n_units = max(n_units, 2)
-    spread = (INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)) * np.hypot(
-        max(se, fold_se), chance
-    )
+    inflation = INFLATION + SMALL_SAMPLE_INFLATION / np.sqrt(n_units)
+    spread = float(inflation * np.hypot(max(se, fold_se), chance))
     noise = max(STANDARD_ERRORS, stdtrit(n_units - 1, 1 - MAX_ERROR_RATE)) * np.hypot(se, chance)
-    if is_near_chance:
-        floors[0] = max(floors[0], INSTABILITY * noise)
+
+    floor, interval_floor = _floors(record, cv, metric, (model, reference))
+    loser, leader = sorted((model, reference), key=ranking.merit)
+    is_artefact = metric.startswith("roc_auc") and ranking.scores[leader] <= 0.5
+    if is_blind and _skill(record, cv, leader) < BEYOND_CHANCE:
+        floor = max(floor, INSTABILITY * noise)
+        is_artefact = is_artefact or _skill(record, cv, loser) < -BEYOND_CHANCE
     if is_artefact:
-        floors = np.maximum(floors, abs(difference))
-    margin = np.hypot(stdtrit(n_units - 1, (1 + LEVEL) / 2) * spread, floors[1])
+        floor, interval_floor = np.maximum([floor, interval_floor], abs(difference))
+    margin = float(np.hypot(stdtrit(n_units - 1, (1 + LEVEL) / 2) * spread, interval_floor))
+
     passes = False
     # A scorer's influences are not the rows' own losses: two rows can give all of them a value.
-    is_plain = (
-        not (design.overlap or (is_blind and ranking.scale.is_pooled)) and paired.scatter is None
-    )
-    if floors[0] < abs(difference) <= noise and is_plain:
+    is_by_row = not (design.overlap or (is_blind and ranking.scale.is_pooled))
+    if floor < abs(difference) <= noise and is_by_row and paired.scatter is None:
         values, counts = ranking.sample.units(paired.pointwise[design.tested] * np.sign(difference))
         if counts[values != 0].sum() >= MIN_BOOTSTRAPPED:
             passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
-    return Gap(
-        difference, se, float(spread), float(margin), floors[0], float(noise), passes, is_artefact
-    )
+    return Gap(difference, se, spread, margin, floor, float(noise), passes, is_artefact)
+
+
+def _floors(record: Record, cv: str, metric: str, models: tuple[str, str]) -> np.ndarray:
+    """Give the gaps that are too small to trust, for the order and for the interval."""
+    ranking, design = record.ranking(cv, metric), record.designs[cv]
+    is_one_split = design.repeats is not None and design.n_repeats == 1
+    gaps = np.array([SMALL_GAP, SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP])
+    if metric in IN_ELPD:
+        return gaps / ranking.divisor
+    loss = min(abs(ranking.scale.perfect - ranking.scores[model]) for model in models)
+    size = ranking.sample.size
+    if ranking.scale.is_signed:
+        # A bias costs that much ELPD when its square is that share of the MSE.
+        mse = min(record.ranking(cv, "mse").scores[model] for model in models)
+        return np.sqrt(loss**2 + mse * np.expm1(2 * gaps / size)) - loss
+    # Under normal errors, this change in MSE is worth that much ELPD.
+    floors = loss * np.expm1((1 if metric in ROOTS else 2) * gaps / size)
+    if metric == "mse":
+        first, second = (simulation_bias(ranking.outcomes[model], design) for model in models)
+        return floors + abs(first - second)
+    return np.maximum(floors, gaps / size) if metric in SHARES_OF_ROWS else floors
 
 
 def _skill(record: Record, cv: str, model: str) -> float:
@@ -161,10 +168,10 @@ def _skill(record: Record, cv: str, model: str) -> float:
     return float(np.nan_to_num(correlation) * np.sqrt(design.sample().n_independent))
 
 
-def _n_of_rarer_class(record: Record, cv: str, metric: str) -> float:
+def _n_of_rarer_class(record: Record, ranking: Ranking) -> float:
     """Count the groups that have the rarer of two classes, if a scorer may turn on them."""
-    design = record.designs[cv]
-    if design.clusters is None or record.n_outputs > 1 or not record.metrics[metric].is_pooled:
+    design = ranking.design
+    if design.clusters is None or record.n_outputs > 1 or not ranking.scale.is_pooled:
         return np.inf
     groups, target = design.clusters[design.tested], record.target[design.tested, 0]
     return min(len(np.unique(groups[target == value])) for value in np.unique(target))

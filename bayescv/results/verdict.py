@@ -122,8 +122,8 @@ def _threshold(found: Gap) -> str:
         return "That is more than noise explains."
     if found.is_artefact:
         return (
-            "But the one is no better than chance, and the other is worse only because holding out "
-            "a class makes it rarer in training."
+            "But the leader is no better than chance. The other can seem worse than chance, "
+            "because holding out a class makes it rarer in training."
         )
     floor, size = to_error(found.floor, found.floor), abs(found.difference)
     if not size > found.floor:
