@@ -17,8 +17,10 @@ from bayescv.glossary import explain
 from bayescv.models.estimators.glm import BayesianGLM
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.noise import WithNoise
-from bayescv.models.options import Bayes, Transform
+from bayescv.models.estimators.pretrained import Pretrained
+from bayescv.models.options import Bayes
 from bayescv.models.rebuilt.estimator import Rebuild
+from bayescv.models.transforms import Transform
 from bayescv.results.result import Result, load
 from bayescv.results.verdict import Verdict
 from bayescv.schemes.folds import Folds
@@ -47,6 +49,7 @@ __all__ = [
     "Folds",
     "InputError",
     "ParetoKWarning",
+    "Pretrained",
     "Rebuild",
     "Result",
     "Select",

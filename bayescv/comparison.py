@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
+from bayescv.data.alignment import Inputs
 from bayescv.data.appending import append_test_set, is_table
 from bayescv.data.dataset import Dataset
-from bayescv.data.inputs import count_rows, read_weights
+from bayescv.data.inputs import count_rows
+from bayescv.data.response_kind import CLASSES, NUMBERS
 from bayescv.data.shared_rows import SharedRows
+from bayescv.data.weights import read_weights
 from bayescv.errors import InputError
 from bayescv.estimation.costs import allot, by_urgency, expect_fits
 from bayescv.estimation.evaluation import evaluate
@@ -42,6 +45,7 @@ from bayescv.schemes.base import Plan
 from bayescv.schemes.resolving import make_plans
 from bayescv.stats.draws import Need
 from bayescv.tuning.family import flatten
+from bayescv.tuning.members import members_among
 from bayescv.tuning.select import choosing_by
 
 
@@ -54,6 +58,7 @@ def compare(
     groups: Any = None,
     sample_weight: Any = None,
     unit: str | None = None,
+    response: str | None = None,
     metrics: Any = None,
     rank_by: str | None = None,
     test: Any = None,
@@ -82,9 +87,13 @@ def compare(
     groups : array-like of shape (n_samples,), optional
         Every scheme, inner ones too, holds out whole groups, and standard errors are clustered.
     sample_weight : array-like of shape (n_samples,), optional
-        Sampling weights, for every fit and every score. They are not counts of replicates.
+        Sampling weights, for every fit and every score. Only their ratios matter, and a row of
+        weight 0 is left out.
     unit : {"row", "trial"}, optional
         What is held out of a binomial response. Required if any row has several trials.
+    response : {"numbers", "classes"}, optional
+        What y holds. It is needed only if the models disagree, as a classifier and a regressor
+        of ratings do, or if stored draws do not show it.
     metrics : str, dict or list, optional
         Further scores: ``"rmse"``, ``"mae"``, ``"r2"`` (or ``"q2"``), ``"bias"``, ``"sep"``,
         ``"rpd"``, ``"error_rate"``, ``"brier"``, ``"log_score"`` or ``"crps"``; a scikit-learn
@@ -130,7 +139,7 @@ def compare(
     BayesCVWarning
         For each kind of serious finding, `ParetoKWarning` among them.
     """
-    _check_options(unit, seed, sampler, max_fits)
+    _check_options(unit, response, seed, sampler, max_fits)
     runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
     if rank_by is not None:
@@ -143,15 +152,17 @@ def compare(
                 "Rebuild(function); or build it on all rows, and pass the test rows' positions."
             )
         X, y, groups, sample_weight, test = append_test_set(X, y, groups, sample_weight, test)
-    weights = None if sample_weight is None else read_weights(sample_weight)
+    inputs, weights = Inputs(X, y, groups, sample_weight, response), read_weights(sample_weight)
     n_rows = next((count_rows(rows) for rows in (y, X, groups) if rows is not None), None)
-    context = Context(int(seed), unit, sampler, n_rows, table_of(X, y), weights)
+    context = Context(
+        int(seed), unit, sampler, n_rows, table_of(X, y), weights, y=y, response=response
+    )
 
     # Threads that silence a library's warnings can leave the filters changed; this restores them.
     with warnings.catch_warnings(), using_cores(runner.n_jobs):
         # Read and check everything, before any fit.
-        adapted, shared = adapt_to_shared_rows(given, context, X, y, groups)
-        all_data = shared_data(adapted, X, y, groups, sample_weight, shared)
+        adapted, shared = adapt_to_shared_rows(given, context, inputs)
+        all_data = shared_data(adapted, inputs, shared)
         all_metrics = _checked_metrics(metrics, rank_by, adapted, all_data)
         data, plans = make_plans(cv, test, all_data, context.seed)
         if cv is None:
@@ -182,11 +193,13 @@ def compare(
         labels=data.labels,
         positions=data.positions,
         target=data.target,
-        classes=_scored_classes(data),
-        metrics={name: metric.scale for name, metric in all_metrics.items()},
+        classes=data.kind.scored_classes,
+        metrics={name: metric.scale_on(data) for name, metric in all_metrics.items()},
         families=families,
         train_mse=train_mse,
-        settings=_settings(adapted, study) | _described(given, adapted, y) | {"rank_by": rank_by},
+        settings=_settings(adapted, study)
+        | _described(given, adapted, y)
+        | {"rank_by": rank_by, "members": members_among(given, adapted)},
     )
     findings = [finding for evaluation in evaluations.values() for finding in evaluation.findings]
     if not record.outcomes:
@@ -194,19 +207,30 @@ def compare(
     if not any(model.has_density for _, model in leaves(adapted)):
         # Among point regressors, nobody misses an ELPD.
         findings = [finding for finding in findings if finding.code != "no_density"]
-    findings = [*_input_findings(adapted, all_data, shared, plans), *findings, *review(record)]
+    findings = [
+        *_absent_rows(all_data, shared, weights),
+        *_input_findings(adapted, plans),
+        *findings,
+    ]
+    findings += list(review(record, findings))
     record = replace(record, findings=tuple(dict.fromkeys(findings)))
     warn_of(record.findings, stacklevel=3)
     return Result(record, FullFits(adapted, study), X)
 
 
 def _check_options(
-    unit: str | None, seed: int, sampler: Mapping[str, Any] | None, max_fits: int | None
+    unit: str | None,
+    response: str | None,
+    seed: int,
+    sampler: Mapping[str, Any] | None,
+    max_fits: int | None,
 ) -> None:
     if max_fits is not None and not (isinstance(max_fits, Integral) and max_fits >= 0):
         raise InputError(f"max_fits must be a whole number, 0 or more, not {max_fits!r}.")
     if unit not in (None, "row", "trial"):
         raise InputError(f"unit must be 'row' or 'trial', not {unit!r}. For groups, pass groups=.")
+    if response not in (None, NUMBERS, CLASSES):
+        raise InputError(f"response must be 'numbers' or 'classes', not {response!r}.")
     if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
         raise InputError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
     sampler_settings(sampler)
@@ -245,32 +269,34 @@ def _checked_metrics(
     return metrics
 
 
-def _input_findings(
-    models: dict[str, Model], data: Dataset, shared: SharedRows | None, plans: list[Plan]
+def _absent_rows(
+    data: Dataset, shared: SharedRows | None, weights: np.ndarray | None
 ) -> Iterator[Finding]:
-    """Yield what was noticed about the models and the data before any fit."""
+    """Yield the rows of the table that are in no fit and no score."""
+    is_weightless = np.zeros(len(data.labels), dtype=bool) if weights is None else weights == 0
+    is_missing = ~is_weightless & (shared is None)
+    is_missing[data.positions] = False
     if shared is not None:
         yield shared.finding
-    elif len(absent := data.labels.delete(data.positions).tolist()):
-        rows = f"{counted(len(absent), 'row')} ({listing(absent)})"
-        message = f"{rows} have no response and are not scored."
-        yield Finding("missing_response", None, message, tuple(absent))
-    if data.classes is not None and _scored_classes(data) is None:
-        message = (
-            "Some models predict numbers and others classes, so MSE treats the labels as numbers "
-            "and is not the Brier score. For that, compare only the models of classes."
-        )
+    for code, lack, marked in (
+        ("missing_response", "no response", is_missing),
+        ("zero_weight", "a weight of 0", is_weightless),
+    ):
+        if absent := data.labels[marked].tolist():
+            rows = f"{counted(len(absent), 'row')} ({listing(absent)})"
+            yield Finding(code, None, f"{rows} have {lack} and are not scored.", tuple(absent))
+
+
+def _input_findings(models: dict[str, Model], plans: list[Plan]) -> Iterator[Finding]:
+    """Yield what was noticed about the models and the data before any fit."""
+    kind = plans[0].data.kind
+    if kind.classes is not None and kind.holds == NUMBERS:
+        message = "MSE treats the labels as numbers, as you asked, and is not the Brier score."
         yield Finding("classes_as_numbers", None, message)
     for label, model in leaves(models):
         yield from (replace(finding, model=label) for finding in model.findings)
     yield from leaks_in_time(models, plans)
     yield from unseen_levels(models, plans)
-
-
-def _scored_classes(data: Dataset) -> list[str] | None:
-    if data.classes is None or not np.isin(data.target, (0, 1)).all():
-        return None
-    return [str(name) for name in data.classes[-data.target.shape[1] :]]
 
 
 def _settings(models: dict[str, Model], study: Study) -> dict[str, Any]:

@@ -38,6 +38,7 @@ CODES: dict[str, type[BayesCVWarning] | None] = {
     "unknown_measure": None,
     "unchecked_density": None,
     "missing_response": None,
+    "zero_weight": None,
     "shared_rows": None,
     "potential_as_prior": None,
     "untested_rows": None,

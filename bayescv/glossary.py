@@ -66,7 +66,10 @@ MEANINGS = {
         "classifier in CalibratedClassifierCV."
     ),
     "no_mean": ("The model has no MSE. The message says why. Compare it by ELPD."),
-    "no_score": ("The model lacks a metric that you asked for, such as AUC without probabilities."),
+    "no_score": (
+        "The model lacks a metric that you asked for, such as AUC without probabilities, or a "
+        "scorer failed on its predictions."
+    ),
     "ranks_by_fold": (
         "A metric that ranks rows needs folds that hold every class. It comes from folds of its "
         "own, skips some folds, or is missing."
@@ -83,18 +86,19 @@ MEANINGS = {
         "which was added."
     ),
     "classes_as_numbers": (
-        "Some models predict numbers and others classes. MSE treats the labels as numbers, and is"
-        " not the Brier score."
+        "With response='numbers', a classifier predicts its expected label, and its MSE is not the "
+        "Brier score."
     ),
     "unknown_measure": (
         "Stored draws, a potential or a custom likelihood do not show whether they give "
         "probabilities or densities. Check that all models are of one kind."
     ),
     "unchecked_density": (
-        "A custom logp or a potential could not be checked to integrate to 1. Make sure that it "
-        "has all its constants and no weights."
+        "A custom logp or a potential could not be checked to integrate to 1, so its ELPD is not "
+        "ranked. If it has all its constants and no weights, pass Bayes(..., normalised=True)."
     ),
     "missing_response": ("These rows have no response, and are not scored."),
+    "zero_weight": ("These rows have a weight of 0, and are in no fit and no score."),
     "shared_rows": (
         "The models have different rows, and are compared on these, which all of them have."
     ),

@@ -1,6 +1,7 @@
 """Check that X, y, the groups and every model's own data describe the same rows."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import check_same_order, read_column, read_features, read_labels
 from bayescv.data.pairing import Rows, check_pairing
 from bayescv.data.response import Response, is_rescaled, same_rows
+from bayescv.data.response_kind import CLASSES, NUMBERS, is_zero_or_one, settle_kind
+from bayescv.data.times import clocks_of_columns, clocks_of_groups, clocks_of_index
+from bayescv.data.weights import check_weight_count, read_weights, scaled_weights
 from bayescv.errors import InputError
 
 REMEDY = (
@@ -22,84 +26,99 @@ LABEL_ROWS = (
 )
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """The data as the user passed them, and the user's word for what y holds."""
+
+    X: Any = None
+    y: Any = None
+    groups: Any = None
+    sample_weight: Any = None
+    response: str | None = None
+
+
 def align(
-    X: Any,
-    y: Any,
-    groups: Any,
+    given: Inputs,
     responses: dict[str, Response],
     classifiers: dict[str, bool],
-    scored: np.ndarray | None = None,
+    shared: np.ndarray | None = None,
 ) -> Dataset:
-    """Build the shared data set.
+    """Build the shared data set. Its X still has every row of the table.
 
     Parameters
     ----------
-    X, y, groups
-        As the user passed them.
+    given : Inputs
     responses : dict
         What each Bayesian model observed.
     classifiers : dict
         For each estimator, whether it is a classifier.
-    scored : ndarray, optional
-        The rows of y that are scored, if not all of them.
+    shared : ndarray, optional
+        The rows of y that all models have, if some lack others.
     """
-    if classifiers and (X is None or y is None):
+    if classifiers and (given.X is None or given.y is None):
         raise InputError(
             f"Model {next(iter(classifiers))!r} is an estimator, so it needs data: "
             "call compare(models, X, y)."
         )
-    X = read_features(X)
-    given = {"y": y, "X": X, "groups": groups}
-    indexes = {name: getattr(value, "index", None) for name, value in given.items()}
+    X, weights = read_features(given.X), read_weights(given.sample_weight)
+    tables = {"y": given.y, "X": X, "groups": given.groups}
+    indexes = {name: getattr(table, "index", None) for name, table in tables.items()}
     indexes = {name: index for name, index in indexes.items() if isinstance(index, pd.Index)}
     check_same_order(indexes)
     labelled = {name: read_labels(index) for name, index in indexes.items()}
 
-    votes = [r.n_classes > 0 for r in responses.values() if not r.is_open] + [*classifiers.values()]
-    as_classes = all(votes) if votes else None
-    responses = {label: response.settled(as_classes) for label, response in responses.items()}
-    source, values, layout = _reference(y, responses, bool(classifiers), scored)
-    matched = {
-        label: match_response(label, response, source, values, layout)
-        for label, response in responses.items()
+    predicts_classes = classifiers | {
+        label: one.n_classes > 0 for label, one in responses.items() if one.open_classes is None
     }
-    if scored is None:
-        _check_labels(labelled, responses, values, bool(classifiers))
+    holds = given.response or (CLASSES if any(predicts_classes.values()) else NUMBERS)
+    responses = {label: response.settled(holds) for label, response in responses.items()}
+    source, values, layout = _reference(given.y, responses, bool(classifiers), shared, weights)
+    model_classes = [
+        match_response(label, response, source, values, layout)
+        for label, response in responses.items()
+    ]
+    if shared is None:
+        _check_labels(labelled, responses, values, layout.n_rows, bool(classifiers))
     if X is not None and X.shape[0] != layout.n_rows:
         raise InputError(
             f"X has {X.shape[0]} rows but {source} has {layout.n_rows}. Pass the same rows in both."
         )
     if len(values) < 2:
         raise InputError(f"Cross-validation needs at least 2 rows; {source} has {len(values)}.")
-
     named = [*labelled.values(), *(response.labels for response in responses.values())]
     candidates = (index for index in named if index is not None)
     labels = next((i for i in candidates if len(i) == layout.n_rows), pd.RangeIndex(layout.n_rows))
+    if isinstance(given.sample_weight, pd.Series):
+        check_same_order({"y": labels, "sample_weight": given.sample_weight.index})
+
+    # A library's own coding of labels says nothing of which one the user means.
+    coded = [c for c, r in zip(model_classes, responses.values(), strict=True) if r.class_labels]
+    declaring = [] if given.y is not None else [c for c in model_classes if c not in coded]
+    kind = settle_kind(values, given.response, predicts_classes, model_classes, declaring)
+    positions = layout.positions
+    trials = np.ones(len(values)) if layout.trials is None else layout.trials.astype(float)
     data = Dataset(
         X=X,
         y=values,
         target=np.empty(0),
         labels=labels,
-        positions=layout.positions,
-        trials=np.ones(len(values)) if layout.trials is None else layout.trials.astype(float),
+        positions=positions,
+        trials=trials,
         rows=np.arange(len(values)),
+        weights=None if weights is None else scaled_weights(weights[positions], trials),
+        kind=kind,
         by_trial=layout.trials is not None,
-        as_classes=as_classes,
         n_matrix_rows=layout.n_matrix_rows,
     )
-    predicts_classes = classifiers | {
-        label: response.n_classes > 0
-        for label, response in responses.items()
-        if not response.is_open
-    }
-    predicts_classes = predicts_classes or dict.fromkeys(responses, False)
-    return _with_target(_with_groups(data, groups), predicts_classes, matched)
+    data = _with_target(_with_groups(data, given.groups))
+    return _with_clocks(data, given.groups, [*indexes.values(), labels], responses.values())
 
 
 def _check_labels(
     labelled: dict[str, pd.Index | None],
     responses: dict[str, Response],
     y: np.ndarray,
+    n_rows: int,
     has_estimators: bool,
 ) -> None:
     """Refuse models whose row labels contradict each other, or those of the input."""
@@ -108,16 +127,23 @@ def _check_labels(
         for label, r in responses.items()
     ]
     name = next((name for name, labels in labelled.items() if labels is not None), "y")
-    given = Rows(name, len(y), labelled.get(name), y) if labelled or has_estimators else None
+    given = Rows(name, n_rows, labelled.get(name), y) if labelled or has_estimators else None
     check_same_order(labelled | {rows.name: rows.labels for rows in models if rows.is_labelled})
     check_pairing(models, given)
 
 
 def _reference(
-    y: Any, responses: dict[str, Response], has_estimators: bool, scored: np.ndarray | None
+    y: Any,
+    responses: dict[str, Response],
+    has_estimators: bool,
+    shared: np.ndarray | None,
+    weights: np.ndarray | None,
 ) -> tuple[str, np.ndarray, Response]:
     """Choose the response that all others must match: its name, values and layout."""
-    known = sorted(responses.items(), key=lambda item: np.isnan(item[1].values).mean())
+    known = sorted(
+        responses.items(),
+        key=lambda item: (np.isnan(item[1].values).mean(), item[1].class_labels is None),
+    )
     if known and known[0][1].trials is not None:
         if has_estimators or y is not None:
             raise InputError(
@@ -126,10 +152,17 @@ def _reference(
             )
     elif y is not None:
         values = read_column(y, "y")
-        positions = np.arange(len(values)) if scored is None else scored
+        positions = np.arange(len(values)) if shared is None else shared
+        if weights is not None:
+            check_weight_count(weights, len(values))
+            positions = positions[weights[positions] > 0]
         return "y", values[positions], Response(np.empty(0), positions, len(values))
     label, response = known[0]
+    if weights is not None:
+        check_weight_count(weights, response.n_rows)
     values = response.values.astype(int) if response.n_classes else response.values
+    if response.class_labels is not None:
+        values = np.array(response.class_labels, dtype=object)[values]
     return f"model {label!r}", values, response
 
 
@@ -213,41 +246,24 @@ def _with_groups(data: Dataset, groups: Any) -> Dataset:
     return replace(data, groups=codes, group_names=np.asarray(names))
 
 
-def _with_target(
-    data: Dataset, predicts_classes: dict[str, bool], class_names: dict[str, list]
-) -> Dataset:
-    """Score class indicators if every model predicts classes, and numbers otherwise."""
-    y, numeric = data.y, data.y.dtype.kind in "biuf"
-    regressors = [label for label, classifies in predicts_classes.items() if not classifies]
-    if regressors and not numeric:
-        raise InputError(
-            f"Model {regressors[0]!r} predicts numbers but y holds labels such as {y.flat[0]!r}. "
-            "Convert y to numbers, or compare classifiers only."
-        )
-    if len(regressors) == len(predicts_classes):
-        return replace(data, target=y.astype(float).reshape(len(y), -1))
+def _with_target(data: Dataset) -> Dataset:
+    """Add what predictions are compared with, and what shuffled folds share out."""
+    y, kind = data.y, data.kind
+    codes = None if kind.classes is None else kind.codes_of(y)
+    target = y.astype(float).reshape(len(y), -1) if kind.targets is None else kind.targets[codes]
+    # The folds depend neither on the classes' names, nor on whether a regressor is alone.
+    is_stratified = kind.holds == CLASSES or (y.ndim == 1 and is_zero_or_one(y))
+    strata = pd.factorize(y)[0] if is_stratified else None
+    return replace(data, target=target, codes=codes, strata=strata)
 
-    if y.ndim > 1 or (y.dtype.kind == "f" and (y != np.round(y)).any()):
-        classifier = next(label for label in predicts_classes if label not in regressors)
-        raise InputError(
-            f"Model {classifier!r} predicts classes, so y must be one column of labels or whole "
-            "numbers. Use a regressor for a continuous response."
-        )
-    seen = y.astype(int) if y.dtype.kind == "b" else y
-    names = [name for listed in class_names.values() for name in listed]
-    classes = pd.Index(pd.unique(seen)).union(pd.Index(names).unique(), sort=False)
-    classes = classes.sort_values() if len(classes) > 1 else classes
-    if len(classes) < 2:
-        raise InputError(f"y holds the one class {y[0]!r}; a classifier needs at least two.")
-    if regressors:
-        class_targets = classes.to_numpy(dtype=float)[:, None]
-    else:
-        class_targets = np.eye(len(classes))[:, 1:] if len(classes) == 2 else np.eye(len(classes))
-    codes = classes.get_indexer(seen)
-    return replace(
-        data,
-        target=class_targets[codes],
-        classes=classes.to_numpy(),
-        codes=codes,
-        class_targets=class_targets,
-    )
+
+def _with_clocks(
+    data: Dataset, groups: Any, indexes: list[pd.Index], responses: Iterable[Response]
+) -> Dataset:
+    distinct = {id(index): index for index in indexes}.values()
+    clocks = [clock for index in distinct for clock in clocks_of_index(index)]
+    clocks += [*clocks_of_columns(data.X), *(clock for one in responses for clock in one.clocks)]
+    if groups is not None:
+        clocks += clocks_of_groups(groups, read_column(groups, "groups"))
+    of_table = [clock for clock in clocks if len(clock.ticks) == len(data.labels)]
+    return replace(data, clocks=tuple(replace(c, ticks=c.ticks[data.positions]) for c in of_table))

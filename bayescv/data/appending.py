@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayescv.data.inputs import check_same_order, count_rows, read_column, read_features
 from bayescv.data.stacking import stack_rows
+from bayescv.data.weights import read_weights
 from bayescv.errors import InputError
 
 
@@ -55,9 +56,8 @@ def append_test_set(X: Any, y: Any, groups: Any, weights: Any, test: Any) -> tup
         groups = np.concatenate(
             [read_column(groups, "groups"), read_column(test[2], "groups_test")]
         )
-    if weights is not None:
-        weights = read_column(weights, "sample_weight")
-        weights = np.r_[weights, np.full(n_test, weights.mean())]
+    if (weights := read_weights(weights)) is not None:
+        weights = np.r_[weights, np.full(n_test, weights[weights > 0].mean())]
     return X, y, groups, weights, np.arange(n, n + n_test)
 
 

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescv.data.response_kind import ResponseKind
+from bayescv.data.times import INDEX, Clock
+
 
 @dataclass(frozen=True)
 class HoldOut:
@@ -52,14 +55,16 @@ class Dataset:
     groups : ndarray of shape (n,) or None
         Codes into `group_names`.
     weights : ndarray of shape (n,) or None
-        The user's sampling weights.
-    classes : ndarray or None
-        Set if any model predicts classes. `codes` indexes it, and `class_targets` has the row of
-        `target` for each class.
+        The user's sampling weights, all above 0 and scaled to average 1. None if they are equal.
+    kind : ResponseKind
+    codes : ndarray of shape (n,) or None
+        Places among ``kind.classes``.
+    strata : ndarray of shape (n,) or None
+        Codes that shuffled folds share out evenly.
+    clocks : tuple of Clock
+        Each observation's time, in all the places where one is given.
     by_trial : bool
         Whether single trials of a binomial response are held out.
-    as_classes : bool or None
-        Whether all models predict classes; None if none of them shows what it predicts.
     lag : int or None
         The nearest earlier row whose response is among the features.
     n_matrix_rows : int or None
@@ -76,11 +81,11 @@ class Dataset:
     groups: np.ndarray | None = None
     group_names: np.ndarray | None = None
     weights: np.ndarray | None = None
-    classes: np.ndarray | None = None
+    kind: ResponseKind = ResponseKind()
     codes: np.ndarray | None = None
-    class_targets: np.ndarray | None = None
+    strata: np.ndarray | None = None
+    clocks: tuple[Clock, ...] = ()
     by_trial: bool = False
-    as_classes: bool | None = None
     lag: int | None = None
     n_matrix_rows: int | None = None
 
@@ -90,14 +95,9 @@ class Dataset:
         return "group" if self.groups is not None else "trial" if self.by_trial else "row"
 
     @property
-    def is_timed(self) -> bool:
-        """Whether the row labels are times."""
-        return isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex)
-
-    @property
-    def has_indicators(self) -> bool:
-        """Whether `target` has one column for each class."""
-        return self.classes is not None and self.target.shape[1] > 1
+    def times(self) -> np.ndarray | None:
+        """The ranks of the times that index the observations, if they have such an index."""
+        return next((clock.ticks for clock in self.clocks if clock.source == INDEX), None)
 
     @property
     def n_units(self) -> int:
@@ -162,11 +162,6 @@ class Dataset:
         rank[table_rows] = np.arange(len(table_rows))
         found = np.flatnonzero(rank[self.positions] >= 0)
         return found[np.argsort(rank[self.positions[found]], kind="stable")]
-
-    def class_codes(self, labels: np.ndarray) -> np.ndarray:
-        """Give the positions of some labels among the classes."""
-        labels = np.asarray(labels)
-        return pd.Index(self.classes).get_indexer(labels * 1 if labels.dtype == bool else labels)
 
     def name_unit(self, observations: np.ndarray) -> str:
         """Name the row or group that some observations make up."""

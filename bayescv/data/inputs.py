@@ -49,19 +49,6 @@ def read_column(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def read_weights(values: Any) -> np.ndarray:
-    """Give sampling weights as numbers."""
-    weights = read_column(values, "sample_weight")
-    if (
-        weights.ndim > 1
-        or weights.dtype.kind not in "biuf"
-        or weights.min() < 0
-        or not weights.any()
-    ):
-        raise InputError("sample_weight must be one number a row, none negative and not all zero.")
-    return weights.astype(float)
-
-
 def read_features(X: Any) -> Any:
     """Leave data frames as they are, since pipelines pick columns by name."""
     if isinstance(X, pd.DataFrame):

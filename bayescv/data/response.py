@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayescv.data.dataset import Dataset
+from bayescv.data.response_kind import CLASSES
+from bayescv.data.times import Clock
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,13 @@ class Response:
         True where the likelihood is a probability, False where it is a density; None if unknown.
     n_classes : int
         The number of classes, coded from `first_class`; 0 for a numeric response.
-    is_open : bool
-        Whether it is left to the other models if classes or numbers are scored.
-    possible_classes : int
-        How many classes an open response would have.
+    open_classes : int or None
+        Set if the model does not declare what it predicts: the classes that it would have, if the
+        user or another model says that y holds classes.
+    class_labels : tuple or None
+        The label of each code, if the user wrote labels and a library coded them.
+    clocks : tuple of Clock
+        The times of the table's rows, beyond any in `labels`.
     n_matrix_rows : int or None
         The rows of a matrix response that is scored by cell without the user having said so.
     name : str or None
@@ -47,8 +52,9 @@ class Response:
     trials: np.ndarray | None = None
     is_mass: np.ndarray | None = None
     n_classes: int = 0
-    is_open: bool = False
-    possible_classes: int = 0
+    open_classes: int | None = None
+    class_labels: tuple[str, ...] | None = None
+    clocks: tuple[Clock, ...] = ()
     n_matrix_rows: int | None = None
     name: str | None = None
 
@@ -62,12 +68,18 @@ class Response:
         """The code of the first class: 0, or 1 where the codes reach the class count."""
         return int(self.values.max() == self.n_classes)
 
-    def settled(self, as_classes: bool | None) -> "Response":
-        """Let an open response follow the other models, if any has a say."""
-        if as_classes is None or not self.possible_classes:
+    def settled(self, holds: str | None) -> "Response":
+        """Let an open response hold what y is declared to hold, if anything declares that."""
+        if holds is None or not self.open_classes:
             return self
-        n_classes = self.possible_classes if as_classes else 0
-        return replace(self, n_classes=n_classes, is_open=False, possible_classes=0)
+        n_classes = self.open_classes if holds == CLASSES else 0
+        return replace(self, n_classes=n_classes, open_classes=None)
+
+    def take(self, chosen: np.ndarray) -> "Response":
+        """Keep some observations, in their rows of the table."""
+        names = ("values", "positions", "trials", "is_mass")
+        arrays = {name: getattr(self, name) for name in names}
+        return replace(self, **{n: one[chosen] for n, one in arrays.items() if one is not None})
 
     def name_rows(self, observations: np.ndarray) -> list:
         """Give the row labels of some observations."""
@@ -76,16 +88,14 @@ class Response:
 
     def class_targets_in(self, data: Dataset) -> np.ndarray | None:
         """Give what each of the model's classes stands for on the scale that is scored."""
-        if not self.n_classes or data.classes is None or data.class_targets is None:
+        if not self.n_classes or data.kind.targets is None:
             return None
         # A class that never occurs is known to the data set by its code alone.
         numeric = data.y.dtype.kind in "biuf"
         codes = self.first_class + np.arange(self.n_classes)
-        classes = pd.Index(data.classes).get_indexer(
-            codes if numeric else [f"unseen {c}" for c in codes]
-        )
+        classes = data.kind.codes_of(codes if numeric else np.char.mod("unseen %d", codes))
         classes[self.values.astype(int) - self.first_class] = data.codes
-        return data.class_targets[classes]
+        return data.kind.targets[classes]
 
 
 def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:

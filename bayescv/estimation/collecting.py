@@ -7,7 +7,7 @@ from operator import is_
 import numpy as np
 
 from bayescv.data.dataset import HoldOut
-from bayescv.metrics.base import Metric, Tests
+from bayescv.metrics.base import Metric, NoScore, Tests
 from bayescv.models.protocol import Diagnostics
 from bayescv.results.outcome import Outcome, Scores
 from bayescv.schemes.base import Plan
@@ -30,7 +30,11 @@ class Collector:
         trials = np.concatenate([plan.data.test_trials(one) for one in hold_outs])
         folds = np.repeat(np.arange(len(hold_outs)), [len(one.test) for one in hold_outs])
         self.folds = Merger(folds, trials, len(hold_outs))
-        self.tests = Tests(rows, trials, None if plan.design.tests_singly else folds)
+        design = plan.design
+        units = rows if design.clusters is None else design.clusters[rows]
+        are_whole = not (design.overlap or plan.data.unit == "trial")
+        as_sets = None if design.tests_singly else folds
+        self.tests = Tests(rows, trials, as_sets, units if are_whole else None)
         # A forecast of several rows counts at its first.
         step = plan.design.overlap + 1
         self.repeats = Merger(rows[::step], trials[::step], len(plan.data.trials))
@@ -48,18 +52,30 @@ class Collector:
         """Tell whether these are the very hold-outs that it was made for."""
         return len(hold_outs) == len(self.hold_outs) and all(map(is_, hold_outs, self.hold_outs))
 
+    def score(
+        self, values: Pointwise, metrics: Mapping[str, Metric]
+    ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+        """Give the scores of one model's values by metric, and why any metric failed on them."""
+        scores, failures = {}, {}
+        for name, metric in metrics.items():
+            if metric.ranks_rows and self.plan.design.tests_singly:
+                continue
+            try:
+                if (found := metric.score_tests(values, self.plan.data, self.tests)) is not None:
+                    scores[name] = found
+            except NoScore as error:
+                failures[name] = str(error)
+        return scores, failures
+
     def collect(
-        self, values: Pointwise, news: Diagnostics, metrics: Mapping[str, Metric]
+        self,
+        values: Pointwise,
+        tests: Mapping[str, np.ndarray],
+        news: Diagnostics,
+        metrics: Mapping[str, Metric],
     ) -> Outcome:
         """Give one model's outcome. Values that name no source are those of plain folds."""
-        data, design, repeats = self.plan.data, self.plan.design, self.repeats
-        found = {
-            name: metric.score_tests(values, data, self.tests)
-            for name, metric in metrics.items()
-            if not (metric.ranks_rows and design.tests_singly)
-        }
-        tests = {name: scores for name, scores in found.items() if scores is not None}
-
+        data, design, repeats, tests = self.plan.data, self.plan.design, self.repeats, dict(tests)
         if design.overlap:
             values = values.merged("forecast", self.folds)
             for name, scores in tests.items():

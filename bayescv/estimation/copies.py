@@ -25,18 +25,25 @@ def check_no_copy(means: Means, codes: np.ndarray, data: Dataset, name: Hashable
     """Refuse inputs that tell which level each row had, although the column has been set."""
     rows = np.flatnonzero((data.trials * means.weights > 0) & (codes >= 0))
     # An exposure may differ by design, and it has no parameter that could take the effect's place.
-    learnt = [one for number, one in enumerate(means.inputs) if number not in means.offsets]
-    inputs = [values[rows].reshape(len(rows), -1) for values in learnt]
-    columns = np.hstack([np.empty((len(rows), 0)), *inputs])
-    columns = columns[:, (columns != columns[0]).any(axis=0)]
+    learnt = [number for number in range(len(means.inputs)) if number not in means.offsets]
+    columns, lookups = (
+        _varying_columns([means.inputs[number] for number in numbers], rows)
+        for numbers in (learnt, means.lookups)
+    )
     assignment = _Assignment(codes[rows], data, rows, means.weights[rows])
-    if assignment.is_followed_by(columns):
+    if assignment.is_followed_by(columns, lookups):
         raise InputError(
             f"it reads a copy of {name!r}, or something made from it, that cannot be set: another "
             f"of its inputs shows which level each row had. Compute such terms from {name!r} "
             "inside the formula, the pipeline or the PyMC graph. If levels were given to whole "
             "clusters, such as shops, pass those as groups= instead."
         )
+
+
+def _varying_columns(inputs: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    blocks = [values[rows].reshape(len(rows), -1) for values in inputs]
+    columns = np.hstack([np.empty((len(rows), 0)), *blocks])
+    return columns[:, (columns != columns[0]).any(axis=0)]
 
 
 class _Assignment:
@@ -48,19 +55,22 @@ class _Assignment:
         self.codes = pd.factorize(codes)[0]
         self.units, self.trials = np.arange(len(rows)), data.trials[rows]
         self.counts = np.ceil(self.trials * replicates)
+        # The trials in one row of the table share its covariates, and so tell no more than one.
+        self.shares = 1 / np.bincount(data.positions[rows])[data.positions[rows]]
         if data.groups is not None:
             groups = pd.factorize(data.groups[rows])[0]
             if not _varies(self.codes, groups).any():
                 self.units = groups
-                self.trials = self.counts = np.ones(groups.max() + 1)
+                self.trials = self.counts = self.shares = np.ones(groups.max() + 1)
 
-    def is_followed_by(self, columns: np.ndarray) -> bool:
+    def is_followed_by(self, columns: np.ndarray, lookups: np.ndarray) -> bool:
         """Tell whether some columns follow the levels in either of two ways."""
         levels = (self.codes == code for code in range(self.codes.max() + 1))
         # A product with the codes -1 and 1 shows the level by its sign, wherever it is not 0.
         signed = columns.T[(columns < 0).any(axis=0) & (columns > 0).any(axis=0)]
-        views = [(column, slice(None)) for column in columns.T]
-        views += [(column > 0, column != 0) for column in signed]
+        views = [(column, slice(None), self.shares) for column in columns.T]
+        views += [(column, slice(None), self.trials) for column in lookups.T]
+        views += [(column > 0, column != 0, self.trials) for column in signed]
         return any(self._is_nested(*view) for view in views) or any(
             self._marks_out(in_level, obeys)
             for in_level in levels
@@ -76,17 +86,17 @@ class _Assignment:
             return bool(size >= MIN_CONFOUNDED)
         return bool(hypergeom.pmf(size, self.counts.sum(), alike, size) < COINCIDENCE)
 
-    def _is_nested(self, column: np.ndarray, among: np.ndarray | slice) -> bool:
+    def _is_nested(self, column: np.ndarray, among: np.ndarray | slice, sizes: np.ndarray) -> bool:
         """Tell whether a level shares no value with the others, as with an index of cells."""
         values, codes = pd.factorize(column[among], use_na_sentinel=False)[0], self.codes[among]
         apart = np.setdiff1d(codes, codes[_varies(codes, values)[values]])
         if not len(apart):
             return False
         value, unit = np.unique([values, self.units[among]], axis=1)
-        sizes = np.bincount(value, self.trials[unit])
+        of_value = np.bincount(value, sizes[unit])
         level_of = self.codes[np.unique(self.units, return_index=True)[1]]
-        shares = np.bincount(level_of, self.trials)[apart, None] / self.trials.sum()
-        return bool((shares**sizes + (1 - shares) ** sizes).prod(axis=1).min() < COINCIDENCE)
+        shares = np.bincount(level_of, sizes)[apart, None] / sizes.sum()
+        return bool((shares**of_value + (1 - shares) ** of_value).prod(axis=1).min() < COINCIDENCE)
 
 
 def _varies(values: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -10,10 +10,12 @@ from bayescv.data.columns import column_of, is_continuous, with_value_of
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.estimation.copies import check_no_copy
+from bayescv.estimation.segments import check_has_own_effect, check_tells_apart
 from bayescv.models.means import NO_DRAWS, Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model
 from bayescv.results.effects import LevelDraws
 from bayescv.running.cores import map_blocks
+from bayescv.stats import sandwich
 from bayescv.stats.patterns import collapse, row_patterns
 
 MAX_LEVELS = 100
@@ -59,29 +61,57 @@ def level_draws(
         raise InputError("among marks none of the rows that it was fitted on.")
     codes = np.full(len(values), -1)
     codes[data.rows], levels = pd.factorize(values.iloc[data.rows], sort=True)
-    has_column, draws = column_of(data.X, name) is not None, []
+    inside, outside, averages = weights * among, weights * ~among, []
     for code in range(len(levels)):
         own = np.flatnonzero(codes == code)
-        changed = replace(data, X=with_value_of(data.X, name, own[0])) if has_column else data
+        changed = data
+        if column_of(data.X, name) is not None:
+            changed = replace(data, X=with_value_of(data.X, name, own[0]))
         means = model.means(fit, changed, Setting(name, own[0]))
         _check_unmoved(means, as_fitted, own, name)
         check_no_copy(means, codes, data, name)
-        draws.append(_average(means, weights * among))
-    table = pd.DataFrame(np.transpose(draws), columns=pd.Index(levels.tolist(), name=name))
-    if not np.isfinite(table).all(axis=None):
+        patterns = row_patterns(means.inputs, len(weights))
+        check_tells_apart(patterns, inside, outside)
+        averages.append([_average(means, patterns, w) for w in (inside, outside) if w.any()])
+    if not np.isfinite(averages).all():
         raise InputError(
             f"its mean response is undefined in some draws once {name!r} is set. Use a link or "
             "a transform that keeps it in range."
         )
-    n_rows = len(np.unique(data.positions[weights * among > 0]))
+    draws, *elsewhere = np.transpose(averages, (1, 2, 0))
+    if elsewhere:
+        check_has_own_effect(draws, elsewhere[0], name)
+    if data.weights is not None:
+        draws = _allowing_for_weights(draws, as_fitted, data)
+    table = pd.DataFrame(draws, columns=pd.Index(levels.tolist(), name=name))
+    n_rows = len(np.unique(data.positions[inside > 0]))
     return LevelDraws(table, as_fitted.is_rate, as_fitted.event, n_rows, fit.diagnostics.problems)
 
 
-def _average(means: Means, weights: np.ndarray) -> np.ndarray:
+def _blocks(n_rows: int) -> list[slice]:
+    return [slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS)]
+
+
+def _average(means: Means, patterns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Evaluate each distinct row once, and never hold more than a block of them."""
-    rows, totals = collapse(row_patterns(means.inputs, len(weights)), weights)
-    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(rows), BLOCK_ROWS)]
-    return sum(map_blocks(lambda at: totals[at] @ means.mean(rows[at]), blocks)) / totals.sum()
+    rows, totals = collapse(patterns, weights)
+    sums = map_blocks(lambda at: totals[at] @ means.mean(rows[at]), _blocks(len(rows)))
+    return sum(sums) / totals.sum()
+
+
+def _allowing_for_weights(draws: np.ndarray, as_fitted: Means, data: Dataset) -> np.ndarray:
+    if (log_lik := as_fitted.log_lik) is None:
+        raise InputError("with sample_weight, its Means need a log_lik to give honest intervals.")
+    assert data.weights is not None
+    alike = [*as_fitted.inputs, as_fitted.weights, data.target, data.weights]
+    rows, trials = collapse(row_patterns(alike, len(data.trials)), data.trials)
+    weights = data.weights[rows]
+
+    def shifts(at: slice) -> np.ndarray:
+        return sandwich.shifts(draws, -weights[at, None] * log_lik(rows[at]))
+
+    found = np.vstack(list(map_blocks(shifts, _blocks(len(rows)))))
+    return sandwich.with_sampling_variance(draws, found, weights, trials)
 
 
 def _check_unmoved(means: Means, as_fitted: Means, own: np.ndarray, name: Hashable) -> None:

@@ -9,13 +9,15 @@ from bayescv.estimation.collecting import Collector
 from bayescv.estimation.costs import can_afford, out_of_reach
 from bayescv.estimation.diagnosis import diagnose, switches_measure
 from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
-from bayescv.estimation.rank_folds import count_folds_lacking_a_class, rank_folds
+from bayescv.estimation.rank_folds import rank_folds
 from bayescv.estimation.repairs import REPAIRS
 from bayescv.estimation.routes import ROUTES
 from bayescv.estimation.study import Answer, Request, Study
 from bayescv.findings import Finding, listing
 from bayescv.metrics.base import Metric
-from bayescv.models.protocol import Diagnostics, Model
+from bayescv.metrics.classes import with_decisions
+from bayescv.metrics.folds import lack_a_class
+from bayescv.models.protocol import Diagnostics, Model, is_unchecked, predicts_classes
 from bayescv.results.outcome import Outcome
 from bayescv.schemes.base import Plan
 from bayescv.stats.draws import Need
@@ -60,14 +62,27 @@ def evaluate(
         values = Pointwise.joined([estimate.values for _, estimate in answer])
         if sees_inside_forecast(model, plan):
             values = replace(values, prediction=None, prediction_first=None, crps=None)
+        if Need.DECISION in needs:
+            is_of_classes = predicts_classes(model, plan.data)
+            values = (
+                with_decisions(values, plan.data)
+                if is_of_classes
+                else replace(values, decision=None)
+            )
         news = Diagnostics.total([estimate.diagnostics for _, estimate in answer])
         if switches_measure(model, values, news.choices):
             values = replace(values, elpd=np.full(len(values), np.nan))
         hold_outs = [hold_out for hold_out, _ in answer]
         if collector is None or not collector.serves(hold_outs):
             collector = Collector(hold_outs, plan)
-        outcomes[label] = collector.collect(values, news, metrics)
-        findings += diagnose(label, model, outcomes[label], news, plan, metrics)
+        scores, failures = collector.score(values, metrics)
+        outcome = collector.collect(values, scores, news, metrics)
+        outcomes[label] = replace(outcome, is_unchecked=True) if is_unchecked(model) else outcome
+        findings += diagnose(label, model, outcome, news, plan, metrics)
+        findings += [
+            Finding("no_score", label, f"It has no {name}. {reason}", cv=plan.label)
+            for name, reason in failures.items()
+        ]
     ranking = {name: metric for name, metric in metrics.items() if metric.ranks_rows}
     if ranking:
         scored = {label: models[label] for label in outcomes}
@@ -84,9 +99,10 @@ def _with_ranks(
 ) -> Evaluation:
     """Take the metrics that rank rows from folds of their own, if the plan's will not do."""
     outcomes, names, design = dict(evaluation.outcomes), listing(list(metrics)), plan.design
+    findings = list(evaluation.findings)
     message = f"{names} cannot rank rows that were predicted by different fits."
     if not design.tests_singly:
-        if not (n_lacking := count_folds_lacking_a_class(plan)):
+        if not (n_lacking := sum(lack_a_class(plan.data, [one.test for one in plan.hold_outs]))):
             return evaluation
         message = (
             f"{names} cannot score the {n_lacking} of {design.n_folds} folds that lack a class."
@@ -98,12 +114,14 @@ def _with_ranks(
     else:
         message += f" It comes from {folds.design.description}."
         able = {k: m for k, m in models.items() if can_afford(study.budgets.get(k), m, folds)}
-        for label, found in evaluate(able, folds, metrics, study).outcomes.items():
+        ranked = evaluate(able, folds, metrics, study)
+        findings += [replace(f, cv=plan.label) for f in ranked.findings if f.code == "no_score"]
+        for label, found in ranked.outcomes.items():
             own = outcomes[label]
             n_fits = (own.n_fits or 0) + (found.n_fits or 0)
             outcomes[label] = replace(own, scores=own.scores | found.scores, n_fits=n_fits)
     noted = Finding("ranks_by_fold", None, message, cv=plan.label)
-    return Evaluation(outcomes, [*evaluation.findings, noted])
+    return Evaluation(outcomes, [*findings, noted])
 
 
 def _answers(

@@ -89,6 +89,13 @@ def check_plan(models: Mapping[str, Model], plan: Plan) -> None:
                 "Pass Bayes(model, idata), or leave out test."
             )
         with about_model(label):
+            if data.weights is not None and not all(
+                m.takes_weights for _, m in leaves({"": model})
+            ):
+                raise InputError(
+                    "it does not say that it takes sample_weight. Let its fit use "
+                    "training.weights, and set takes_weights = True."
+                )
             for training in trainings:
                 model.check(training, data)
             if model.is_classifier:
@@ -97,11 +104,11 @@ def check_plan(models: Mapping[str, Model], plan: Plan) -> None:
 
 def _check_strata(plan: Plan) -> None:
     k, data = plan.n_strata, plan.data
-    if k and data.classes is not None and data.codes is not None:
+    if k and data.kind.classes is not None and data.codes is not None:
         sizes = np.bincount(data.codes[data.rows])
         rarest = np.where(sizes > 0, sizes, k).argmin()
         if 0 < sizes[rarest] < k < data.n_units:
             raise InputError(
-                f"the class {data.classes[rarest]} has {sizes[rarest]} rows, too rare for "
+                f"the class {data.kind.classes[rarest]} has {sizes[rarest]} rows, too rare for "
                 f"{k} stratified folds. Use fewer folds or LOO(), or merge the class."
             )

@@ -20,18 +20,11 @@ def rank_folds(plan: Plan, seed: int) -> Plan | None:
     data = plan.data
     if not plan.design.looks_ahead:
         return None
-    _, codes = np.unique(data.target, axis=0, return_inverse=True)
+    codes = row_patterns([data.target], len(data.target))
     sizes: np.ndarray = np.bincount(codes, data.trials)
     if data.groups is not None:
         sizes = np.bincount(np.unique([codes[data.rows], data.groups[data.rows]], axis=1)[0])
     n_folds = int(np.clip(min(sizes[sizes > 0].min(), data.n_units), 2, DEFAULT_FOLDS))
-    folds = Folds(n_folds).plan(replace(data, codes=codes) if data.codes is None else data, seed)
+    folds = Folds(n_folds).plan(replace(data, strata=codes), seed)
     label = f"{plan.label} (folds for ranks)"
     return replace(folds, label=label, data=data, policy=plan.policy, is_dealt=False)
-
-
-def count_folds_lacking_a_class(plan: Plan) -> int:
-    """Count the folds that a ranking must skip."""
-    codes = row_patterns([plan.data.target], len(plan.data.target))
-    n_classes = len(np.unique(codes[plan.design.tested]))
-    return sum(len(np.unique(codes[fold.test])) < n_classes for fold in plan.hold_outs)

@@ -23,7 +23,7 @@ def leaks_in_time(models: Mapping[str, Model], plans: Sequence[Plan]) -> Iterato
                 "folds do not measure forecasting. Use cv=LFO(min_train=...)."
             )
             yield Finding("lagged_response", label, message)
-    if data.is_timed:
+    if data.times is not None:
         message = (
             "The rows are indexed by time, but training uses rows later than those tested, which "
             "flatters a forecast. Use LFO(min_train) or TimeSeriesSplit; if time does not matter, "

@@ -11,7 +11,8 @@ from bayescv.metrics.calibrations import RPD, SEP, Bias
 from bayescv.metrics.classes import Brier, ErrorRate
 from bayescv.metrics.densities import CRPS, ELPD, LogScore
 from bayescv.metrics.errors import MAE, MSE, R2, RMSE, UserLoss
-from bayescv.metrics.scorers import AUC, Scorer, is_scorer, name_of
+from bayescv.metrics.folds import AUC
+from bayescv.metrics.scorers import is_scorer, metric_of, name_of
 from bayescv.stats.pointwise import SHOWN
 
 BUILT_IN: dict[str, Metric] = {
@@ -30,8 +31,8 @@ BUILT_IN: dict[str, Metric] = {
     "brier": Brier(),
     "log_score": LogScore(),
 }
-# Names that a loss of the user's may not take, since results read them in a way of their own.
-RESERVED = {"elpd", "mse", "rmse", "error_rate", "log_score"}
+# Names that a loss of the user's may not take, since a result may have these metrics unasked.
+RESERVED = {"elpd", "mse", "rmse", "error_rate"}
 # What the table and the pointwise values call their other entries.
 TAKEN = {
     *SHOWN,
@@ -52,20 +53,27 @@ def read_metrics(given: Any) -> dict[str, Metric]:
     listed = [given] if isinstance(given, str | Mapping) or callable(given) else given
     metrics: dict[str, Metric] = {}
     for item in listed or ():
-        if isinstance(item, Mapping):
-            metrics |= {str(name): _named(str(name), loss) for name, loss in item.items()}
-        elif is_scorer(item):
-            metrics[name_of(item)] = _named(name_of(item), item)
-        elif isinstance(item, str) and item in BUILT_IN:
-            metrics[item] = BUILT_IN[item]
-        elif isinstance(item, str) and item in get_scorer_names():
-            metrics[item] = Scorer(get_scorer(item), takes_codes=True)
-        else:
-            raise InputError(
-                f"Unknown metric {item!r}. Choose from {', '.join(BUILT_IN)}; or pass a "
-                "scikit-learn scorer, its name, or {name: loss}."
-            )
+        for name, metric in _read_item(item).items():
+            if metrics.setdefault(name, metric) != metric:
+                raise InputError(
+                    f"Two metrics have the name {name!r}. Name each, as in {{'f2': scorer}}."
+                )
     return metrics
+
+
+def _read_item(item: Any) -> dict[str, Metric]:
+    if isinstance(item, Mapping):
+        return {str(name): _named(str(name), loss) for name, loss in item.items()}
+    if is_scorer(item):
+        return {name_of(item): _named(name_of(item), item)}
+    if isinstance(item, str) and item in BUILT_IN:
+        return {item: BUILT_IN[item]}
+    if isinstance(item, str) and item in get_scorer_names():
+        return {item: metric_of(get_scorer(item))}
+    raise InputError(
+        f"Unknown metric {item!r}. Choose from {', '.join(BUILT_IN)}; or pass a "
+        "scikit-learn scorer, its name, or {name: loss}."
+    )
 
 
 def _named(name: str, loss: Any) -> Metric:
@@ -77,7 +85,9 @@ def _named(name: str, loss: Any) -> Metric:
     if isinstance(loss, Metric):
         return loss
     if is_scorer(loss):
-        return Scorer(loss)
+        return metric_of(loss)
+    if isinstance(loss, str):
+        return _read_item(loss)[loss]
     if not callable(loss):
         raise InputError(f"Metric {name!r} must be a function of (y, prediction).")
     return UserLoss(name, loss)

@@ -27,6 +27,20 @@ class Scale:
         The score of predictions without error.
     is_signed : bool
         Whether a score may lie on either side of 0, and is judged by its size.
+    title : str or None
+        The metric as it stands in a sentence, if not by its name.
+    is_log_density : bool
+        Whether gaps are in units of ELPD.
+    power : int
+        The power of the error that it goes with: 2 for MSE, and 1 for its root.
+    follows_mse : bool
+        Whether it puts models in the order of their MSE.
+    counts_rows : bool
+        Whether it is a share of the rows, so that a gap of a few rows is chance.
+    is_blind : bool
+        Whether, of classes, it may judge only the order of the rows or the class chosen.
+    chance : float or None
+        Its level for a model that knows nothing, if no model is truly worse than that.
     """
 
     higher_is_better: bool = False
@@ -35,18 +49,36 @@ class Scale:
     comparable_by: str | None = None
     perfect: float = 0.0
     is_signed: bool = False
+    title: str | None = None
+    is_log_density: bool = False
+    power: int = 2
+    follows_mse: bool = False
+    counts_rows: bool = False
+    is_blind: bool = False
+    chance: float | None = None
+
+    @property
+    def is_power_of_mse(self) -> bool:
+        """Whether it is the MSE itself, or its root."""
+        return self.follows_mse and not self.higher_is_better
+
+
+class NoScore(Exception):
+    """A metric cannot score one model's predictions. The message says why."""
 
 
 @dataclass(frozen=True)
 class Tests:
     """What each held-out value predicts: its observation, its trials and its fold.
 
-    `folds` is None where each fit predicts too few rows for them to be scored as a set.
+    `folds` is None where each fit predicts too few rows for them to be scored as a set. `units`
+    has a code for each independent row or cluster, and is None for trials and joint forecasts.
     """
 
     rows: np.ndarray
     trials: np.ndarray
     folds: np.ndarray | None
+    units: np.ndarray | None = None
 
 
 class Metric(ABC):
@@ -59,6 +91,10 @@ class Metric(ABC):
     def check(self, data: Dataset) -> None:
         """Raise `InputError` if the metric does not suit the response."""
         return
+
+    def scale_on(self, data: Dataset) -> Scale:
+        """Give the scale, for the few metrics whose scale only the response shows."""
+        return self.scale
 
     @abstractmethod
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:

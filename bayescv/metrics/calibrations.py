@@ -29,7 +29,7 @@ class Bias(Metric):
 class SEP(Bias):
     """The standard error of prediction: the deviation of the errors around their bias."""
 
-    scale = Scale(is_pooled=True)
+    scale = Scale(is_pooled=True, title="SEP", power=1)
 
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Give the errors and their squares, which are averaged over repeats apart."""
@@ -45,7 +45,7 @@ class SEP(Bias):
 class RPD(SEP):
     """The standard deviation of the response over the SEP."""
 
-    scale = Scale(higher_is_better=True, is_pooled=True)
+    scale = Scale(higher_is_better=True, is_pooled=True, title="RPD", power=1)
 
     def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Linearise the ratio."""

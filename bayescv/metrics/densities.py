@@ -1,10 +1,13 @@
 """Metrics of the whole predictive distribution."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.metrics.base import Metric, Scale
+from bayescv.metrics.classes import chances_of
 from bayescv.metrics.errors import squared_error
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
@@ -13,7 +16,13 @@ from bayescv.stats.pointwise import Pointwise
 class ELPD(Metric):
     """The summed log density. Unlike a probability, a density changes with the units of y."""
 
-    scale = Scale(higher_is_better=True, is_total=True, comparable_by="is_mass")
+    scale = Scale(
+        higher_is_better=True,
+        is_total=True,
+        comparable_by="is_mass",
+        title="ELPD",
+        is_log_density=True,
+    )
     needs = Need.DENSITY
 
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
@@ -24,13 +33,14 @@ class ELPD(Metric):
 class LogScore(ELPD):
     """The mean log density."""
 
-    scale = Scale(higher_is_better=True, comparable_by="is_mass")
+    scale = replace(ELPD.scale, is_total=False, title=None)
 
 
 class CRPS(Metric):
     """The continuous ranked probability score."""
 
-    needs = Need.MEAN | Need.DENSITY | Need.REPLICATES
+    scale = Scale(title="CRPS")
+    needs = Need.MEAN | Need.DENSITY | Need.REPLICATES | Need.DECISION
 
     def check(self, data: Dataset) -> None:
         """Refuse several outputs."""
@@ -39,8 +49,6 @@ class CRPS(Metric):
 
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Give the model's own values; for two classes, the Brier score is the same thing."""
-        binary = data.classes is not None and np.isin(data.target, (0, 1)).all()
-        has_chances = binary and values.elpd is not None
-        if values.crps is None and has_chances and values.prediction is not None:
-            return squared_error(values.prediction, data, rows)
+        if values.crps is None and (chances := chances_of(values, data)) is not None:
+            return squared_error(chances, data, rows)
         return values.crps

@@ -1,7 +1,7 @@
 """Metrics of the predicted mean."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,13 @@ from bayescv.stats.pointwise import Pointwise
 def squared_error(prediction: np.ndarray, data: Dataset, rows: np.ndarray) -> np.ndarray:
     """Sum over classes, as the Brier score does, and average over outputs."""
     squares = np.square(prediction - data.target.take(rows, axis=0)).sum(axis=1)
-    return squares if data.has_indicators else squares / data.target.shape[1]
+    return squares if data.kind.has_indicators else squares / data.target.shape[1]
 
 
 class MSE(Metric):
     """Mean squared error. That of bare labels is an error rate, and no Brier score."""
 
-    scale = Scale(comparable_by="is_label")
+    scale = Scale(comparable_by="is_label", title="MSE", follows_mse=True)
 
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Give the squared errors."""
@@ -31,7 +31,7 @@ class MSE(Metric):
 class MAE(Metric):
     """Mean absolute error."""
 
-    scale = MSE.scale
+    scale = Scale(comparable_by="is_label", title="MAE")
 
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Give the absolute errors, averaged over outputs."""
@@ -43,7 +43,7 @@ class MAE(Metric):
 class RMSE(MSE):
     """The root of the pooled MSE."""
 
-    scale = Scale(is_pooled=True, comparable_by="is_label")
+    scale = replace(MSE.scale, is_pooled=True, title="RMSE", power=1)
 
     def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Linearise the root."""
@@ -54,7 +54,7 @@ class RMSE(MSE):
 class R2(MSE):
     """One minus the MSE over the variance of the tested rows."""
 
-    scale = Scale(higher_is_better=True, is_pooled=True, comparable_by="is_label", perfect=1.0)
+    scale = replace(MSE.scale, higher_is_better=True, is_pooled=True, perfect=1.0, title=None)
 
     def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Linearise the ratio."""
@@ -84,7 +84,7 @@ class UserLoss(Metric):
         """Call the loss."""
         if (prediction := values.prediction) is None:
             return None
-        y = data.target[rows].argmax(axis=1) if data.has_indicators else data.target[rows]
+        y = data.target[rows].argmax(axis=1) if data.kind.has_indicators else data.target[rows]
         if prediction.shape[1] == 1:
             y, prediction = y[:, 0], prediction[:, 0]
         losses = np.asarray(self.loss(y, prediction.copy()), dtype=float)

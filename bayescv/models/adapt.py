@@ -10,20 +10,21 @@ from bayescv.errors import InputError, about_model
 from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.rearranged import interleaved, on_shared_rows
 from bayescv.models.bayesian.transformed import Transformed
-from bayescv.models.bayesian.weighted import Weighted
+from bayescv.models.bayesian.weighted import with_sample_weight
 from bayescv.models.describing import is_model_of
 from bayescv.models.estimators.adapter import EstimatorModel
-from bayescv.models.estimators.pipelines import is_estimator, steps_of
 from bayescv.models.estimators.preprocessed import Preprocessed
-from bayescv.models.options import LOG, Bayes, Context, Transform
+from bayescv.models.estimators.walk import is_estimator, steps_of
+from bayescv.models.options import Bayes, Context
 from bayescv.models.protocol import Model
 from bayescv.models.stored.adapter import StoredDraws
+from bayescv.models.transforms import LOG, Transform
 
 
 def _own(given: Any, context: Context) -> Model | None:
-    """Take a `Model` as it is, and let an estimator of this package make its own."""
+    """Take a `Model` of the user's, and let an estimator of this package make its own."""
     if isinstance(given, Model):
-        return given
+        return _in_context(given, context) if isinstance(given, BayesianModel) else given
     if type(given) is Pipeline and hasattr(steps_of(given)[-1], "_as_model"):
         return Preprocessed(given, adapt, context)
     return given._as_model(context) if is_estimator(given) and hasattr(given, "_as_model") else None
@@ -32,7 +33,6 @@ def _own(given: Any, context: Context) -> Model | None:
 def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
     """Read a PyMC model, a Bambi model or stored draws, with any options."""
     options = given if isinstance(given, Bayes) else Bayes(given)
-    transform = options.transform
     model: BayesianModel
     if isinstance(options.model, xr.DataTree):
         model = StoredDraws(options, context)
@@ -43,22 +43,29 @@ def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
 
         model = PyMCModel(options, context)
     elif is_model_of("bambi", options.model):
-        from bayescv.models.pymc.bambi import BambiModel
+        from bayescv.models.pymc.bambi import BambiModel, on_scale_of_y
 
         model = BambiModel(options, context)
-        transform = transform or model.formula_transform
+        model = on_scale_of_y(model, context.y) if options.transform is None else model
     else:
         return None
-    if transform is not None:
+    if options.normalised:
+        model.findings = [one for one in model.findings if one.code != "unchecked_density"]
+    if (transform := options.transform) is not None:
         model = Transformed(model, transform if isinstance(transform, Transform) else LOG)
     if options.censored is not None and options.interleaves:
         model = interleaved(model, options.censored)
+    return _in_context(model, context)
+
+
+def _in_context(model: BayesianModel, context: Context) -> BayesianModel:
+    """Keep a model to the rows that are scored, and give it their weights."""
     if context.shared_rows is not None:
         model = on_shared_rows(model, context.shared_rows)
     weights = context.sample_weight
     # Weights for other rows are refused with the data, or wait for the rows that are shared.
     if weights is not None and len(weights) == model.response.n_rows:
-        model = Weighted(model, weights[model.response.positions])
+        model = with_sample_weight(model, weights)
     return model
 
 

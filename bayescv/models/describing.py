@@ -7,7 +7,7 @@ import xarray as xr
 
 from bayescv.findings import listing
 from bayescv.models.estimators.naming import describe_value
-from bayescv.models.estimators.pipelines import is_estimator
+from bayescv.models.estimators.walk import is_estimator
 from bayescv.models.options import Bayes
 
 MAX_LENGTH = 400

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayescv.errors import InputError
+from bayescv.models.transforms import Transform, is_affine, mean_of_y
 
 # Takes some observations, and gives an array of shape (observations, draws).
 OfRows = Callable[[np.ndarray], np.ndarray]
@@ -43,12 +44,16 @@ class Means:
         The trials or replicates in each observation, beyond those that the data set counts.
     sigma : callable or None
         Gives the standard deviation, if the likelihood is normal.
+    log_lik : callable or None
+        Gives the log-likelihood of the responses, if no column has been set.
     is_rate : bool
         Whether the mean is a probability.
     event : str or None
         The class whose probability it is, if that has a name.
     offsets : tuple of int
         The places in `inputs` of those that scale or shift the mean by a known amount.
+    lookups : tuple of int
+        The places of those that pick out a parameter for each row.
     """
 
     mean: OfRows
@@ -58,21 +63,31 @@ class Means:
     is_rate: bool = False
     event: str | None = None
     offsets: tuple[int, ...] = ()
+    lookups: tuple[int, ...] = ()
+    log_lik: OfRows | None = None
 
     def take(self, chosen: np.ndarray) -> Self:
         """Keep some observations, numbered afresh."""
-        mean, sigma = self.mean, self.sigma
+
+        def renumbered(function: OfRows) -> OfRows:
+            return lambda rows: function(chosen[rows])
+
         return replace(
             self,
-            mean=lambda rows: mean(chosen[rows]),
-            sigma=None if sigma is None else lambda rows: sigma(chosen[rows]),
+            mean=renumbered(self.mean),
+            sigma=self.sigma and renumbered(self.sigma),
+            log_lik=self.log_lik and renumbered(self.log_lik),
             inputs=[values[chosen] for values in self.inputs],
             weights=self.weights[chosen],
         )
 
-    def transformed(self, normal_mean: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Self:
-        """Give the means of a function of the response, from its mean under any normal."""
+    def transformed(self, transform: Transform) -> Self:
+        """Give the means of y, from those of the transform of it that the model observes."""
         mean, sigma = self.mean, self.sigma
-        if sigma is None:
+        if sigma is None and not is_affine(transform):
             raise InputError(NO_FORMULA)
-        return replace(self, mean=lambda rows: normal_mean(mean(rows), sigma(rows)), sigma=None)
+
+        def of_y(rows: np.ndarray) -> np.ndarray:
+            return mean_of_y(transform, mean(rows), None if sigma is None else sigma(rows))
+
+        return replace(self, mean=of_y, sigma=None)

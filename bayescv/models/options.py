@@ -10,29 +10,9 @@ from numpy.typing import ArrayLike
 from bayescv.data.inputs import read_column, read_features
 from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
+from bayescv.models.transforms import Transform
 
 Table = Callable[[], tuple[Any, np.ndarray]]
-
-
-@dataclass(frozen=True)
-class Transform:
-    """A monotone change of scale between y and the response that a model observes.
-
-    The Jacobian is found by numerical differentiation.
-
-    Parameters
-    ----------
-    forward : callable
-        Maps an array of y to the model's scale, such as ``numpy.sqrt``.
-    inverse : callable
-        Maps it back, such as ``numpy.square``.
-    """
-
-    forward: Callable[[np.ndarray], np.ndarray]
-    inverse: Callable[[np.ndarray], np.ndarray]
-
-
-LOG = Transform(np.log, np.exp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +41,9 @@ class Bayes:
         ``y`` or ``groups`` has that many rows, and otherwise a cell.
     potentials : "prior", optional
         Vouches that no potential holds any part of the likelihood.
+    normalised : bool, default False
+        Vouches that a likelihood which cannot be checked, such as a potential, has every constant
+        and no weights. Without this, its ELPD is not ranked against another model's.
     censored : array-like of bool, optional
         For a survival likelihood written by hand: True in each row whose term is the probability
         of its censoring, and not a density. The model is then comparable with its ``pm.Censored``
@@ -83,6 +66,7 @@ class Bayes:
     combine: str | None = None
     by: str | None = None
     potentials: str | None = None
+    normalised: bool = False
     censored: ArrayLike | None = None
     refit: Callable[[np.ndarray, int], Any] | None = None
     fractional: bool = False
@@ -118,6 +102,10 @@ class Context:
         One for each row of the table.
     shared_rows : SharedRows or None
         Set if the models must keep to the rows that all of them have.
+    y : array-like or None
+        As the user passed it.
+    response : str or None
+        The user's word for what y holds.
     is_rebuilt : bool
         Whether the model is one of many that differ only in their data.
     """
@@ -129,6 +117,8 @@ class Context:
     table: Table | None = None
     sample_weight: np.ndarray | None = None
     shared_rows: SharedRows | None = None
+    y: Any = None
+    response: str | None = None
     is_rebuilt: bool = False
 
 

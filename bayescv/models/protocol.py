@@ -95,6 +95,8 @@ class Model(ABC):
     is_classifier : bool
     has_density : bool
         Whether `predict` can give an ``elpd``.
+    takes_weights : bool
+        Whether `fit` uses ``training.weights``.
     no_mean : str or None
         Why it has no MSE, if that is known before any fit: one or two sentences.
     n_initial : int or None
@@ -111,6 +113,7 @@ class Model(ABC):
 
     is_classifier = False
     has_density = False
+    takes_weights = False
     no_mean: str | None = None
     n_initial: int | None = None
     can_refit = True
@@ -246,6 +249,22 @@ def leaves(models: Mapping[str, Model]) -> Iterator[tuple[str, Model]]:
             yield from ((f"{label}[{name}]", leaf) for name, leaf in leaves(model.candidates))
         else:
             yield label, model
+
+
+def predicts_classes(model: Model, data: Dataset) -> bool:
+    """Tell whether a model, and whichever candidate it may choose, predicts classes."""
+    return all(
+        leaf.is_classifier
+        if (response := leaf.own_response()) is None
+        else response.settled(data.kind.holds).n_classes > 0
+        for _, leaf in leaves({"": model})
+    )
+
+
+def is_unchecked(model: Model) -> bool:
+    """Tell whether a model's density may lack constants, for all that is known."""
+    findings = (finding for _, leaf in leaves({"": model}) for finding in leaf.findings)
+    return any(finding.code == "unchecked_density" for finding in findings)
 
 
 def mixes_labels_and_chances(models: Mapping[str, Model]) -> bool:

@@ -88,10 +88,10 @@ class _Reader:
         return ("+" if value > 0 else "") + number(value, self.decimals)
 
     def _lift(self, row: pd.Series) -> str:
-        # Against a mean that is near or below 0, a ratio says nothing.
-        half_width = (row["high"] - row["low"]) / 2
-        if self.reference["mean"] <= (0 if self.is_rate else half_width):
+        # A share of a negative mean is too easily misread.
+        if np.isnan(row["lift"]) or self.reference["mean"] <= 0:
             return ABSENT
+        half_width = (row["high"] - row["low"]) / 2
         decimals = decimals_for(np.array([100 * half_width / self.reference["mean"]]), 2)
         return f"{row['lift']:+.{decimals}%}"
 

@@ -15,7 +15,7 @@ from bayescv.report.style import height_for
 from bayescv.report.tables import MANY
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
-from bayescv.results.verdict import Verdict, metric_title
+from bayescv.results.verdict import Verdict
 
 WIDTH, HEIGHT = 4.9, 3.7
 MAX_OF_A_KIND = 4
@@ -93,7 +93,7 @@ def _gaps(record: Record, verdict: Verdict, cv: str) -> Iterator[tuple[str, Call
     for metric in metrics:
         if len(ranked[metric]) > 1:
             caption = (
-                f"{which} {metric_title(metric)} against the best. The thin bar is a cautious "
+                f"{which} {record.title(metric)} against the best. The thin bar is a cautious "
                 "interval for the size of the gap."
             )
             plot = partial(differences, record=record, cv=cv, metric=metric, order=shown)

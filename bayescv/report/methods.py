@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from bayescv.findings import counted, listing
 from bayescv.results.record import Record
-from bayescv.results.verdict import metric_title
 
 
 def methods(record: Record) -> list[str]:
@@ -19,7 +18,7 @@ def methods(record: Record) -> list[str]:
         f"holding out {settings['unit']}s, with random seed {settings['seed']}. ELPD is the sum "
         f"of held-out log predictive densities, and MSE is the {response} pooled over all "
         "held-out rows. Differences are paired, and values after ± are standard errors. "
-        f"{metric_title(record.deciding_metric)} was fixed beforehand as the metric that decides. "
+        f"{record.title(record.deciding_metric)} was fixed beforehand as the metric that decides. "
         "Two models were told apart if their difference exceeded both a floor worth 4 ELPD and "
         "about two standard errors, or that floor and the 1% level of a Bayesian bootstrap. "
         "Intervals also allow for the noise of training sets, folds and Monte Carlo sampling.",

@@ -17,7 +17,6 @@ from bayescv.results.evidence import difference_table
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
 from bayescv.results.rounding import decimals_for, number, to_error
-from bayescv.results.verdict import metric_title
 
 MAX_TICKS = 12
 # A model this many times as far behind as the nearer ones is off the scale.
@@ -25,7 +24,7 @@ FAR = 8
 
 
 def _direction(ranking: Ranking) -> str:
-    name = safe(metric_title(ranking.metric))
+    name = safe(ranking.title)
     if ranking.scale.is_signed:
         return f"{name} (nearer 0 is better)"
     return f"{name} ({'higher' if ranking.sign > 0 else 'lower'} is better)"
@@ -72,7 +71,7 @@ def differences(ax: Axes, record: Record, cv: str, metric: str, order: list[str]
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.ticklabel_format(axis="x", scilimits=(-3, 5))
     style.legend(ax, right=True)
-    title = f"{safe(metric_title(metric))} minus the best, {safe(cv, 16)}"
+    title = f"{safe(record.title(metric))} minus the best, {safe(cv, 16)}"
     return style.finish(ax, title, _direction(record.ranking(cv, metric)))
 
 
@@ -141,7 +140,7 @@ def curve(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes
     x = pd.Series(_place(ax, points[along]), index=points.index)
     score, se = pd.Series(ranking.scores), pd.Series({m: ranking.se(m) for m in ranking.scored})
     train = pd.Series(record.train_mse, dtype=float).reindex(points.index)
-    train = {"mse": train, "rmse": train**0.5}.get(metric)
+    train = train ** (ranking.scale.power / 2) if ranking.scale.is_power_of_mse else None
     lines = list(points.groupby(others, sort=False, dropna=False)) if others else [((), points)]
     for count, (key, line) in enumerate(lines):
         at, look = x[line.index].sort_values(), style.line_style(count)
@@ -163,7 +162,7 @@ def curve(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Axes
 
 def _zoom(ax: Axes, ranking: Ranking, scores: pd.Series, train: pd.Series | None) -> None:
     """Keep a few terrible candidates from flattening the region where the choice is made."""
-    if ranking.metric in ("mse", "rmse") and scores.min() > 0 and scores.max() > 8 * scores.min():
+    if ranking.scale.is_power_of_mse and scores.min() > 0 and scores.max() > 8 * scores.min():
         ax.set_yscale("log")
         lowest = scores.min() if train is None else np.fmin(train.min(), scores.min())
         ax.set_ylim(max(lowest, scores.min() / 30) / 1.5, scores.max() * 2)

@@ -12,7 +12,7 @@ from bayescv.report import style
 from bayescv.report.style import BLUE, GREEN, GREY, ORANGE, PALETTE, VERMILION, safe
 from bayescv.results.labelled import by_row, randomised_pit, row_merger
 from bayescv.results.record import Record
-from bayescv.results.verdict import metric_title
+from bayescv.stats.differences import effective_size
 from bayescv.stats.pointwise import FIRST_SOURCES, MEAN, REFIT
 
 N_LABELLED = 8
@@ -86,7 +86,8 @@ def contrast(
     favours = f"{better} 0 favours {safe(pair[0], 20)}"
     is_long = len(pair[0]) + len(pair[1]) > 30
     title = ("\nminus " if is_long else " minus ").join(safe(model, 34) for model in pair)
-    quantity = f"{'squared error' if metric == 'mse' else safe(metric_title(metric))} difference"
+    is_squared = record.metrics[metric].is_power_of_mse
+    quantity = f"{'squared error' if is_squared else safe(record.title(metric))} difference"
 
     def summary(inside: np.ndarray) -> tuple[float, float]:
         sample = design.sample(inside)
@@ -146,23 +147,25 @@ def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
     if (predicted := by_row(record, model, cv).prediction) is None:
         raise InputError(f"{model!r} has no predictions under {cv!r}.")
     scored = ~np.isnan(predicted).any(axis=1)
-    observed, predicted = row_merger(record, cv)(record.target, MEAN)[scored], predicted[scored]
+    merge = row_merger(record, cv)
+    observed, predicted = merge(record.target, MEAN)[scored], predicted[scored]
+    weights = record.designs[cv].weights
+    weights = np.ones(len(observed)) if weights is None else merge(weights, MEAN)[scored]
     title = f"{safe(model, 32)}, {safe(cv, 16)}"
     if record.classes and len(record.classes) > 1:
-        counts = np.zeros((len(record.classes),) * 2, dtype=int)
-        np.add.at(counts, (predicted.argmax(axis=1), observed.argmax(axis=1)), 1)
+        counts = np.zeros((len(record.classes),) * 2)
+        np.add.at(counts, (predicted.argmax(axis=1), observed.argmax(axis=1)), weights)
         ax.imshow(counts, cmap="Blues", aspect="auto", vmin=0, vmax=2 * counts.max())
         for (row, column), count in np.ndenumerate(counts if len(counts) <= 15 else counts[:0]):
-            ax.text(column, row, str(count), ha="center", va="center", size="small")
+            ax.text(column, row, f"{count:.0f}", ha="center", va="center", size="small")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_ticks(np.arange(len(counts)), [safe(name, 12) for name in record.classes])
         return style.finish(ax, title, "observed class", "most probable class, held out")
     if record.classes and np.isin(observed, (0, 1)).all():
         edges = np.histogram_bin_edges(predicted, 30)
         for value, name in enumerate((f"not {record.classes[0]}", record.classes[0])):
-            shares = np.histogram(predicted[observed == value], edges)[0] / max(
-                (observed == value).sum(), 1
-            )
+            own = weights * (observed[:, 0] == value)
+            shares = np.histogram(predicted[:, 0], edges, weights=own)[0] / (own.sum() or 1)
             ax.stairs(
                 shares,
                 edges,
@@ -185,13 +188,14 @@ def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
 def pit(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
     """Draw how far each model's PIT values are from uniform."""
     tested, grid = record.designs[cv].tested, np.linspace(0, 1, 101)
+    masses = record.designs[cv].masses[tested]
     # The 95% point of Kolmogorov's distribution bounds the whole curve at once.
-    band = 1.358 / np.sqrt(tested.sum())
+    band = 1.358 / np.sqrt(effective_size(masses))
     ax.axhspan(-band, band, color=GREY, alpha=0.12, linewidth=0, label="95% band if calibrated")
     ax.axhline(0, color=GREY, linewidth=0.8)
     for count, model in enumerate(models):
-        values = np.sort(randomised_pit(record, record.outcome(model, cv))[tested])
-        excess = np.searchsorted(values, grid, side="right") / len(values) - grid
+        values = randomised_pit(record, record.outcome(model, cv))[tested]
+        excess = np.array([np.average(values <= at, weights=masses) for at in grid]) - grid
         look = style.line_style(count)
         ax.plot(grid, excess, label=safe(model, 28), linewidth=1.3, markevery=10, **look)
     style.legend(ax, 2)
@@ -204,14 +208,16 @@ def reliability(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
     """Draw how often a class occurs against its held-out probability, pooled over classes."""
     design = record.designs[cv]
     happened = record.target[design.tested].ravel()
-    trials = np.repeat(design.trials[design.tested], record.n_outputs)
+    trials, masses = (
+        np.repeat(one[design.tested], record.n_outputs) for one in (design.trials, design.masses)
+    )
     for count, model in enumerate(models):
         chance = record.outcome(model, cv).values.filled("prediction")[design.tested].ravel()
-        x, y, sizes = _smoothed_shares(chance, happened, trials)
+        x, y, sizes = _smoothed_shares(chance, happened, trials, masses)
         errors = 2 * np.sqrt(y * (1 - y) / sizes)
         look = style.line_style(count)
         ax.errorbar(x, y, errors, label=safe(model, 28), linewidth=1.3, elinewidth=0.7, **look)
-    middle = float(np.average(happened, weights=trials))
+    middle = float(np.average(happened, weights=masses))
     ax.axline(
         (middle, middle), slope=1, color=GREY, linewidth=1, linestyle="--", label="calibrated"
     )
@@ -222,7 +228,7 @@ def reliability(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
 
 
 def _smoothed_shares(
-    chance: np.ndarray, happened: np.ndarray, trials: np.ndarray
+    chance: np.ndarray, happened: np.ndarray, trials: np.ndarray, masses: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """Give the mean probability, the observed share and the effective size of overlapping bins.
 
@@ -230,15 +236,16 @@ def _smoothed_shares(
     rows would sort them by their outcome. Here each row is shared between its two nearest knots,
     and knots are further apart than the noise of a share, which is far more than that shift.
     """
-    n_bins = int(np.clip(trials.sum() // 20, 2, N_BINS))
-    size, levels = trials.sum() / n_bins, (np.arange(n_bins) + 0.5) / n_bins
+    n_trials = effective_size(masses, trials)
+    n_bins = int(np.clip(round(n_trials) // 20, 2, N_BINS))
+    size, levels = n_trials / n_bins, (np.arange(n_bins) + 0.5) / n_bins
     knots: list[float] = []
-    for knot in np.quantile(chance, levels, weights=trials, method="inverted_cdf"):
+    for knot in np.quantile(chance, levels, weights=masses, method="inverted_cdf"):
         variance = max(knot * (1 - knot), 1 / size)
         if not knots or knot - knots[-1] > 2 * np.sqrt(variance / size):
             knots.append(knot)
     shares = np.array([np.interp(chance, knots, peak) for peak in np.eye(len(knots))])
-    weights = shares * trials
+    weights = shares * masses
     totals = weights.sum(axis=1)
-    sizes = totals**2 / (weights * shares).sum(axis=1)
+    sizes = np.array([effective_size(own, trials) for own in weights])
     return weights @ chance / totals, (weights @ happened / totals).clip(0, 1), sizes

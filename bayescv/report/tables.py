@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayescv.errors import InputError
+from bayescv.metrics import BUILT_IN
+from bayescv.metrics.base import Scale
 from bayescv.results.labelled import by_row, row_merger
 from bayescv.results.outputs import output_table
-from bayescv.results.record import Record
+from bayescv.results.record import DEFAULT_METRICS, Record
 from bayescv.results.rounding import ERROR_DIGITS, decimals_for, number, with_error
-from bayescv.results.verdict import Verdict, metric_title
+from bayescv.results.verdict import Verdict
 from bayescv.stats.pointwise import MEAN, REFIT
 
 N_RIVALS = 4
@@ -54,10 +56,12 @@ def _without_outliers(errors: pd.Series) -> pd.Series:
     return errors[errors >= errors[errors > 0].median() / 100]
 
 
-def _score_columns(rows: pd.DataFrame, name: str, shows_diff: bool) -> dict[str, list[str]]:
+def _score_columns(
+    rows: pd.DataFrame, name: str, scale: Scale, shows_diff: bool
+) -> dict[str, list[str]]:
     """Round a metric to its errors, in one format down each column, so that rivals look unlike."""
     # One all but perfect model must not add digits to the others.
-    title, errors = metric_title(name), _without_outliers(rows[f"{name}_se"])
+    title, errors = scale.title or name, _without_outliers(rows[f"{name}_se"])
     decimals = (
         decimals_for(errors, ERROR_DIGITS) if (errors > 0).any() else decimals_for(rows[name], 3)
     )
@@ -92,10 +96,13 @@ def ranked_table(
     )
     n_hidden, rows = int((~is_shown).sum()), rows[is_shown]
     columns = {"model": list(rows.index)}
+    is_root = record.metrics[metric].follows_mse and record.metrics[metric].power == 1
     for name in dict.fromkeys([metric, *record.metrics]):
-        is_repeat = name == "mse" and metric == "rmse"
+        is_repeat = name == "mse" and is_root
         if rows[name].notna().any() and not is_repeat:
-            columns |= _score_columns(rows, name, name in ("elpd", "mse", metric))
+            columns |= _score_columns(
+                rows, name, record.metrics[name], name in (*DEFAULT_METRICS, metric)
+            )
     if rows["p_eff"].notna().any():
         columns["p_eff"] = [number(value, 1) for value in rows["p_eff"]]
     if rows["mse_repeat_sd"].notna().any():
@@ -124,9 +131,11 @@ def output_tables(record: Record, verdict: Verdict) -> list[Table]:
     for name in IN_OWN_UNITS:
         # Outputs have units of their own, so each of these cells is rounded by its own error.
         pairs = zip(shown[name], shown[f"{name}_se"], strict=True)
-        columns[metric_title(name)] = [" ± ".join(with_error(*pair)) for pair in pairs]
+        columns[BUILT_IN[name].scale.title or name] = [
+            " ± ".join(with_error(*pair)) for pair in pairs
+        ]
     for name in WITHOUT_UNITS:
-        columns |= _score_columns(shown, name, shows_diff=False)
+        columns |= _score_columns(shown, name, BUILT_IN[name].scale, shows_diff=False)
     title, note = f"{verdict.recommended}, by output", record.designs[cv].description
     return [Table.of_columns(title, note, columns, len(rows) - len(shown))]
 

@@ -14,6 +14,7 @@ MAX_MODELS, MAX_FINDINGS = 30, 12
 ROUTINE = (
     *("noisy_rows", "audit", "flexible", "retried_fit", "no_density", "no_mean", "labels_only"),
     *("simulated_mean", "missing_response", "untested_rows", "small_sample", "ranks_by_fold"),
+    "zero_weight",
 )
 
 

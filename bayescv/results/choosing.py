@@ -16,7 +16,7 @@ def choose(
     cv, metric = record.view(cv, metric, among)
     if is_default:
         # Where scores are on several scales, the default still answers, from the largest set.
-        among = max(record.ranking(cv, metric, among).measures, key=len) or among
+        among = record.ranking(cv, metric, among).measures[0] or among
     if rule is not None:
         check_rule(rule)
     best = record.ranking(cv, metric, among).choose("min")

@@ -79,13 +79,16 @@ def effect_table(
     gains = draws if higher_is_better else -draws
     losses = gains.rsub(gains.max(axis=1), axis=0)
     is_best = losses <= _rounding(draws)
+    # A share of a mean that may be 0 could be anything.
+    low, high = draws.iloc[:, place].quantile([0.025, 0.975])
+    base = abs(draws.iloc[:, place].mean()) if found.is_rate or low * high > 0 else np.nan
     table = pd.DataFrame(
         {
             "mean": draws.mean(),
             "diff": gaps.mean(),
             "low": gaps.quantile(0.025),
             "high": gaps.quantile(0.975),
-            "lift": gaps.mean() / abs(draws.iloc[:, place].mean()),
+            "lift": gaps.mean() / base,
             "p_best": is_best.div(is_best.sum(axis=1), axis=0).mean(),
             "expected_loss": losses.mean(),
         }

@@ -25,11 +25,6 @@ INFLATION, SMALL_SAMPLE_INFLATION = 1.1, 2.5
 # In ELPD. One random split adds noise of its own, which only repeats average out.
 SMALL_GAP = 4.0
 SMALL_GAP_OF_ONE_SPLIT = 6.5
-IN_ELPD = ("elpd", "log_score")
-# These move half as much as MSE does.
-ROOTS = ("rmse", "sep", "rpd")
-# These count rows, so a gap of a few rows is chance however few errors there are.
-SHARES_OF_ROWS = ("error_rate", "accuracy", "balanced_accuracy")
 # A lead must be this many standard errors. With few units, Student's t keeps its error rate.
 STANDARD_ERRORS, MAX_ERROR_RATE = 1.96, 0.035
 # Near chance, noise in the training rows decides which way a classifier leans. To a metric that is
@@ -59,6 +54,8 @@ class Gap:
         Whether the bootstrap shows a lead, which a few large values on its side cannot hide.
     is_artefact : bool
         Whether the leader is at chance and the other below it, as splitting can make it seem.
+    is_luck : bool
+        Whether the leader is one of the other's candidates, and was picked on these very scores.
     """
 
     difference: float = 0.0
@@ -69,11 +66,13 @@ class Gap:
     noise: float = 0.0
     passes_bootstrap: bool = False
     is_artefact: bool = False
+    is_luck: bool = False
 
     @property
     def clear(self) -> bool:
         """Whether the interval excludes 0."""
-        return bool(np.isinf(self.difference) or abs(self.difference) > self.margin)
+        size = abs(self.difference)
+        return bool(size > self.margin or (np.isinf(size) and not self.is_luck))
 
     @property
     def decided(self) -> bool:
@@ -102,7 +101,7 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
 
     # What other shuffles and other draws would change.
     chance = repeat_sd / np.sqrt(design.n_repeats)
-    if metric in IN_ELPD:
+    if ranking.scale.is_log_density:
         mcse = np.hypot(ranking.outcomes[model].elpd_mcse, ranking.outcomes[reference].elpd_mcse)
         chance = np.hypot(chance, mcse / ranking.divisor)
     n_units = ranking.sample.n_independent
@@ -116,11 +115,13 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
 
     floor, interval_floor = _floors(record, cv, metric, (model, reference))
     loser, leader = sorted((model, reference), key=ranking.merit)
-    is_artefact = metric.startswith("roc_auc") and ranking.scores[leader] <= 0.5
+    at_chance = ranking.scale.chance
+    is_artefact = at_chance is not None and ranking.merit(leader) <= ranking.sign * at_chance
     if is_blind and _skill(record, cv, leader) < BEYOND_CHANCE:
         floor = max(floor, INSTABILITY * noise)
         is_artefact = is_artefact or _skill(record, cv, loser) < -BEYOND_CHANCE
-    if is_artefact:
+    members = record.settings.get("members", {}).get(loser, ())
+    if (is_luck := len(members) > 1 and leader in members) or is_artefact:
         floor, interval_floor = np.maximum([floor, interval_floor], abs(difference))
     margin = float(np.hypot(stdtrit(n_units - 1, (1 + LEVEL) / 2) * spread, interval_floor))
 
@@ -131,7 +132,7 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
         values, counts = ranking.sample.units(paired.pointwise[design.tested] * np.sign(difference))
         if counts[values != 0].sum() >= MIN_BOOTSTRAPPED:
             passes = chance_below_zero(values, counts, chance * ranking.divisor) < BOOTSTRAP_LEVEL
-    return Gap(difference, se, spread, margin, floor, float(noise), passes, is_artefact)
+    return Gap(difference, se, spread, margin, floor, float(noise), passes, is_artefact, is_luck)
 
 
 def _floors(record: Record, cv: str, metric: str, models: tuple[str, str]) -> np.ndarray:
@@ -139,20 +140,20 @@ def _floors(record: Record, cv: str, metric: str, models: tuple[str, str]) -> np
     ranking, design = record.ranking(cv, metric), record.designs[cv]
     is_one_split = design.repeats is not None and design.n_repeats == 1
     gaps = np.array([SMALL_GAP, SMALL_GAP_OF_ONE_SPLIT if is_one_split else SMALL_GAP])
-    if metric in IN_ELPD:
+    scale, size = ranking.scale, ranking.sample.size
+    if scale.is_log_density:
         return gaps / ranking.divisor
-    loss = min(abs(ranking.scale.perfect - ranking.scores[model]) for model in models)
-    size = ranking.sample.size
-    if ranking.scale.is_signed:
+    loss = min(abs(scale.perfect - ranking.scores[model]) for model in models)
+    mse = min(record.ranking(cv, "mse").scores[model] for model in models)
+    if scale.is_signed:
         # A bias costs that much ELPD when its square is that share of the MSE.
-        mse = min(record.ranking(cv, "mse").scores[model] for model in models)
         return np.sqrt(loss**2 + mse * np.expm1(2 * gaps / size)) - loss
     # Under normal errors, this change in MSE is worth that much ELPD.
-    floors = loss * np.expm1((1 if metric in ROOTS else 2) * gaps / size)
-    if metric == "mse":
+    floors = loss * np.expm1(scale.power * gaps / size)
+    if scale.follows_mse and mse > 0:
         first, second = (simulation_bias(ranking.outcomes[model], design) for model in models)
-        return floors + abs(first - second)
-    return np.maximum(floors, gaps / size) if metric in SHARES_OF_ROWS else floors
+        floors += loss * scale.power / 2 * abs(first - second) / mse
+    return np.maximum(floors, gaps / size) if scale.counts_rows else floors
 
 
 def _skill(record: Record, cv: str, model: str) -> float:

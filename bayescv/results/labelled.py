@@ -34,43 +34,48 @@ def randomised_pit(record: Record, outcome: Outcome) -> np.ndarray:
 
 def labelled(record: Record) -> xr.Dataset:
     """Give blanks wherever a model, a scheme or a row was not scored."""
-    rows, schemes, n_outputs = np.unique(record.positions), list(record.designs), record.n_outputs
+    rows, schemes, n_outputs = _shown_rows(record), list(record.designs), record.n_outputs
+    places = np.searchsorted(rows, np.unique(record.positions))
     shape = (len(record.models), len(schemes), len(rows))
     metrics = {name: name for name in record.further_metrics} | {"squared_error": "mse"}
     arrays = {name: np.full(shape, np.nan) for name in (*metrics, "pit")}
     for name in SHOWN:
         arrays[name] = blanks(name, (*shape, n_outputs) if "prediction" in name else shape)
     for (model, cv), outcome in record.outcomes.items():
-        at, merge = (record.models.index(model), schemes.index(cv)), row_merger(record, cv)
+        at, merge = (record.models.index(model), schemes.index(cv), places), row_merger(record, cv)
         for name, metric in metrics.items():
             arrays[name][at] = merge(outcome.of(metric).pointwise, MEAN)
         for name, values in by_row(record, model, cv).items():
             if name in SHOWN:
                 arrays[name][at] = values
         arrays["pit"][at] = merge(randomised_pit(record, outcome), MEAN)
-
     dims = ("model", "cv", "obs", "output")
     coords = {"model": list(record.models), "cv": schemes, "obs": record.labels[rows]}
     dataset = xr.Dataset({name: (dims[: a.ndim], a) for name, a in arrays.items()}, coords)
-    if each_repeat := _each_repeat(record, rows):
+    if each_repeat := _each_repeat(record, len(rows), places):
         dataset = dataset.assign(each_repeat)
     if n_outputs == 1:
         return dataset.squeeze("output")
     return dataset.assign_coords(output=record.classes or np.arange(n_outputs))
 
 
-def _each_repeat(record: Record, rows: np.ndarray) -> dict[str, Any]:
+def _shown_rows(record: Record) -> np.ndarray:
+    """Give the rows that have a response. Those of weight 0 keep their places, with blanks."""
+    if any(finding.code == "zero_weight" for finding in record.findings):
+        return np.arange(len(record.labels))
+    return np.unique(record.positions)
+
+
+def _each_repeat(record: Record, n_rows: int, places: np.ndarray) -> dict[str, Any]:
     """Give every prediction of the rows that were tested several times, if any was."""
     found = {pair: by_row(record, *pair).prediction_by_repeat for pair in record.outcomes}
     repeated = {pair: values for pair, values in found.items() if values is not None}
     if not repeated:
         return {}
     n_repeats, schemes = max(values.shape[1] for values in repeated.values()), list(record.designs)
-    whole = np.full(
-        (len(record.models), len(schemes), n_repeats, len(rows), record.n_outputs), np.nan
-    )
+    shape = (len(record.models), len(schemes), n_repeats, n_rows, record.n_outputs)
+    whole = np.full(shape, np.nan)
     for (model, cv), values in repeated.items():
-        whole[record.models.index(model), schemes.index(cv), : values.shape[1]] = values.swapaxes(
-            0, 1
-        )
+        own = whole[record.models.index(model), schemes.index(cv)]
+        own[: values.shape[1], places] = values.swapaxes(0, 1)
     return {"prediction_by_repeat": (("model", "cv", "repeat", "obs", "output"), whole)}

@@ -157,6 +157,8 @@ class Outcome:
         The Pareto k past which rows were flagged.
     n_fits : int or None
         The fits that it took; None in a file that did not record them.
+    is_unchecked : bool
+        Whether its densities may lack constants, which keeps its ELPD apart from all others.
     """
 
     values: Pointwise
@@ -166,6 +168,7 @@ class Outcome:
     n_draws: int | None = None
     k_threshold: float | None = None
     n_fits: int | None = None
+    is_unchecked: bool = False
 
     def marked(self, flag: str) -> np.ndarray:
         """Give the observations that have a flag."""

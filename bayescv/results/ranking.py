@@ -1,6 +1,8 @@
 """Scores, paired differences and choices among the models of one scheme."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +12,10 @@ from bayescv.metrics.base import Scale
 from bayescv.results.outcome import Design, Outcome, Scores
 
 RULES = ("min", "one_se")
+ROUNDING = 1e-12
 INCOMPARABLE = {
-    "is_mass": "Some of these models give probabilities and others densities, so their ELPDs "
-    "cannot be ranked. Choose by metric='mse'.",
+    "is_mass": "These ELPDs cannot be ranked: some models give probabilities and others densities, "
+    "or some density is unchecked. Choose by metric='mse', or see the findings.",
     "is_label": "Some of these classifiers give only labels, whose errors cannot be ranked against "
     "those of probabilities. Choose by metric='error_rate'.",
 }
@@ -25,12 +28,21 @@ def check_rule(rule: str) -> None:
 
 
 class Ranking:
-    """One metric for each model."""
+    """One metric for each model.
+
+    `untie` orders models whose scores are level. Without it, they stay in the order given.
+    """
 
     def __init__(
-        self, outcomes: Mapping[str, Outcome], design: Design, metric: str, scale: Scale
+        self,
+        outcomes: Mapping[str, Outcome],
+        design: Design,
+        metric: str,
+        scale: Scale,
+        untie: Callable[[list[str]], list[str]] = list,
     ) -> None:
         self.outcomes, self.design, self.metric, self.scale = outcomes, design, metric, scale
+        self._untie = untie
         tested = design.tested
         self.sample = design.sample(tested)
         self.divisor = 1.0 if scale.is_total else self.sample.size
@@ -43,31 +55,53 @@ class Ranking:
         }
         self.scored = [label for label, score in self.scores.items() if not np.isnan(score)]
 
+    @property
+    def title(self) -> str:
+        """The metric as it stands in a sentence."""
+        return self.scale.title or self.metric
+
     @cached_property
     def measures(self) -> list[list[str]]:
         """The scored models, in sets whose scores are on one scale."""
-        field = self.scale.comparable_by
-        if field is None or all(getattr(o.values, field) is None for o in self.outcomes.values()):
+        field, sets, unknown, apart = self.scale.comparable_by, defaultdict(list), [], []
+        if field is None:
             return [self.scored]
-        sets: dict[bytes, list[str]] = {}
-        unknown = []
         for label in self.scored:
-            kind = self.outcomes[label].values.filled(field)[self.design.tested]
-            if np.isnan(kind).any():
+            outcome = self.outcomes[label]
+            kind = outcome.values.filled(field)[self.design.tested]
+            if outcome.is_unchecked and self.scale.is_log_density:
+                apart.append([label])
+            elif np.isnan(kind).any():
                 unknown.append(label)
             else:
-                sets.setdefault((kind > 0).tobytes(), []).append(label)
-        if len(sets) <= 1:
-            return [self.scored]
-        return [*sets.values(), *([label] for label in unknown)]
+                sets[(kind > 0).tobytes()].append(label)
+        if len(sets) > 1:
+            found = [*sets.values(), *([label] for label in unknown)]
+        else:
+            found = [[label for label in self.scored if [label] not in apart]]
+        # The largest comes first, whatever the order of the models.
+        return sorted(filter(None, found + apart), key=lambda s: (-len(s), min(s))) or [[]]
 
     @cached_property
     def ranked(self) -> list[str]:
         """The models that can be compared, best first."""
-        largest = max(self.measures, key=len)
+        largest = self.measures[0]
         if len(largest) == 1 and len(self.measures) > 1:
             return []
-        return sorted(largest, key=lambda label: -self.merit(label))
+        return [label for level in self.levels(largest) for label in self._untie(level)]
+
+    def levels(self, labels: list[str]) -> list[list[str]]:
+        """Put models in sets whose scores are level, from the best down."""
+        found: list[list[str]] = []
+        for label in sorted(labels, key=lambda label: -self.merit(label)):
+            if not (found and self.are_level(found[-1][0], label)):
+                found.append([])
+            found[-1].append(label)
+        return [sorted(level, key=labels.index) if level[1:] else level for level in found]
+
+    def are_level(self, label: str, other: str) -> bool:
+        """Tell whether two scores differ by rounding alone."""
+        return math.isclose(self.merit(label), self.merit(other), rel_tol=ROUNDING)
 
     def merit(self, label: str) -> float:
         """Give a model's score in a form that is higher for better models."""
@@ -100,13 +134,17 @@ class Ranking:
             return 0.0, 0.0
         paired = self.paired(label, reference)
         total = self.sample.total(paired.pointwise[self.design.tested])
-        return total / self.divisor, self._se(paired)
+        return 0.0 if self.are_level(label, reference) else total / self.divisor, self._se(paired)
 
     def within_one_se(self) -> list[str]:
         """Give the models, in their order, within the best one's own standard error of it."""
         best = self.ranked[0]
         floor = self.merit(best) - np.nan_to_num(self.se(best))
-        return [label for label in self.scored if self.merit(label) >= floor]
+        return [
+            label
+            for label in self.scored
+            if self.merit(label) >= floor or self.are_level(label, best)
+        ]
 
     def choose(self, rule: str) -> str:
         """Give the best model, or the first within one standard error of it."""

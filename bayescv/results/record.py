@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from bayescv.results.ranking import Ranking
 
 LEAKS = ("lagged_response", "time_order")
 UNDERMINING = ("unrepaired", "unaudited", "poor_fit", "noisy_refit", "waic_unreliable")
-# These put models in the order of their MSE.
-LIKE_MSE = ("rmse", "r2", "q2", "brier")
+# Every result has these proper scores.
+DEFAULT_METRICS = ("elpd", "mse")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Record:
         The in-sample MSE of family members.
     settings : dict
         ``seed``, ``unit``, ``rank_by``, ``response``, ``outputs`` and ``versions``; by model,
-        ``descriptions``, ``samplers`` and ``candidates``.
+        ``descriptions``, ``samplers``, ``candidates`` and, of those, the ``members`` that are
+        in the comparison too.
     """
 
     models: tuple[str, ...]
@@ -77,7 +78,7 @@ class Record:
     @property
     def further_metrics(self) -> list[str]:
         """The metrics beside ELPD and MSE."""
-        return [name for name in self.metrics if name not in ("elpd", "mse")]
+        return [name for name in self.metrics if name not in DEFAULT_METRICS]
 
     @property
     def outputs(self) -> list[Any]:
@@ -91,8 +92,11 @@ class Record:
 
     def is_blind_to_confidence(self, metric: str) -> bool:
         """Tell whether a metric may judge only the order of rows, or the classes chosen."""
-        is_of_sets = self.metrics[metric].is_pooled and metric not in LIKE_MSE
-        return (is_of_sets or metric == "error_rate") and self.has_classes
+        return self.metrics[metric].is_blind and self.has_classes
+
+    def title(self, metric: str) -> str:
+        """Write a metric's name as it stands in a sentence."""
+        return self.metrics[metric].title or metric
 
     @property
     def n_outputs(self) -> int:
@@ -106,10 +110,27 @@ class Record:
         if among is None and (cv, metric) in self._rankings:
             return self._rankings[cv, metric]
         outcomes = {m: one for m, one in self.under(cv).items() if among is None or m in among}
-        ranking = Ranking(outcomes, self.designs[cv], metric, self.metrics[metric])
+        untie = partial(self._untied, cv, [name for name in DEFAULT_METRICS if name != metric])
+        ranking = Ranking(outcomes, self.designs[cv], metric, self.metrics[metric], untie)
         if among is None:
             self._rankings[cv, metric] = ranking
         return ranking
+
+    def _untied(self, cv: str, metrics: list[str], level: list[str]) -> list[str]:
+        """Order models by the next metric that compares them; at last, by family and label."""
+        if len(level) < 2:
+            return level
+        if not metrics:
+            return sorted(level, key=lambda label: self._places.get(label, (label, 0)))
+        ranking = self.ranking(cv, metrics[0])
+        is_compared = any(set(level) <= set(alike) for alike in ranking.measures)
+        levels = ranking.levels(level) if is_compared else [level]
+        return [label for alike in levels for label in self._untied(cv, metrics[1:], alike)]
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[str, int]]:
+        families = self.families.items()
+        return {m: (name, n) for name, members in families for n, m in enumerate(members)}
 
     def is_leaky(self, cv: str) -> bool:
         """Tell whether a scheme trains on later rows although a finding says that time matters."""
@@ -134,7 +155,9 @@ class Record:
 
     def main_metrics(self, first: str) -> list[str]:
         """Give a metric, and then ELPD and MSE where they say something else."""
-        return list(dict.fromkeys([first, "elpd", first if first in LIKE_MSE else "mse"]))
+        return list(
+            dict.fromkeys([first, "elpd", first if self.metrics[first].follows_mse else "mse"])
+        )
 
     def doubts(self, cv: str) -> list[str]:
         """Give the codes of the findings that undermine a scheme's scores."""
@@ -143,19 +166,28 @@ class Record:
 
     @cached_property
     def deciding_metric(self) -> str:
-        """The metric that decides. It goes by which scores there are, and never by their values."""
+        """The metric that decides. It goes by which scores there are, not by their order."""
         if self.settings.get("rank_by") is not None:
             return self.settings["rank_by"]
         n_ranked = {
             metric: max(len(self.ranking(cv, metric).ranked) for cv in self.schemes)
-            for metric in ("elpd", "mse")
+            for metric in DEFAULT_METRICS
         }
-        if n_ranked["elpd"] == len({model for model, _ in self.outcomes}):
+        is_complete = n_ranked["elpd"] == len({model for model, _ in self.outcomes})
+        if is_complete and not self.ruled_out_by_elpd:
             return "elpd"
         has_labels = any(len(outcome.marked("is_label")) for outcome in self.outcomes.values())
         if has_labels and "error_rate" in self.metrics:
             return "error_rate"
         return "elpd" if n_ranked["mse"] < min(2, n_ranked["elpd"]) else "mse"
+
+    @cached_property
+    def ruled_out_by_elpd(self) -> list[str]:
+        """The models whose ELPD is minus infinity, which one row can make it, however they fit."""
+        schemes = [cv for cv in self.schemes if not self.designs[cv].is_final]
+        schemes = [cv for cv in schemes if not self.designs[cv].in_sample] or schemes
+        scores = (self.ranking(cv, "elpd").scores.items() for cv in schemes)
+        return sorted({model for some in scores for model, score in some if score == -np.inf})
 
     def view(self, cv: str | None, metric: str | None, among: Any = None) -> tuple[str, str]:
         """Fill in the scheme and the metric by which some models are best judged."""

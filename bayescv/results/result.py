@@ -220,7 +220,8 @@ class Result:
         reference : optional
             The level to compare with; by default the first, in sorted or categorical order.
         among : array-like of bool of shape (n_samples,), optional
-            Average over these rows alone, for the effect in a segment.
+            Average over these rows alone, for the effect in a segment. The model needs a term
+            that lets the effect differ there.
         higher_is_better : bool, default True
             Set it to False for a response such as churn.
 
@@ -229,8 +230,9 @@ class Result:
         pandas.DataFrame
             For each level: its ``mean``; its ``diff`` from the reference, with a 95% interval
             from ``low`` to ``high``; that difference as a share of the reference's mean,
-            ``lift``; its chance of being best, ``p_best``; and its ``expected_loss`` against the
-            best level. ``attrs["model"]`` names the model.
+            ``lift``, which is NaN if that mean may be 0; its chance of being best, ``p_best``;
+            and its ``expected_loss`` against the best level.
+            ``attrs["model"]`` names the model.
 
         Raises
         ------

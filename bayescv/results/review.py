@@ -1,6 +1,6 @@
 """Findings about the comparison as a whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,13 +12,13 @@ MANY_MODELS, MANY_MEMBERS = 5, 3
 DOMINANT_SHARE = 0.9
 
 
-def review(record: Record) -> Iterator[Finding]:
-    """Yield what only shows when the models and schemes are seen together."""
+def review(record: Record, found: Sequence[Finding]) -> Iterator[Finding]:
+    """Yield what only shows when the models and schemes are seen together, beyond `found`."""
     yield from _measures(record)
     yield from _bare_labels(record)
     yield from _simulated_means(record)
     yield from _dominant_output(record)
-    yield from _missing_scores(record)
+    yield from _missing_scores(record, found)
     rows = record.labels
     reserved = next((d.tested for d in record.designs.values() if d.is_final), False)
     for cv in record.schemes:
@@ -55,7 +55,8 @@ def review(record: Record) -> Iterator[Finding]:
 
 
 def _measures(record: Record) -> Iterator[Finding]:
-    sets = max((record.ranking(cv, "elpd").measures for cv in record.schemes), key=len)
+    checked = {model for (model, _), one in record.outcomes.items() if not one.is_unchecked}
+    sets = max((record.ranking(cv, "elpd", checked).measures for cv in record.schemes), key=len)
     if len(sets) > 1:
         message = (
             "Some of these models give probabilities where others give densities, which change "
@@ -111,10 +112,8 @@ def _dominant_output(record: Record) -> Iterator[Finding]:
     ranked, top = record.ranking(cv, "mse").ranked, int(variances.argmax())
     if not ranked or variances[top] <= 10 * np.delete(variances, top).min():
         return
-    errors = np.nanmean(
-        np.square(record.outcomes[ranked[0], cv].values.filled("prediction") - record.target),
-        axis=0,
-    )
+    squares = np.square(record.outcomes[ranked[0], cv].values.filled("prediction") - record.target)
+    errors = record.designs[cv].masses @ np.nan_to_num(squares)
     if errors[top] > DOMINANT_SHARE * errors.sum():
         message = (
             f"The output {record.outputs[top]!r} makes up {errors[top] / errors.sum():.0%} of the "
@@ -124,12 +123,14 @@ def _dominant_output(record: Record) -> Iterator[Finding]:
         yield Finding("dominant_output", None, message)
 
 
-def _missing_scores(record: Record) -> Iterator[Finding]:
+def _missing_scores(record: Record, found: Sequence[Finding]) -> Iterator[Finding]:
     """Yield for models that lack a further metric for a reason that no other finding gives."""
     for metric in record.further_metrics:
         scored = {m for cv in record.schemes for m in record.ranking(cv, metric).scored}
         predicting = {m for cv in record.schemes for m in record.ranking(cv, "mse").scored}
-        for model in sorted(predicting - scored, key=record.models.index):
+        told = f"It has no {metric}."
+        explained = {f.model for f in found if f.code == "no_score" and f.message.startswith(told)}
+        for model in sorted(predicting - scored - explained, key=record.models.index):
             message = (
                 f"It has no {metric}. That may need probabilities or a whole distribution, or "
                 "folds that each hold every class."

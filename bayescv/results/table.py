@@ -11,6 +11,7 @@ from bayescv.results.labelled import randomised_pit
 from bayescv.results.outcome import Design
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
+from bayescv.stats.differences import effective_size
 from bayescv.stats.pointwise import REFIT
 
 COVERAGES = (50, 80, 90, 95)
@@ -135,18 +136,26 @@ def choice_shares(record: Record, model: str | None, cv: str | None) -> pd.Serie
     return shares.rename(pairs[0][0]).rename_axis("choice")
 
 
+def _evenly_weighted(pit: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Give as many quantiles as the weighted values are worth, for a test that takes no weights."""
+    size, order = max(2, round(effective_size(masses))), np.argsort(pit)
+    middles = (np.cumsum(masses[order]) - masses[order] / 2) / masses.sum()
+    return np.interp((np.arange(size) + 0.5) / size, middles, pit[order])
+
+
 def calibration_table(record: Record, cv: str) -> pd.DataFrame:
     """Give the coverage of central predictive intervals, and a test of uniform PIT values."""
     from arviz_stats.base import array_stats
 
-    rows = {}
+    rows, design = {}, record.designs[cv]
+    masses = design.masses[design.tested]
     for model, outcome in record.under(cv).items():
-        pit = randomised_pit(record, outcome)[record.designs[cv].tested]
+        pit = randomised_pit(record, outcome)[design.tested]
         if not np.isnan(pit).any():
-            rows[model] = {
-                f"coverage_{c}": np.mean(np.abs(pit - 0.5) <= c / 200) for c in COVERAGES
-            }
-            rows[model]["uniformity_p"] = float(array_stats.uniformity_test(pit)[0])
+            inside = {f"coverage_{c}": np.abs(pit - 0.5) <= c / 200 for c in COVERAGES}
+            rows[model] = {name: np.average(one, weights=masses) for name, one in inside.items()}
+            even = pit if design.weights is None else _evenly_weighted(pit, masses)
+            rows[model]["uniformity_p"] = float(array_stats.uniformity_test(even)[0])
     if not rows:
         raise InputError(
             f"No model has a predictive distribution for one number a row under {cv!r}. "

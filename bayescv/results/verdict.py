@@ -8,15 +8,13 @@ import numpy as np
 from bayescv.findings import listing
 from bayescv.results.choosing import choose
 from bayescv.results.evidence import Gap, gap
-from bayescv.results.record import LIKE_MSE, Record
+from bayescv.results.record import Record
 from bayescv.results.rounding import to_error, with_error
 
 TIE = (
     "A tie is about predicting single rows. It does not show that the models are equal, and is no "
     "evidence against an effect that one of them includes."
 )
-TITLES = {"error_rate": "error rate", "roc_auc": "AUC"}
-ACRONYMS = ("elpd", "mse", "rmse", "mae", "crps", "sep", "rpd")
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,6 @@ class Verdict:
         return " ".join((self.headline, *self.details))
 
 
-def metric_title(metric: str) -> str:
-    """Write a metric's name as it stands in a sentence."""
-    return metric.upper() if metric in ACRONYMS else TITLES.get(metric, metric)
-
-
 def _joined(names: list[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 5 else listing(names, 5)
 
@@ -76,9 +69,13 @@ def decide(record: Record) -> Verdict:
         headline, reasons = "Only one model was scored.", []
         if len({model for model, _ in record.outcomes}) > 1:
             headline = "These models cannot be ranked."
-            reasons = [f"No scheme gives two of them a {metric_title(metric)} on one scale."]
+            reasons = [f"No scheme gives two of them a {record.title(metric)} on one scale."]
+            if any(outcome.is_unchecked for outcome in record.outcomes.values()):
+                reasons.append(
+                    "To vouch for an unchecked density, pass Bayes(..., normalised=True)."
+                )
             if recommended is not None:
-                reasons.append(f"'{recommended}' is recommended only as the first with a score.")
+                reasons.append(f"'{recommended}' is recommended only as one that has a score.")
         return Verdict(None, (), None, None, headline, (*reasons, *on_test), recommended)
 
     best, *others = ranking.ranked
@@ -91,19 +88,24 @@ def decide(record: Record) -> Verdict:
         headline = f"'{best}' and {len(tied)} other models cannot be told apart."
     elif tied:
         headline = f"{_quoted([best, *tied])} cannot be told apart."
-    lead = f"By {metric_title(metric)} under {cv}, '{best}' leads '{rival}' by"
+    lead = f"By {record.title(metric)} under {cv}, '{best}' leads '{rival}' by"
     details = [f"{lead} {_size(gaps[rival])}.", _threshold(gaps[rival])]
     if not gaps[rival].difference:
-        details = [f"By {metric_title(metric)} under {cv}, '{best}' and '{rival}' are level."]
+        details = [f"By {record.title(metric)} under {cv}, '{best}' and '{rival}' are level."]
     if tied and (worse := [model for model in others if model not in tied]):
         details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} worse.")
-    if absent := [model for model in record.models if model not in (best, *others)]:
+    if absent := sorted(set(record.models) - {best, *others}):
         details.append(f"This ranking leaves out {_quoted(absent)}.")
+    if record.ruled_out_by_elpd and not record.metrics[metric].is_log_density:
+        details.append(
+            f"ELPD does not decide, because a probability of 0 makes it infinite for "
+            f"{_quoted(record.ruled_out_by_elpd)}."
+        )
     views = dict.fromkeys([*_views(record), *_dissenting_views(record, cv, best)])
     details += _agreement(record, best, [view for view in views if view != (cv, metric)])
     if tied:
         details.append(TIE)
-    details += [_advice(recommended, best, bool(tied)), *on_test]
+    details += [_advice(recommended, best, bool(tied), not gaps[rival].difference), *on_test]
     if doubts := record.doubts(cv):
         details.append(f"Do not act on this before reading the findings: {', '.join(doubts)}.")
     winner, contenders = None if tied else best, (best, *tied)
@@ -120,6 +122,11 @@ def _threshold(found: Gap) -> str:
     """Say which threshold settled the matter."""
     if found.clear:
         return "That is more than noise explains."
+    if found.is_luck:
+        return (
+            "But the leader is one of the other's candidates, picked on these very scores, so that "
+            "lead is its luck. The other's score is the honest one for such a pick."
+        )
     if found.is_artefact:
         return (
             "But the leader is no better than chance. The other can seem worse than chance, "
@@ -144,9 +151,11 @@ def _threshold(found: Gap) -> str:
     )
 
 
-def _advice(recommended: str | None, best: str, is_tied: bool) -> str:
+def _advice(recommended: str | None, best: str, is_tied: bool, is_level: bool) -> str:
     if recommended != best:
         return f"Use '{recommended}', the family's simplest within one standard error of '{best}'."
+    if is_level:
+        return f"Use '{best}': level scores give way to the better ELPD, and then the better MSE."
     if is_tied:
         return f"Use '{best}', which has the best score, unless a tied model is simpler or cheaper."
     return f"Use '{best}'."
@@ -161,7 +170,7 @@ def _on_the_test_set(record: Record, model: str, metric: str) -> Iterator[str]:
                 # A flawless score on few rows has no spread, and is still far from certain.
                 error = f", on {ranking.sample.size:,.0f} rows that give no standard error"
             yield (
-                f"On the test set, which took no part in this choice, its {metric_title(metric)} "
+                f"On the test set, which took no part in this choice, its {record.title(metric)} "
                 f"is {score}{error}."
             )
 
@@ -171,6 +180,8 @@ def _views(record: Record) -> list[tuple[str, str]]:
     schemes = [cv for cv in record.schemes if not record.designs[cv].is_final]
     schemes.sort(key=lambda cv: record.designs[cv].precedence)
     metrics = record.main_metrics(record.deciding_metric)
+    if record.ruled_out_by_elpd:
+        metrics = [name for name in metrics if not record.metrics[name].is_log_density]
     return [(cv, m) for m in metrics for cv in schemes if len(record.ranking(cv, m).ranked) > 1]
 
 
@@ -179,7 +190,7 @@ def _dissenting_views(record: Record, cv: str, best: str) -> Iterator[tuple[str,
     for metric in record.further_metrics:
         ranked = record.ranking(cv, metric).ranked
         if (
-            metric not in LIKE_MSE
+            not record.metrics[metric].follows_mse
             and best in ranked[1:]
             and gap(record, cv, metric, best, ranked[0]).decided
         ):
@@ -205,7 +216,7 @@ def _agreement(record: Record, best: str, views: list[tuple[str, str]]) -> Itera
             reading = f"'{leader}' leads '{best}', {ending}"
         else:
             reading = f"which cannot rank '{best}', '{leader}' leads {_quoted(others)}, {how}"
-        alike.setdefault(reading, {}).setdefault(metric_title(metric), []).append(cv)
+        alike.setdefault(reading, {}).setdefault(record.title(metric), []).append(cv)
     for reading, seen in alike.items():
         names = [f"{metric} under {_joined(schemes)}" for metric, schemes in seen.items()]
         yield f"By {', and by '.join(names)}, {reading}."

@@ -19,8 +19,8 @@ def with_densities(record: Record, cv: str, models: Sequence[str] | None) -> Ran
         raise InputError(f"This needs models with an ELPD under {cv!r}. See WithNoise.")
     if len(ranking.measures) > 1:
         raise InputError(
-            "Probabilities and densities cannot be weighed against each other. Pass one kind as "
-            f"models=, such as {max(ranking.measures, key=len)}."
+            "Probabilities, densities and unchecked densities cannot be weighed against each "
+            f"other. Pass one kind as models=, such as {ranking.measures[0]}."
         )
     return ranking
 

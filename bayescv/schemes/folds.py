@@ -66,7 +66,7 @@ class Folds(Scheme):
             splits.check_fold_count(k * self.repeats)
             seeds = [seed, *(derive_seed(seed, f"repeat {r}") for r in range(1, self.repeats))]
             folds = [fold for one in seeds for fold in splits.k_folds(k, data, one)]
-            stratified = ", stratified" if data.codes is not None else ""
+            stratified = ", stratified" if data.strata is not None else ""
             repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
             description = (
                 f"{k}-fold cross-validation over shuffled {data.unit}s{stratified}{repeated}"
@@ -103,7 +103,7 @@ class Folds(Scheme):
 
 def plan_folds(data: Dataset, folds: Sequence[HoldOut], description: str) -> Plan:
     """Make a plan of any list of hold-outs, and work out its traits."""
-    times = data.labels[data.positions] if data.is_timed else data.positions
+    times = data.positions if data.times is None else data.times
     tested, looks_ahead, supplies = np.zeros_like(data.trials), False, []
     for fold in folds:
         tested[fold.test] += data.test_trials(fold)

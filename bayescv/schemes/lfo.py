@@ -10,6 +10,7 @@ from bayescv.errors import InputError
 from bayescv.results.outcome import Design
 from bayescv.schemes.base import Plan, RepairPolicy, Scheme, layout_of
 from bayescv.schemes.splits import check_fold_count
+from bayescv.schemes.time_order import check_time_order
 
 
 @dataclass(frozen=True)
@@ -79,14 +80,12 @@ class LFO(Scheme):
 
 def _step_bounds(scheme: LFO, data: Dataset) -> np.ndarray:
     """Give where each step starts among the rows in use, and where the last one ends."""
-    labels = data.labels[data.positions[data.rows]]
-    if data.is_timed:
-        if not labels.is_monotonic_increasing:
-            raise InputError("LFO needs the rows in time order. Sort them by their index.")
-        if data.groups is None and not labels.is_unique and not data.by_trial:
-            raise InputError(
-                "Several rows share a time. Pass groups=index, to forecast them together."
-            )
+    check_time_order(data, "LFO", groups_are_times=True)
+    is_single = data.groups is None and not data.by_trial
+    if is_single and data.times is not None and not np.diff(data.times[data.rows]).all():
+        raise InputError(
+            "Several rows share a time. Pass their times as groups=, to forecast them together."
+        )
     if data.groups is None:
         if data.by_trial:
             raise InputError(

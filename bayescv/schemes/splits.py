@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import PredefinedSplit
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import check_same_order, take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold, seeded_splitter
 from bayescv.errors import InputError
+from bayescv.schemes.time_order import check_time_order
 
 MAX_FOLDS = 100_000
 MAX_LISTED = 20
@@ -52,7 +53,7 @@ def k_folds(k: int, data: Dataset, seed: int) -> list[HoldOut]:
     rows = data.rows
     if data.unit == "trial":
         return _trial_folds(k, data, np.random.default_rng(seed))
-    codes = None if data.codes is None or data.by_trial else data.codes[rows]
+    codes = None if data.strata is None or data.by_trial else data.strata[rows]
     stratified = codes is not None and np.bincount(codes)[np.unique(codes)].min() >= k
     groups = data.groups_in_use
     splitter = k_fold(k, stratified, groups is not None, seed)
@@ -96,6 +97,10 @@ def splitter_folds(splitter: Any, data: Dataset, seed: int) -> list[HoldOut]:
     rows, name = data.rows, type(splitter).__name__
     if isinstance(splitter, BlockSplitter):
         splitter = splitter.among(data.positions[rows], len(data.labels))
+    if isinstance(splitter, TimeSeriesSplit):
+        check_time_order(data, name)
+    if isinstance(splitter, PredefinedSplit) and len(splitter.test_fold) == len(data.labels):
+        splitter = PredefinedSplit(splitter.test_fold[data.positions[rows]])
     if isinstance(splitter, PredefinedSplit) and len(splitter.test_fold) != len(rows):
         raise InputError(
             f"PredefinedSplit was made for {len(splitter.test_fold)} rows, but {len(rows)} are "
@@ -170,8 +175,10 @@ def _checked(
         untrained[train] = False
         if not untrained[test].all():
             raise InputError(f"Split {number} trains on rows that it tests. Keep the two apart.")
-        if not (len(train) and len(test)):
-            raise InputError(f"One side of split {number} has only rows with a missing response.")
+        if not len(train):
+            raise InputError(f"Split {number} trains on no row that has a response and a weight.")
+        if not len(test):
+            continue
         if data.groups is not None:
             check_groups_whole(data.groups, train, test, who)
         # Leaving the complement implicit keeps n folds of n rows from taking n² memory.
@@ -180,7 +187,10 @@ def _checked(
         )
         folds.append(HoldOut(test, None if implicit else train))
     if not folds:
-        raise InputError("cv gave no splits. A generator can be used only once; pass a list.")
+        raise InputError(
+            "cv gave no split that tests a row with a response and a weight. A generator can be "
+            "used only once; pass a list."
+        )
     check_meant_for_cells(data, [data.training_set(folds[0]).rows, *(f.test for f in folds)], who)
     return folds
 

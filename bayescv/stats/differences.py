@@ -9,6 +9,11 @@ import numpy as np
 WINDOW_PER_OVERLAP = 3
 
 
+def effective_size(masses: np.ndarray, trials: np.ndarray | float = 1.0) -> float:
+    """Give the equally weighted trials whose mean is as precise as that of these (Kish 1965)."""
+    return float(masses.sum() ** 2 / (np.square(masses) / trials).sum())
+
+
 @dataclass(frozen=True)
 class Sample:
     """How the scored observations depend on each other.

@@ -11,10 +11,11 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from bayescv.data.inputs import read_weights
+from bayescv.data.alignment import Inputs
+from bayescv.data.weights import read_weights
 from bayescv.findings import warn_of
 from bayescv.models.adapt import adapt_all
-from bayescv.models.estimators.pipelines import is_estimator
+from bayescv.models.estimators.walk import is_estimator
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Fit, Model
 from bayescv.models.shared_data import shared_data
@@ -87,9 +88,9 @@ class Select(BaseEstimator):
         -------
         self
         """
-        weights = None if sample_weight is None else read_weights(sample_weight)
-        model = self._as_model(Context(table=table_of(X, y), sample_weight=weights))
-        data = shared_data({"Select": model}, X, y, groups, sample_weight)
+        context = Context(table=table_of(X, y), sample_weight=read_weights(sample_weight))
+        model = self._as_model(context)
+        data = shared_data({"Select": model}, Inputs(X, y, groups, sample_weight))
         model.check(data, data)
         fit = model.fit(data, 0)
         warn_of(fit.diagnostics.inner_findings, stacklevel=3)
@@ -127,20 +128,21 @@ class Select(BaseEstimator):
         check_is_fitted(self)
         return self.best_estimator_.predict_proba(X)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the chosen candidate's own score.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
+        y, sample_weight : array-like of shape (n_samples,)
 
         Returns
         -------
         float
         """
         check_is_fitted(self)
-        return self.best_estimator_.score(X, y)
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.best_estimator_.score(X, y, **options)
 
     @property
     def classes_(self) -> np.ndarray:

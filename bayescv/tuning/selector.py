@@ -24,6 +24,7 @@ from bayescv.models.protocol import (
     Model,
     Reweighting,
     first_column,
+    is_unchecked,
     leaves,
     mixes_labels_and_chances,
 )
@@ -38,7 +39,7 @@ from bayescv.stats.scores import are_counts
 # Of the inner findings, these notes are passed on beside the serious ones.
 NOTES = ("retried_fit",)
 # These say why a score is missing.
-GAPS = ("no_density", "no_mean")
+GAPS = ("no_density", "no_mean", "no_score")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Selector(Model, Reweighting, Intervening):
         for label, model in self.candidates.items():
             if reason := self._obstacle(model, plan):
                 raise InputError(f"its candidate {label!r} cannot be scored. {reason}")
-        self._check_one_scale()
+        self._check_one_scale(training)
         check_plan(self.candidates, plan)
 
     def _obstacle(self, model: Model, plan: Plan) -> str | None:
@@ -94,13 +95,18 @@ class Selector(Model, Reweighting, Intervening):
                 f"It gives probabilities of counts, but y has other values, so it has no "
                 f"{self.metric_name}. Use metric='mse', or wrap it in WithNoise."
             )
+        if self.metric.scale.comparable_by == "is_mass" and is_unchecked(model):
+            return (
+                "Its density cannot be checked to integrate to 1. If it has every constant, say so "
+                "with Bayes(..., normalised=True)."
+            )
         no_mean = model.no_mean or sees_inside_forecast(model, plan)
         if Need.MEAN in self.metric.needs and no_mean:
             return f"{no_mean} Use Select(..., metric='elpd')."
         return obstacle(model, plan)
 
-    def _check_one_scale(self) -> None:
-        comparable_by = self.metric.scale.comparable_by
+    def _check_one_scale(self, training: Dataset) -> None:
+        comparable_by = self.metric.scale_on(training).comparable_by
         if comparable_by == "is_label" and mixes_labels_and_chances(self.candidates):
             raise InputError(
                 f"some of its candidates give only labels, whose {self.metric_name} cannot be "
@@ -130,7 +136,8 @@ class Selector(Model, Reweighting, Intervening):
         study = Study(training, Runner(), self.seed)
         plan = replace(self.scheme.plan(training, self.seed), label="inner")
         inner = evaluate(self.candidates, plan, self.metrics, study)
-        ranking = Ranking(inner.outcomes, plan.design, self.metric_name, self.metric.scale)
+        scale = self.metric.scale_on(training)
+        ranking = Ranking(inner.outcomes, plan.design, self.metric_name, scale)
         if unscored := self.candidates.keys() - ranking.scored:
             label = min(unscored)
             why = [f.message for f in inner.findings if f.model == label and f.code in GAPS]

@@ -30,9 +30,7 @@ class Rearranged(Wrapper):
         super().__init__(model)
         self.chosen, self.staying, self.patterns = chosen, staying, model.patterns[chosen]
         self._spread = sparse.eye_array(len(staying), format="csr")[chosen]
-        values, is_mass = model.response.values[chosen], model.response.is_mass
-        is_mass = None if is_mass is None else is_mass[chosen]
-        self.response = replace(model.response, values=values, is_mass=is_mass)
+        self.response = model.response.take(chosen)
         if model.fit_weights is not None:
             self.fit_weights = model.fit_weights[chosen]
         if model.n_initial is not None:
@@ -139,5 +137,5 @@ def interleaved(model: BayesianModel, censored: ArrayLike) -> BayesianModel:
     chosen = np.empty(len(censored), dtype=int)
     chosen[censored], chosen[~censored] = np.flatnonzero(unknown), np.flatnonzero(~unknown)
     ordered = Rearranged(model, chosen, np.zeros(len(chosen)))
-    ordered.response = replace(ordered.response, labels=None)
+    ordered.response = replace(ordered.response, positions=model.response.positions, labels=None)
     return ordered

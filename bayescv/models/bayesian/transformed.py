@@ -1,7 +1,6 @@
 """A model of a transformed response, scored on the original scale."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.differentiate import derivative
@@ -15,19 +14,20 @@ from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.tails import with_simulated_mean
 from bayescv.models.bayesian.wrapping import Wrapper
 from bayescv.models.means import Means, Setting
-from bayescv.models.options import LOG, Transform
 from bayescv.models.protocol import Fit
+from bayescv.models.transforms import LOG, Transform, is_affine, mean_of_y
 from bayescv.stats.draws import Draws, Need
-
-NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 
 EXPLODES = "It has no MSE: the exponential of a Student t has no mean. Compare it by ELPD."
 
 
 class Transformed(Wrapper):
-    """Adds the Jacobian to every density, and takes predictions back through the inverse."""
+    """Adds the Jacobian to every density, and takes predictions back through the inverse.
 
-    def __init__(self, model: BayesianModel, transform: Transform) -> None:
+    `name` is that of y, if it is known.
+    """
+
+    def __init__(self, model: BayesianModel, transform: Transform, name: str | None = None) -> None:
         response = model.response
         if np.isnan(response.values).any():
             raise InputError(
@@ -37,7 +37,7 @@ class Transformed(Wrapper):
         if response.n_classes or response.trials is not None:
             raise InputError("a transform does not apply to classes or trials. Leave it out.")
         super().__init__(model)
-        self.transform = transform
+        self.transform, self.is_affine = transform, is_affine(transform)
         if self._explodes():
             self.no_mean = self.no_mean or EXPLODES
 
@@ -52,8 +52,7 @@ class Transformed(Wrapper):
             raise InputError(
                 "its transform must be monotone, with a finite slope other than 0 at every y."
             )
-        # The variable's name is that of the transformed values.
-        self.response = replace(response, values=y, name=None)
+        self.response = replace(response, values=y, name=name)
 
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Fit the model on its own scale."""
@@ -83,8 +82,9 @@ class Transformed(Wrapper):
             log_lik = draws.log_lik + self.log_jacobian[rows, None]
             scaled = Draws(log_lik, cdf=draws.cdf, cdf_below=draws.cdf_below)
             with np.errstate(all="ignore"):
-                if location is not None and sigma is not None:
-                    scaled = replace(scaled, mean=normal_mean(self.transform, location, sigma))
+                if location is not None and (sigma is not None or self.is_affine):
+                    mean = mean_of_y(self.transform, location, None if self.is_affine else sigma)
+                    scaled = replace(scaled, mean=mean, simulated=draws.simulated)
                 elif location is not None and not self.no_mean:
                     drawn = location if draws.simulated else inner(rows, Need.REPLICATES).replicates
                     if drawn is not None:
@@ -105,18 +105,7 @@ class Transformed(Wrapper):
 
     def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
         """Take the model's means back to the scale of y."""
-        means = self.model.means(fit, data, setting)
-        return means.transformed(partial(normal_mean, self.transform))
-
-
-def normal_mean(transform: Transform, location: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """Give the mean of y, if its transform is normal."""
-    if transform == LOG:
-        return np.exp(location + sigma**2 / 2)
-    total = np.zeros(np.broadcast_shapes(location.shape, sigma.shape))
-    for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
-        total += weight * transform.inverse(location + node * sigma)
-    return total
+        return self.model.means(fit, data, setting).transformed(self.transform)
 
 
 def _original_scale(observed: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:

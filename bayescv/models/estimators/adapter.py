@@ -11,29 +11,29 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import take_rows
+from bayescv.data.weights import scaled_weights
 from bayescv.findings import Finding
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.bayesian.transformed import EXPLODES
 from bayescv.models.estimators import shortcuts
 from bayescv.models.estimators.forecasts import Fitted, forecast, posterior_of
-from bayescv.models.estimators.grouping import fit_whole
+from bayescv.models.estimators.grouping import check_copies_stay_together, fit_whole
 from bayescv.models.estimators.limits import check_training_set
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
 from bayescv.models.estimators.noise import WithNoise
 from bayescv.models.estimators.pipelines import (
     changes_features,
-    descendants,
     has_own_level,
     seeded_clone,
-    steps_of,
     suits_waic,
 )
 from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_transform
 from bayescv.models.estimators.sampled import SampledEstimator, Sampling
 from bayescv.models.estimators.sharing import Recipe, fit_recipes
-from bayescv.models.estimators.weighting import weights_keyword
+from bayescv.models.estimators.walk import steps_of, walk
+from bayescv.models.estimators.weighting import check_takes_weights
 from bayescv.models.estimators.wrappers import Core, innermost, possible_cores
 from bayescv.models.means import Means, Setting
 from bayescv.models.options import Context
@@ -52,9 +52,12 @@ RESCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
     """Cloned and fitted afresh on each training set."""
 
+    takes_weights = True
+
     def __init__(self, estimator: Any, context: Context) -> None:
         self.estimator, self.seed = seeded_clone(estimator, context.seed), context.seed
-        for part in descendants(self.estimator):
+        check_copies_stay_together(self.estimator)
+        for part in (found.estimator for found in walk(self.estimator)):
             if isinstance(part, Sampling):
                 self.sampler = part.sampler = sampler_settings(context.sampler, part.sampler)
         self.is_classifier = is_classifier(self.estimator)
@@ -65,9 +68,9 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
         if core.transformers and all(map(_explodes, possible_cores(self.estimator))):
             self.no_mean = EXPLODES
         self.steps = steps_of(self.estimator)
-        if context.sample_weight is not None:
-            weights_keyword(self.steps[-1])
-        self.has_formula = context.sample_weight is None and shortcuts.has_formula(self.steps)
+        if is_weighted := scaled_weights(context.sample_weight) is not None:
+            check_takes_weights(self.steps[-1])
+        self.has_formula = not is_weighted and shortcuts.has_formula(self.steps)
         is_conjugate = self.has_formula and type(self.steps[-1]) is BayesianLinear
         self.has_waic = is_conjugate and suits_waic(self.steps[:-1])
         self.recipe = Recipe(self.steps)
@@ -131,7 +134,7 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
 
     def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
         """Give the means of the estimator that predicts."""
-        return estimator_means(fit.state, data.X, self.seed)
+        return estimator_means(fit.state, data.X, data.y, self.seed)
 
     def leave_one_out(self, data: Dataset, needs: Need) -> tuple[Pointwise, np.ndarray] | None:
         """Give leave-one-out values for least squares, ridge and `BayesianLinear`."""

@@ -8,17 +8,19 @@ from sklearn.base import is_classifier
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import take_rows
+from bayescv.data.response_kind import MULTILABEL
 from bayescv.errors import InputError
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.transformed import EXPLODES, Transformed
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.naming import describe_parameters
-from bayescv.models.estimators.pipelines import steps_of
+from bayescv.models.estimators.pipelines import densified
 from bayescv.models.estimators.predictives import checked, kind_of
 from bayescv.models.estimators.sampled import SampledEstimator
+from bayescv.models.estimators.walk import steps_of
 from bayescv.models.estimators.wrappers import Core, innermost
-from bayescv.models.options import Transform
 from bayescv.models.protocol import Diagnostics, Fit
+from bayescv.models.transforms import Transform
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 from bayescv.stats.scores import Predictive, StudentT, are_counts
@@ -60,8 +62,9 @@ class Fitted:
 def forecast(fitted: Fitted, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
     """Score a hold-out's test observations."""
     predictor, X = fitted.predictor_and_features(data, hold_out)
-    if data.classes is not None and is_classifier(predictor):
-        return _class_values(predictor, X, data, hold_out.test, needs)
+    if is_classifier(predictor):
+        read = _multilabel_values if data.kind.holds == MULTILABEL else _class_values
+        return read(predictor, X, data, hold_out.test, needs)
     y, predictive = data.target[hold_out.test, 0], None
     # Under a transform of y, the mean too comes from the distribution.
     if data.target.shape[1] == 1 and (Need.DENSITY in needs or innermost(predictor).transformers):
@@ -143,24 +146,49 @@ def posterior_of(fitted: Fitted, data: Dataset, hold_out: HoldOut) -> Posterior 
 
 
 def _class_values(fitted: Any, X: Any, data: Dataset, rows: np.ndarray, needs: Need) -> Pointwise:
+    kind, targets = data.kind, data.kind.targets
     assert data.codes is not None
-    assert data.class_targets is not None
+    assert targets is not None
     codes, each = data.codes[rows], np.arange(len(rows))
-    probability = np.zeros((len(rows), len(data.class_targets)))
+    probability = np.zeros((len(rows), len(targets)))
     if hasattr(fitted, "predict_proba"):
-        known = data.class_codes(fitted.classes_)
+        known = kind.codes_of(fitted.classes_)
         probability[:, known] = checked(fitted.predict_proba(X), len(known))
         with np.errstate(divide="ignore"):
             values = Pointwise(elpd=np.log(probability[each, codes]), is_mass=np.ones(len(rows)))
     else:
-        probability[each, data.class_codes(fitted.predict(X))] = 1
-        # Beside a regressor, one of many labels is a number like any other prediction.
-        is_label = data.has_indicators or len(data.class_targets) == 2
-        values = Pointwise(is_label=np.full(len(rows), is_label))
+        probability[each, kind.codes_of(fitted.predict(X))] = 1
+        # Scored as a number, one of many labels is like any other prediction.
+        values = Pointwise(is_label=np.full(len(rows), kind.has_indicators or len(targets) == 2))
     if Need.DECISION in needs:
-        values = replace(values, decision=data.class_codes(fitted.predict(X)).astype(float))
+        values = replace(values, decision=kind.codes_of(fitted.predict(X)).astype(float))
     if Need.MARGIN in needs and hasattr(fitted, "decision_function"):
-        margin = np.reshape(fitted.decision_function(X), (len(rows), -1))
-        if margin.shape[1] == data.target.shape[1]:
-            values = replace(values, margin=margin.astype(float))
-    return replace(values, prediction=probability @ data.class_targets)
+        values = replace(values, margin=_margin(fitted, X, data))
+    return replace(values, prediction=probability @ targets)
+
+
+def _multilabel_values(
+    fitted: Any, X: Any, data: Dataset, rows: np.ndarray, needs: Need
+) -> Pointwise:
+    """Give each label's probability. A row's density takes its labels to be independent."""
+    decision = checked(densified(fitted.predict(X)), data.target.shape[1])
+    if not hasattr(fitted, "predict_proba"):
+        values = Pointwise(prediction=decision, is_label=np.ones(len(rows), dtype=bool))
+    else:
+        if isinstance(chances := fitted.predict_proba(X), list):
+            pairs = zip(chances, fitted.classes_, strict=True)
+            chances = np.transpose([one @ np.asarray(labels, float) for one, labels in pairs])
+        chances = checked(chances, data.target.shape[1])
+        with np.errstate(divide="ignore"):
+            elpd = np.log(np.where(data.target[rows] > 0, chances, 1 - chances)).sum(axis=1)
+        values = Pointwise(elpd=elpd, prediction=chances, is_mass=np.ones(len(rows)))
+    has_margin = Need.MARGIN in needs and hasattr(fitted, "decision_function")
+    return replace(
+        values, decision=decision, margin=_margin(fitted, X, data) if has_margin else None
+    )
+
+
+def _margin(fitted: Any, X: Any, data: Dataset) -> np.ndarray | None:
+    margin = np.asarray(fitted.decision_function(X), dtype=float)
+    margin = margin.reshape(len(margin), -1)
+    return margin if margin.shape[1] == data.target.shape[1] else None

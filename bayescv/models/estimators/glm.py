@@ -15,13 +15,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.data.weights import weighted_rows
 from bayescv.errors import ConvergenceWarning, InputError
 from bayescv.models.bayesian.chains import Weighting
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.estimators.pipelines import densified
 from bayescv.models.estimators.sampled import SampledEstimator
-from bayescv.models.estimators.weighting import relative_weights
 from bayescv.models.protocol import Diagnostics
 
 FAMILIES = ("normal", "student_t", "bernoulli", "poisson", "negative_binomial")
@@ -78,17 +78,19 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-            Sampling weights. They are scaled to average 1.
+            Sampling weights. Rows of weight 0 are left out, and the other weights are scaled to
+            average 1.
 
         Returns
         -------
         self
         """
         X, y = validate_data(self, densified(X), y, dtype=float, ensure_min_samples=2)
+        rows, weights = weighted_rows(sample_weight, len(y))
+        X, y, weights = X[rows], y[rows], np.ones(len(rows)) if weights is None else weights
         self._check_response(y)
         if self.family == "bernoulli":
             self.classes_ = np.unique(y)
-        weights = relative_weights(sample_weight, len(y))
         self._model = self._build(X, self._encode(y), weights)
         weighting = Weighting(weights, np.ones(len(y)))
         self._chains = self._model.draw(weighting, int(self.random_state or 0))
@@ -134,19 +136,20 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
         mean = self._moments(X)[0]
         return np.column_stack([1 - mean, mean])
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy for classes, and R² otherwise.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
+        y, sample_weight : array-like of shape (n_samples,)
 
         Returns
         -------
         float
         """
-        return (accuracy_score if self.family == "bernoulli" else r2_score)(y, self.predict(X))
+        score = accuracy_score if self.family == "bernoulli" else r2_score
+        return score(y, self.predict(X), sample_weight=sample_weight)
 
     @property
     def idata_(self) -> Any:
@@ -202,6 +205,6 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
             model = self._build(X, np.r_[model.y, self._encode(data.y[hold_out.test])], weights)
             training = np.r_[training, np.zeros(len(hold_out.test))]
             rows = np.flatnonzero(training == 0)
-        if self.family == "bernoulli" and data.class_targets is not None:
-            classes = data.class_targets[data.class_codes(self.classes_)]
+        if self.family == "bernoulli" and data.kind.targets is not None:
+            classes = data.kind.targets[data.kind.codes_of(self.classes_)]
         return Posterior(model, self._chains, training, rows, classes)

@@ -8,40 +8,37 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.multioutput import ClassifierChain, RegressorChain
-from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import label_binarize
 
 from bayescv.data.splitting import TargetFolds, call_splitter, check_groups_whole, k_fold
 from bayescv.errors import InputError
-from bayescv.models.estimators.pipelines import children, descendants, fit_transform, steps_of
-from bayescv.models.estimators.weighting import weights_keyword
+from bayescv.models.estimators.pipelines import fit_transform
+from bayescv.models.estimators.walk import steps_of, walk
+from bayescv.models.estimators.weighting import passing_weights
 
-# These hand all their training rows, in order, to the estimators inside them.
-ROW_PRESERVING = (
-    Pipeline,
-    FeatureUnion,
-    ColumnTransformer,
-    TransformedTargetRegressor,
-    VotingClassifier,
-    VotingRegressor,
-)
 # To these, cv=None means no cross-validation; to all others in scikit-learn, their default one.
 CHAINS = (ClassifierChain, RegressorChain)
+
+
+def fit_step(
+    step: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, weights: np.ndarray | None
+) -> Any:
+    """Fit a step that transforms, in place, and give its output."""
+    respect_groups(step, y, groups)
+    with passing_weights(step, weights, predicts=False) as options:
+        return fit_transform(step, X, y, **options)
 
 
 def fit_predictor(
     predictor: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, weights: np.ndarray | None
 ) -> Any:
     """Fit the last step of a pipeline, in place."""
-    options = {} if weights is None else {weights_keyword(predictor): weights.copy()}
-    if getattr(predictor, "takes_groups", False):
-        return predictor.fit(X, y, groups=groups, **options)
-    respect_groups(predictor, y, groups)
-    predictor.fit(X, y, **options)
+    takes_groups = getattr(type(predictor), "takes_groups", False)
+    respect_groups(predictor, y, None if takes_groups else groups)
+    with passing_weights(predictor, weights, predicts=True) as options:
+        predictor.fit(X, y, **options, **({"groups": groups} if takes_groups else {}))
     return predictor
 
 
@@ -51,8 +48,7 @@ def fit_whole(
     """Fit an estimator or a pipeline, in place."""
     *transformers, predictor = steps_of(estimator)
     for step in transformers:
-        respect_groups(step, y, groups)
-        X = fit_transform(step, X, y)
+        X = fit_step(step, X, y, groups, weights)
     fit_predictor(predictor, X, y, groups, weights)
     return estimator
 
@@ -61,23 +57,34 @@ def respect_groups(estimator: Any, y: np.ndarray, groups: np.ndarray | None) -> 
     """Set every ``cv`` inside an estimator to splits of these rows that keep groups whole."""
     if groups is None:
         return
-    for child in children(estimator):
-        if isinstance(estimator, ROW_PRESERVING) or child is getattr(
-            estimator, "final_estimator", None
-        ):
-            respect_groups(child, y, groups)
-        elif buried := [part for part in descendants(child) if _cross_validates(part)]:
+    for part in [part for part in walk(estimator) if _cross_validates(part.estimator)]:
+        inner = part.estimator
+        if not part.gets_all_rows:
             raise InputError(
-                f"groups cannot reach the {type(buried[0]).__name__} inside its "
-                f"{type(estimator).__name__}. Give it fixed settings; or, in place of an outer "
+                f"groups cannot reach the {type(inner).__name__} inside its "
+                f"{type(part.outer[0]).__name__}. Give it fixed settings; or, in place of an outer "
                 "search, use Select(family(...)), which passes groups on."
             )
-    if _cross_validates(estimator):
-        if isinstance(estimator, RidgeCV | RidgeClassifierCV) and estimator.cv is None:
+        if isinstance(inner, RidgeCV | RidgeClassifierCV) and inner.cv is None:
             # Leave-one-out minimises squared error; folds would switch to R² or accuracy.
-            squares = _label_squares if is_classifier(estimator) else "neg_mean_squared_error"
-            estimator.set_params(scoring=estimator.scoring or squares, store_cv_results=False)
-        estimator.set_params(cv=_pairs(estimator, y, groups))
+            squares = _label_squares if is_classifier(inner) else "neg_mean_squared_error"
+            inner.set_params(scoring=inner.scoring or squares, store_cv_results=False)
+        inner.set_params(cv=_pairs(inner, y, groups))
+
+
+def check_copies_stay_together(estimator: Any) -> None:
+    """Refuse an inner cross-validation of rows that an earlier step has copied or made up."""
+    for part in walk(estimator):
+        # This is how imbalanced-learn marks the samplers that only drop rows.
+        kind = getattr(part.resampler, "_sampling_type", None)
+        adds_rows = part.resampler is not None and kind not in ("under-sampling", "clean-sampling")
+        if adds_rows and _cross_validates(part.estimator):
+            sampler, inner = type(part.resampler).__name__, type(part.estimator).__name__
+            raise InputError(
+                f"its {sampler} comes before a {inner}, which would then train on copies of the "
+                f"rows that it validates on. Put the pipeline, with its {sampler}, inside the "
+                f"{inner} or inside Select(family(...))."
+            )
 
 
 def _label_squares(classifier: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> float:

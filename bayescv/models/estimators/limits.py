@@ -17,7 +17,7 @@ from bayescv.errors import InputError
 from bayescv.models.estimators.glm import BayesianGLM
 from bayescv.models.estimators.grouping import respect_groups
 from bayescv.models.estimators.noise import WithNoise
-from bayescv.models.estimators.pipelines import steps_of
+from bayescv.models.estimators.walk import steps_of, variants_of
 
 MAX_CHECKED_CANDIDATES = 200
 
@@ -33,16 +33,17 @@ def check_training_set(estimator: Any, data: Dataset, train: np.ndarray) -> None
     if isinstance(steps[-1], BayesianGLM):
         steps[-1]._check_response(data.y)
     _check_sizes(estimator, len(train), data.X.shape[1] if len(data.X.shape) == 2 else None)
-    if is_classifier(estimator) and data.codes is not None and data.classes is not None:
+    if is_classifier(estimator) and data.codes is not None and data.kind.classes is not None:
         absent = np.setdiff1d(data.codes[data.rows], data.codes[train])
         if len(absent):
             raise InputError(
-                f"the class {data.classes[absent[0]]} is too rare for these folds: one training "
-                f"set has none of its {(data.codes == absent[0]).sum()} rows. Merge or drop it."
+                f"the class {data.kind.classes[absent[0]]} is too rare for these folds: one "
+                f"training set has none of its {(data.codes == absent[0]).sum()} rows. Merge or "
+                "drop it."
             )
     if data.groups is not None:
         for step in steps:
-            if not getattr(step, "takes_groups", False):
+            if not getattr(type(step), "takes_groups", False):
                 respect_groups(clone(step), data.y[train], data.groups[train])
 
 
@@ -74,8 +75,8 @@ def _check_count(step: Any, name: str, most: int, n_rows: int, n_features: int |
 
 def _check_grid(search: Any, n_rows: int, n_features: int | None) -> None:
     try:
-        grid = islice(ParameterGrid(search.param_grid), MAX_CHECKED_CANDIDATES)
-        candidates = [clone(search.estimator).set_params(**parameters) for parameters in grid]
+        ParameterGrid(search.param_grid)
+        candidates = list(islice(variants_of(search), MAX_CHECKED_CANDIDATES))
     except (TypeError, ValueError) as error:
         raise InputError(f"its param_grid is not valid. {error}") from error
     for candidate in candidates:

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayescv.data.inputs import read_weights
+from bayescv.data.weights import weighted_rows
 from bayescv.errors import InputError
 from bayescv.models.estimators.pipelines import densified
-from bayescv.models.estimators.weighting import relative_weights
 from bayescv.stats.linear import RidgeFit
 
 
@@ -47,8 +46,8 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-            Sampling weights. The mean is that of `Ridge` with these weights, but they do not make
-            the sample larger.
+            Sampling weights. Rows of weight 0 are left out, and the other weights are scaled to
+            average 1. The mean is that of `Ridge` with those.
 
         Returns
         -------
@@ -59,11 +58,10 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         X, y = validate_data(
             self, densified(X), y, y_numeric=True, dtype=float, ensure_min_samples=2
         )
-        weights, alpha = None, float(self.alpha)
-        if sample_weight is not None:
-            weights = relative_weights(sample_weight, len(y))
-            alpha /= read_weights(sample_weight).mean()
-        self._solution = RidgeFit(X, y.astype(float), alpha, weights=weights)
+        rows, weights = weighted_rows(sample_weight, len(y))
+        if len(rows) < len(y):
+            X, y = X[rows], y[rows]
+        self._solution = RidgeFit(X, y.astype(float), float(self.alpha), weights=weights)
         self.coef_ = self._solution.coef
         self.intercept_ = self._solution.y_mean - self._solution.x_mean @ self.coef_
         return self

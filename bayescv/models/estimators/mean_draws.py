@@ -1,20 +1,19 @@
 """The mean responses of a fitted Bayesian estimator, in each posterior draw."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayescv.errors import InputError
-from bayescv.models.bayesian.transformed import normal_mean
 from bayescv.models.estimators.forecasts import Fitted
 from bayescv.models.estimators.glm import BayesianGLM
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.pipelines import densified
 from bayescv.models.estimators.wrappers import innermost, possible_cores
 from bayescv.models.means import NO_DRAWS, Means
-from bayescv.models.options import Transform
+from bayescv.models.transforms import Transform
+from bayescv.stats.draws import Need
 
 # Exact draws are cheap, and this many put a probability within 0.01.
 N_EXACT_DRAWS = 10_000
@@ -27,29 +26,38 @@ def check_has_draws(estimator: Any) -> None:
         raise InputError(NO_DRAWS)
 
 
-def estimator_means(fitted: Fitted, X: Any, seed: int) -> Means:
+def estimator_means(fitted: Fitted, X: Any, y: np.ndarray, seed: int) -> Means:
     """Take features through the fitted steps, and give their means on the scale of y."""
     check_has_draws(fitted.estimator)
     core = innermost(fitted.estimator, X)
     estimator, features = core.estimator, np.asarray(densified(core.X), dtype=float)
+    warp = core.warp(fitted.y) if core.transformers else None
+    observed = y if warp is None else warp.forward(y)
     if isinstance(estimator, BayesianLinear):
-        means = _linear_means(estimator, features, seed)
+        means = _linear_means(estimator, features, observed, seed)
     else:
-        means = estimator._model.means_at(estimator._chains, features)
-        if means.is_rate and estimator.classes_.dtype.kind not in "biuf":
-            means = replace(means, event=str(estimator.classes_[1]))
-    if not core.transformers:
-        return means
-    warp = core.warp(fitted.y)
-    return means.transformed(partial(normal_mean, Transform(warp.forward, warp.inverse)))
+        means = _glm_means(estimator, features, observed)
+    return means if warp is None else means.transformed(Transform(warp.forward, warp.inverse))
 
 
-def _linear_means(linear: BayesianLinear, X: np.ndarray, seed: int) -> Means:
+def _linear_means(linear: BayesianLinear, X: np.ndarray, y: np.ndarray, seed: int) -> Means:
     solution = linear._solution
     level, slopes, sigma = solution.draws(N_EXACT_DRAWS, np.random.default_rng(seed))
-    return Means(
-        lambda rows: solution.centred(X[rows]) @ slopes.T + level,
-        [X],
-        np.ones(len(X)),
-        lambda rows: sigma[None],
-    )
+
+    def mean(rows: np.ndarray) -> np.ndarray:
+        return solution.centred(X[rows]) @ slopes.T + level
+
+    def log_lik(rows: np.ndarray) -> np.ndarray:
+        return -np.square((y[rows, None] - mean(rows)) / sigma) / 2 - np.log(sigma)
+
+    return Means(mean, [X], np.ones(len(X)), lambda rows: sigma[None], log_lik=log_lik)
+
+
+def _glm_means(glm: BayesianGLM, X: np.ndarray, y: np.ndarray) -> Means:
+    def log_lik(rows: np.ndarray) -> np.ndarray:
+        model = glm._build(X[rows], glm._encode(y[rows]), np.ones(len(rows)))
+        return model.evaluator(glm._chains)(np.arange(len(rows)), Need.DENSITY).log_lik
+
+    means = replace(glm._model.means_at(glm._chains, X), log_lik=log_lik)
+    has_name = means.is_rate and glm.classes_.dtype.kind not in "biuf"
+    return replace(means, event=str(glm.classes_[1])) if has_name else means

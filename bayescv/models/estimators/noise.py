@@ -9,11 +9,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from bayescv.data.inputs import read_features, read_weights, take_rows
+from bayescv.data.inputs import read_features, take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold
+from bayescv.data.weights import weighted_rows
 from bayescv.errors import InputError
 from bayescv.models.estimators.grouping import fit_whole
-from bayescv.models.estimators.weighting import relative_weights
 from bayescv.stats.noise import fit_dispersion, fit_floor, fit_student_t
 from bayescv.stats.scores import are_counts
 
@@ -79,11 +79,14 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             raise InputError("WithNoise is for regressors; a classifier has predict_proba.")
         X, y = read_features(X), column_or_1d(y, warn=True)
         self._check_response(y)
-        groups = None if groups is None else np.asarray(groups)
+        kept, weights = weighted_rows(sample_weight, len(y))
+        groups = None if groups is None else np.asarray(groups)[kept]
+        if len(kept) < len(y):
+            X, y = take_rows(X, kept), y[kept]
 
         def fitted(rows: np.ndarray) -> Any:
             among = None if groups is None else groups[rows]
-            given = None if sample_weight is None else read_weights(sample_weight)[rows]
+            given = None if weights is None else weights[rows]
             return fit_whole(clone(self.estimator), take_rows(X, rows), y[rows], among, given)
 
         splitter = self.cv
@@ -97,7 +100,7 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 check_groups_whole(groups, train, test, "The cv of WithNoise")
             tests.append(test)
             predicted.append(np.ravel(fitted(train).predict(take_rows(X, test))))
-        rows, weights = np.concatenate(tests), relative_weights(sample_weight, len(y))
+        rows, weights = np.concatenate(tests), np.ones(len(y)) if weights is None else weights
         self._fit_noise(
             y[rows].astype(float), np.concatenate(predicted).astype(float), weights[rows]
         )

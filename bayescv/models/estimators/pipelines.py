@@ -13,7 +13,6 @@ from sklearn import impute, preprocessing
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
@@ -21,6 +20,8 @@ from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import snapshot, take_rows
 from bayescv.data.splitting import TargetFolds, seeded_splitter
 from bayescv.errors import InputError
+from bayescv.models.estimators.pretrained import check_not_trained
+from bayescv.models.estimators.walk import inside, is_estimator, steps_of, walk
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.patterns import sole_users
 
@@ -42,42 +43,6 @@ COLUMN_SUMMARIES = (
 )
 
 
-def steps_of(estimator: Any) -> list[Any]:
-    """List the steps that run, the predictor last. A subclass of Pipeline is one step."""
-    if type(estimator) is not Pipeline:
-        return [estimator]
-    running = (step for _, step in estimator.steps if step is not None and step != "passthrough")
-    return [inner for step in running for inner in steps_of(step)]
-
-
-def is_estimator(value: Any) -> bool:
-    """Tell an estimator from any other parameter value."""
-    return hasattr(value, "get_params") and not isinstance(value, type)
-
-
-def children(estimator: Any) -> Iterator[Any]:
-    """Give the estimators directly inside another, those in a search's grid included."""
-
-    def inside(value: Any) -> Iterator[Any]:
-        if is_estimator(value):
-            yield value
-        elif isinstance(value, list | tuple | dict):
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from inside(item)
-
-    # What is frozen is the user's own object, which is never fitted and must not be changed.
-    return inside(
-        {} if isinstance(estimator, FrozenEstimator) else estimator.get_params(deep=False)
-    )
-
-
-def descendants(estimator: Any) -> Iterator[Any]:
-    """Give an estimator and all estimators inside it."""
-    yield estimator
-    for child in children(estimator):
-        yield from descendants(child)
-
-
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """Clone an estimator, and seed every part whose randomness was left open.
 
@@ -90,9 +55,10 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
             "scikit-learn requires. Let it inherit from RegressorMixin or ClassifierMixin, and "
             "then from BaseEstimator."
         )
-    estimator = clone(estimator)
+    given, estimator = estimator, clone(estimator)
+    check_not_trained(given, estimator)
     seeds, splitter_seeds = _seeds_from(seed), _seeds_from(seed)
-    for part in descendants(estimator):
+    for part in (found.estimator for found in walk(estimator)):
         parameters = part.get_params(deep=False)
         if parameters.get("random_state", 0) is None:
             part.set_params(random_state=next(seeds))
@@ -121,13 +87,13 @@ def _shuffles_unseeded(part: Any) -> bool:
     )
 
 
-def fit_transform(step: Any, X: Any, y: np.ndarray | None) -> Any:
+def fit_transform(step: Any, X: Any, y: np.ndarray | None, **options: Any) -> Any:
     """Fit a step as a Pipeline does."""
     if hasattr(step, "fit_transform"):
-        features = step.fit_transform(X, y)
+        features = step.fit_transform(X, y, **options)
         # PLS and CCA also give the scores of y.
         return features[0] if isinstance(features, tuple) else features
-    return step.fit(X, y).transform(X)
+    return step.fit(X, y, **options).transform(X)
 
 
 def densified(X: Any) -> Any:
@@ -153,7 +119,7 @@ def as_matrix(X: Any) -> np.ndarray | None:
 
 def changes_features(transformers: list[Any], data: Dataset) -> np.ndarray:
     """Mark the rows without whose unit the features of other rows might be different."""
-    parts = [part for step in transformers for part in descendants(step)]
+    parts = _parts_of(transformers)
     if not all(_learns_nothing(part) or _learns_only_levels(part) for part in parts):
         return np.ones(len(data.rows), dtype=bool)
     units = np.arange(len(data.rows)) if data.groups is None else data.groups[data.rows]
@@ -166,8 +132,12 @@ def suits_waic(transformers: list[Any]) -> bool:
 
     WAIC pays no penalty for what they learn, so after a step such as PCA it is too kind.
     """
-    parts = (part for step in transformers for part in descendants(step))
+    parts = _parts_of(transformers)
     return all(_learns_nothing(part) or type(part) in COLUMN_SUMMARIES for part in parts)
+
+
+def _parts_of(steps: list[Any]) -> list[Any]:
+    return [part.estimator for step in steps for part in walk(step)]
 
 
 def _learns_nothing(step: Any) -> bool:
@@ -191,7 +161,7 @@ def _learns_only_levels(step: Any) -> bool:
 def has_own_level(steps: list[Any], X: Any, units: np.ndarray) -> np.ndarray:
     """Mark the rows with a level that an encoder learns from no other unit."""
     marked = np.zeros(len(units), dtype=bool)
-    if not any(type(part) in ENCODERS for step in steps for part in descendants(step)):
+    if not any(type(part) in ENCODERS for part in _parts_of(steps)):
         return marked
     step, *later = steps
     if type(step) is Pipeline:
@@ -201,7 +171,7 @@ def has_own_level(steps: list[Any], X: Any, units: np.ndarray) -> np.ndarray:
         codes = preprocessing.OrdinalEncoder(encoded_missing_value=-1).fit_transform(X)
         for column in np.asarray(codes).T:
             marked |= sole_users(column, units)
-    branches = [(part, X) for part in children(step)]
+    branches = [(part, X) for _, part in inside(step)]
     if type(step) is ColumnTransformer:
         branches = [
             (part, _safe_indexing(X, columns, axis=1))

@@ -14,8 +14,9 @@ from bayescv.data.inputs import read_features, snapshot, take_rows
 from bayescv.data.stacking import stack_rows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.posterior import Posterior
-from bayescv.models.estimators.grouping import respect_groups
-from bayescv.models.estimators.pipelines import fit_transform, seeded_clone, steps_of
+from bayescv.models.estimators.grouping import fit_step
+from bayescv.models.estimators.pipelines import fit_transform, seeded_clone
+from bayescv.models.estimators.walk import steps_of
 from bayescv.models.means import NO_DRAWS, Means, Setting
 from bayescv.models.options import Context, Table
 from bayescv.models.protocol import Fit, Intervening, Model, Reweighting, leaves
@@ -38,6 +39,7 @@ class Preprocessed(Model, Reweighting, Intervening):
                 "its steps cannot reach candidates that carry their own data. Take them away."
             )
         self.is_classifier, self.has_density = last.is_classifier, last.has_density
+        self.takes_weights = last.takes_weights
         self.sampler, self.candidates = last.sampler, last.candidates
         self.no_mean, self.n_initial, self.findings = last.no_mean, last.n_initial, last.findings
 
@@ -52,8 +54,7 @@ class Preprocessed(Model, Reweighting, Intervening):
         ahead, rows, others = clone(self.ahead), training.rows, np.flatnonzero(training.trials == 0)
         X = take_rows(training.X, rows)
         for step in steps_of(ahead):
-            respect_groups(step, training.y[rows], training.groups_in_use)
-            X = fit_transform(step, X, training.y[rows])
+            X = fit_step(step, X, training.y[rows], training.groups_in_use, training.weights_in_use)
         X = read_features(X)
         if len(others):
             held_out = take_rows(training.X, others)

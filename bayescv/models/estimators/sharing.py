@@ -11,9 +11,10 @@ from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import snapshot, take_rows
 from bayescv.errors import while_fitting
 from bayescv.models.estimators.forecasts import Fitted
-from bayescv.models.estimators.grouping import fit_predictor, respect_groups
+from bayescv.models.estimators.grouping import fit_predictor, fit_step
 from bayescv.models.estimators.paths import find_path
-from bayescv.models.estimators.pipelines import as_matrix, fit_transform, is_estimator
+from bayescv.models.estimators.pipelines import as_matrix
+from bayescv.models.estimators.walk import is_estimator
 from bayescv.models.protocol import Fit
 from bayescv.running.fingerprint import fingerprint
 
@@ -103,8 +104,8 @@ class _Split:
         else:
             X_train, X_test = self.features(recipe, n_steps - 1)
             step = clone(recipe.steps[n_steps - 1])
-            respect_groups(step, self.y, self.groups)
-            X_train, X_test = fit_transform(step, X_train, self.y), step.transform(X_test)
+            X_train = fit_step(step, X_train, self.y, self.groups, self.weights)
+            X_test = step.transform(X_test)
         if self._users[key] == 1:
             return X_train, X_test
         self._shared[key] = X_train, X_test

@@ -8,15 +8,10 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV, ParameterGrid
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
+from bayescv.data.inputs import snapshot
 from bayescv.models.estimators.limits import MAX_CHECKED_CANDIDATES
-from bayescv.models.estimators.pipelines import steps_of
+from bayescv.models.estimators.walk import Role, inside, is_search, steps_of, variants_of
 from bayescv.stats.warping import Warp
 
 
@@ -64,37 +59,23 @@ def possible_cores(estimator: Any) -> Iterator[Core]:
 
 
 def _cores(core: Core, whole_grids: bool) -> Iterator[Core]:
-    outer, X, transformers = core.estimator, core.X, core.transformers
-    inside: Any
-    if isinstance(outer, FrozenEstimator):
-        inside = [outer.estimator]
-    elif hasattr(outer, "best_estimator_"):
-        inside = [outer.best_estimator_]
-    elif whole_grids and isinstance(outer, GridSearchCV):
-        grid = ParameterGrid(outer.param_grid)
-        inside = (clone(outer.estimator).set_params(**clone(one, safe=False)) for one in grid)
-    elif hasattr(outer, "refit") and hasattr(outer, "estimator"):
-        inside = [outer.estimator]
-    elif isinstance(outer, Pipeline):
-        for _, step in outer.steps[:-1]:
-            X = step.transform(X) if X is not None and hasattr(step, "transform") else X
-        inside = [outer[-1]]
-    elif isinstance(outer, TransformedTargetRegressor):
-        inside = [getattr(outer, "regressor_", outer.regressor)]
-        transformers += tuple(steps_of(_transformer_of(outer)))
-    else:
+    X, transformers, delegates = core.X, core.transformers, []
+    parts = inside(core.estimator)
+    if not any(role is Role.DELEGATE for role, _ in parts):
         yield core
         return
-    for inner in inside:
+    for role, inner in parts:
+        if role is Role.DELEGATE:
+            delegates = [inner]
+        elif role is Role.RESPONSE_STEP:
+            transformers += tuple(steps_of(inner))
+        elif role is Role.STEP and X is not None and hasattr(inner, "transform"):
+            # A step may work in place.
+            X = inner.transform(snapshot(X))
+    if whole_grids and is_search(core.estimator) and not hasattr(core.estimator, "best_estimator_"):
+        delegates = list(islice(variants_of(core.estimator), MAX_CHECKED_CANDIDATES)) or delegates
+    for inner in delegates:
         yield from _cores(Core(inner, X, transformers), whole_grids)
-
-
-def _transformer_of(regressor: Any) -> Any:
-    if hasattr(regressor, "transformer_"):
-        return regressor.transformer_
-    if regressor.transformer is not None:
-        return regressor.transformer
-    return FunctionTransformer(regressor.func, regressor.inverse_func)
 
 
 def _apply(methods: Sequence[Any], values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A Bambi model, through the PyMC model that it builds."""
 
-import re
 import warnings
 from copy import copy
 from dataclasses import replace
@@ -9,12 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayescv.data.inputs import read_labels
+from bayescv.data.inputs import read_column, read_labels
+from bayescv.data.response import same_rows
+from bayescv.data.times import clocks_of_columns, clocks_of_index
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains
+from bayescv.models.bayesian.model import BayesianModel
+from bayescv.models.bayesian.transformed import Transformed
 from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.adapter import PyMCModel
 from bayescv.models.pymc.bambi_priors import automatic_priors, name_of, scale_name
+from bayescv.models.pymc.bambi_response import class_labels, read_response
 from bayescv.models.pymc.bambi_source import BambiSource
 from bayescv.models.pymc.batching import opened
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS
@@ -45,8 +49,6 @@ class BambiModel(PyMCModel):
         self.centring = _centring(spec)
         self.not_exported = tuple(map(name_of, spec.conditional_parameters.values()))
         self.effects = _noncentred_effects(spec)
-        logged = re.fullmatch(r"(np\.|numpy\.)?log\([^,]+\)", spec.response_term.name)
-        self.formula_transform = "log" if logged else None
         self._spec = spec
         super().__init__(replace(options, model=spec.backend.model), context)
         # It holds the caller's namespace, which must not travel to workers.
@@ -58,7 +60,10 @@ class BambiModel(PyMCModel):
             used = {name for design in designs for name in design.model.var_names}
             frame = frame.dropna(subset=sorted(used & set(frame.columns)))
         if len(frame) == self.response.n_rows:
-            self.response = replace(self.response, labels=read_labels(frame.index))
+            clocks = (*clocks_of_index(frame.index), *clocks_of_columns(frame))
+            self.response = replace(self.response, labels=read_labels(frame.index), clocks=clocks)
+        if self.response.n_classes == 2:
+            self.response = replace(self.response, class_labels=class_labels(spec))
         self.source = BambiSource(spec, frame, _built)
 
     def _scaled_priors(self) -> ScaledPriors:
@@ -104,6 +109,28 @@ class BambiModel(PyMCModel):
             draws = self._shift_intercepts(tree["posterior"].to_dataset(), -1)
             tree["posterior"] = draws.drop_vars(self.effects)
         return tree
+
+
+def on_scale_of_y(model: BambiModel, y: Any) -> BayesianModel:
+    """Undo what the formula does to the response, unless the user's `y` has had it done too."""
+    source, observed = model.source, model.response.values
+    assert isinstance(source, BambiSource)
+    if model.response.n_classes or (y is not None and _holds(y, observed)):
+        return model
+    found = read_response(source.spec, source.frame)
+    source.is_off_scale = found.is_opaque
+    try:
+        return model if found.transform is None else Transformed(model, found.transform, found.name)
+    except InputError:
+        # No density can be taken back to y, as at a 0 under a square root.
+        source.is_off_scale = True
+        return model
+
+
+def _holds(y: Any, observed: np.ndarray) -> bool:
+    y = read_column(y, "y")
+    is_alike = y.shape == observed.shape and y.dtype.kind in "iuf"
+    return is_alike and bool(same_rows(observed, y.astype(float)).all())
 
 
 def _built(spec: Any) -> Any:

@@ -23,8 +23,11 @@ if TYPE_CHECKING:
 class BambiSource(Source):
     """A built Bambi model. Its columns are those of `frame`, which has the rows that it kept.
 
-    `build` builds a specification, and gives the PyMC model.
+    `build` builds a specification, and gives the PyMC model. `is_off_scale` is set if the formula
+    does something to the response that cannot be undone.
     """
+
+    is_off_scale = False
 
     def __init__(self, spec: Any, frame: pd.DataFrame, build: Callable[[Any], Any]) -> None:
         super().__init__(spec.backend.model)
@@ -38,6 +41,12 @@ class BambiSource(Source):
         """Refuse a column that no term reads, or that a Gaussian process does."""
         if name not in self.columns(adapter.response.n_rows):
             raise InputError(f"its data have no column {name!r}.")
+        if self.is_off_scale:
+            raise InputError(
+                f"its means of {self.spec.response_term.name} cannot be taken back to the scale of "
+                "y. Pass Bayes(model, transform=Transform(forward, inverse)); or, for an effect on "
+                "the formula's scale, make that response a column of its own."
+            )
         components = self.spec.conditional_parameters.values()
         if not any(_reading(name, one.terms) for one in components):
             raise InputError(

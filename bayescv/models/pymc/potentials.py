@@ -48,9 +48,9 @@ class PotentialLikelihood(Likelihood):
         self.observed = Observed(name, np.full(shape, np.nan), shape, labels, is_mass=is_mass)
         self.lag = _lag_among_data(terms, shape)
         message = (
-            f"Its potential {name!r} cannot be checked to integrate to 1. Its ELPD is comparable "
-            "with others only if that potential has every constant and no weights, and covers the "
-            "same response in the same order."
+            f"Its potential {name!r} cannot be checked to integrate to 1, so its ELPD is not "
+            "ranked against others. If it has every constant and no weights, and covers the same "
+            "response in the same order, say so with Bayes(..., normalised=True)."
         )
         self.findings = [Finding("unchecked_density", None, message)]
 

@@ -1,6 +1,7 @@
 """The user's PyMC model, kept so that its mean can be computed with a column changed."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pytensor.tensor.random.type import RandomType
 
 from bayescv.errors import InputError
 from bayescv.findings import listing
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.means import NO_FORMULA, Means, OfRows, Setting
 from bayescv.models.pymc.batching import OverRows
 from bayescv.models.pymc.freezing import Freezer, substitute
@@ -20,6 +22,7 @@ from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.moments import expectation
 from bayescv.models.pymc.observed import given_theta
 from bayescv.models.pymc.rows import select_rows
+from bayescv.stats.draws import Need
 
 if TYPE_CHECKING:
     from bayescv.models.pymc.adapter import PyMCModel
@@ -75,7 +78,15 @@ class Source:
         if setting is not None:
             variable, row = self.model[setting.column], adapter.response.positions[setting.like]
             data[variable] = np.full_like(data[variable], data[variable][row])
-        return means_of(self.model, data, adapter, draws)
+        means = means_of(self.model, data, adapter, draws)
+        return means if setting is not None else replace(means, log_lik=_log_lik(adapter, draws))
+
+
+def _log_lik(adapter: "PyMCModel", draws: np.ndarray) -> OfRows:
+    evaluate = adapter.evaluator(Chains(draws[None], len(draws), 0))
+    # The scores of a row's replicates add up in quadrature.
+    roots = np.sqrt(adapter.weights_of(np.ones(len(adapter.patterns))))
+    return lambda rows: roots[rows, None] * evaluate(rows, Need.DENSITY).log_lik
 
 
 def check_has_mean(adapter: "PyMCModel") -> None:
@@ -143,7 +154,12 @@ def means_of(model: Any, data: dict[Any, Any], adapter: "PyMCModel", draws: np.n
             return any(np.ptp(change) < 1e-9 * abs(change[0]) for change in changes)
 
     offsets = tuple(filter(is_offset, range(len(inputs))))
-    return Means(computing("mean"), inputs, weights, sigma, is_rate, offsets=offsets)
+    lookups = tuple(
+        number
+        for number, values in enumerate(inputs)
+        if any(np.array_equal(values, k) for k in graph.lookups)
+    )
+    return Means(computing("mean"), inputs, weights, sigma, is_rate, None, offsets, lookups)
 
 
 def _moments(rv: Any, shape: tuple[int, ...]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from bayescv.data.alignment import Inputs
 from bayescv.data.dataset import HoldOut
 from bayescv.data.inputs import read_features, take_rows
 from bayescv.data.stacking import stack_rows
@@ -76,7 +77,7 @@ class Rebuild(Sampling, RegressorMixin, BaseEstimator):
         self
         """
         model = self._as_model(Context(table=table_of(X, y)))
-        fit = model.fit(shared_data({"Rebuild": model}, X, y, None), self.random_state or 0)
+        fit = model.fit(shared_data({"Rebuild": model}, Inputs(X, y)), self.random_state or 0)
         for problem in fit.diagnostics.problems:
             message = f"{self!r} sampled poorly: {problem}. Take more draws."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -85,7 +86,7 @@ class Rebuild(Sampling, RegressorMixin, BaseEstimator):
     def _holding(self, model: Rebuilt, fit: Fit) -> Self:
         self._model, self._built = model, fit.state
         if model.is_classifier:
-            self.classes_ = fit.state.training.classes
+            self.classes_ = fit.state.training.kind.classes
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -148,7 +149,8 @@ class Rebuild(Sampling, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         old, X = self._built.training, read_features(X)
         y = old.y[np.r_[old.rows, old.rows[:1].repeat(X.shape[0])]]
-        data = shared_data({"": self._model}, stack_rows(take_rows(old.X, old.rows), X), y, None)
+        both = stack_rows(take_rows(old.X, old.rows), X)
+        data = shared_data({"": self._model}, Inputs(both, y))
         new = HoldOut(data.rows[len(old.rows) :])
         training = data.training_set(new)
         model = self._model.built(training)

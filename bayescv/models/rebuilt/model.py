@@ -47,7 +47,7 @@ class Rebuilt(Model, Reweighting, Intervening):
     prior, and densities can be repaired.
     """
 
-    has_density = True
+    has_density = takes_weights = True
 
     def __init__(self, build: Callable[..., Any], context: Context) -> None:
         if context.table is None:

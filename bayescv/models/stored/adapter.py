@@ -27,7 +27,7 @@ from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import check_draw_count
 from bayescv.models.options import Bayes, Context
 from bayescv.models.protocol import Fit
-from bayescv.models.stored.classes import Kind, read_kind
+from bayescv.models.stored.classes import with_kind
 from bayescv.models.stored.trees import (
     DRAW_DIMS,
     companion,
@@ -45,7 +45,7 @@ Matrices = list[tuple[np.ndarray, np.ndarray | None]]
 
 CLASSES_OR_COUNTS = (
     "Its draws do not show whether y holds classes or counts, which are scored differently. "
-    "Pass Bayes(model, idata), or keep the class probabilities in the posterior."
+    "Pass response='classes' or response='numbers' to compare, or pass Bayes(model, idata)."
 )
 
 
@@ -75,8 +75,8 @@ class StoredDraws(BayesianModel):
         self.patterns = np.arange(len(self.response.values))
         matrices = self._matrices(self.tree)
         self._check_values(matrices)
-        self.response = self._with_kind(matrices)
-        self.no_mean = CLASSES_OR_COUNTS if self.response.possible_classes else None
+        self.response = self._with_kind(matrices, context.response)
+        self.no_mean = CLASSES_OR_COUNTS if self._is_in_doubt else None
         self.is_censored = options.censored is not None
         if self.is_censored:
             self.no_mean = FOLLOWS_OUTCOME
@@ -84,22 +84,20 @@ class StoredDraws(BayesianModel):
     def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior:
         """Score classes or numbers, as the other models do, if the draws leave that open."""
         settled = copy(self)
-        settled.response = self.response.settled(data.as_classes)
+        settled.response = self.response.settled(data.kind.holds)
         return BayesianModel.posterior(settled, fit, data, hold_out)
 
-    def _with_kind(self, matrices: Matrices) -> Response:
-        """Give the response, with its classes if the draws show that it has them."""
-        response, y = self.response, self.response.values
-        if not response.known or any(replicates is None for _, replicates in matrices):
-            return replace(response, is_open=True)
-        if y.ndim > 1 or (y % 1 != 0).any():
-            return response
+    @property
+    def _is_in_doubt(self) -> bool:
+        """Whether its MSE turns on what y holds. Of two classes, it is the same either way."""
+        return (self.response.open_classes or 0) > 2
+
+    def _with_kind(self, matrices: Matrices, declared: str | None) -> Response:
+        if not self.response.known or any(replicates is None for _, replicates in matrices):
+            return replace(self.response, open_classes=0)
         log_lik = _side_by_side([terms for terms, _ in matrices])
         replicates = _side_by_side([values for _, values in matrices if values is not None])
-        kind, n_classes = read_kind(y, log_lik, replicates, posterior_arrays(self.tree))
-        if kind is Kind.UNKNOWN:
-            return replace(response, is_open=True, possible_classes=n_classes)
-        return replace(response, n_classes=n_classes)
+        return with_kind(self.response, declared, log_lik, replicates, posterior_arrays(self.tree))
 
     def _matrices(self, tree: xr.DataTree) -> Matrices:
         """Give each variable's log-likelihood and replicates, with the draws first."""
@@ -164,7 +162,7 @@ class StoredDraws(BayesianModel):
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
             if self.is_censored:
                 needs = Need.DENSITY
-            if self.response.possible_classes:
+            if self._is_in_doubt:
                 needs &= ~Need.MEAN
 
             def read(number: int, own_rows: np.ndarray) -> Draws:

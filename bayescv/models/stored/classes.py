@@ -1,16 +1,16 @@
-"""Tell from stored draws whether a response of whole numbers holds classes or counts.
+"""Whether the whole numbers in stored draws are left open to be classes or counts.
 
-A DataTree does not name its likelihood, so this goes by what only one of the two can do. Where
-the values have a ceiling but are not binomial, the shapes of the parameters decide, if they can.
+A DataTree does not name its likelihood. It has classes only if it stores their probabilities, or
+if the user or another model says so. It has numbers if no likelihood of classes could have made it.
 """
 
-import re
 from collections.abc import Mapping
-from enum import Enum, auto
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
+from bayescv.data.response import Response
 from bayescv.stats.heldout import thinning
 
 MAX_DRAWS, MAX_ROWS = 2000, 500
@@ -19,53 +19,42 @@ MIN_UNSEEN_SHARE, MIN_UNSEEN_COUNT = 0.05, 10
 # Up to this many classes, a model may well have fewer parameters than classes.
 FEW_CLASSES = 6
 N_TESTED_ROWS, MAX_TESTED_TRIALS, MAX_Z = 12, 40, 4.0
-
 # A model's variables, with the chains and draws first.
 Posterior = Mapping[str, np.ndarray]
 
 
-class Kind(Enum):
-    """What a response holds."""
-
-    CLASSES = auto()
-    NUMBERS = auto()
-    UNKNOWN = auto()
-
-
-def read_kind(
-    y: np.ndarray, log_lik: np.ndarray, replicates: np.ndarray, posterior: Posterior
-) -> tuple[Kind, int]:
-    """Say what a response holds, and how many classes that would make.
-
-    Parameters
-    ----------
-    y : ndarray of shape (rows,)
-    log_lik, replicates : ndarray of shape (draws, rows)
-    posterior : dict of ndarray
-    """
-    if (y % 1 != 0).any() or y.min() < 0 or (replicates[0] % 1 != 0).any():
-        return Kind.NUMBERS, 0
-    draws = thinning(len(replicates), min(len(replicates), MAX_DRAWS))
+def with_kind(
+    response: Response,
+    declared: str | None,
+    log_lik: np.ndarray,
+    replicates: np.ndarray,
+    posterior: Posterior,
+) -> Response:
+    """Give the response with its classes, with numbers, or open. The arrays are draws by rows."""
+    y = response.values
+    if y.ndim > 1 or (y % 1 != 0).any() or (replicates[0] % 1 != 0).any():
+        return response
     lowest, highest = np.minimum(y.min(), replicates.min()), np.maximum(y.max(), replicates.max())
-    # Classes count from 0, or from 1 as in Stan. Of two, the squared error is the Brier score.
-    if lowest not in (0, 1) or not lowest + 1 < highest < np.inf:
-        return Kind.NUMBERS, 0
-    n_values = int(highest - lowest) + 1
-    n_classes = n_values if y.max() == highest else int(highest) + 1
-
+    if not 0 <= lowest < highest < np.inf:
+        return response
+    # Classes count from 0, or from 1 as in Stan.
+    first = int(lowest > 0 and y.max() == highest)
+    n_values, n_classes = int(highest - lowest) + 1, int(highest) + 1 - first
+    if declared is not None or n_classes == 2:
+        return replace(response, open_classes=n_classes).settled(declared)
+    if lowest > 1:
+        return response
     if any(
         _holds_probabilities(p[0, 0], y - lowest, log_lik, n_values) for p in posterior.values()
     ):
-        return Kind.CLASSES, n_classes
-    if _trails_off(y, replicates, highest):
-        return Kind.NUMBERS, 0
+        return replace(response, n_classes=n_classes)
+    if _trails_off(y, replicates, highest) or _too_few_parameters(posterior, n_values):
+        return response
+    draws = thinning(len(replicates), min(len(replicates), MAX_DRAWS))
     rows = thinning(len(y), min(len(y), MAX_ROWS))
-    y, log_lik, replicates = y[rows], log_lik[draws, rows], replicates[draws, rows]
-    if _too_sure_for_counts(y - lowest, log_lik, replicates - lowest):
-        return Kind.CLASSES, n_classes
-    if _too_few_parameters(posterior, n_values) or _is_binomial(y, log_lik, replicates, highest):
-        return Kind.NUMBERS, 0
-    return Kind.CLASSES if _is_laid_out_by_class(posterior, n_values) else Kind.UNKNOWN, n_classes
+    if _is_binomial(y[rows], log_lik[draws, rows], replicates[draws, rows], highest):
+        return response
+    return replace(response, open_classes=n_classes)
 
 
 def _holds_probabilities(p: np.ndarray, y: np.ndarray, log_lik: np.ndarray, n_values: int) -> bool:
@@ -82,35 +71,12 @@ def _trails_off(y: np.ndarray, replicates: np.ndarray, highest: float) -> bool:
     return bool(highest > y.max() and np.count_nonzero(replicates == highest) < rare)
 
 
-def _too_sure_for_counts(y: np.ndarray, log_lik: np.ndarray, replicates: np.ndarray) -> bool:
-    """Tell whether some value is more probable than a binomial could make it.
-
-    That bounds mixtures of binomials too, such as the beta-binomial, and the Poisson family.
-    """
-    trials = np.maximum(replicates.max(axis=0), np.maximum(y, 1))
-    return bool((log_lik.max(axis=0) > stats.binom.logpmf(y, trials, y / trials) + 1e-3).any())
-
-
 def _too_few_parameters(posterior: Posterior, n_values: int) -> bool:
     """Tell whether the model lacks a coefficient or a cut point for each of many classes."""
     sizes = [values[0, 0].size for values in posterior.values()]
     if n_values <= FEW_CLASSES or not 0 < len(sizes) < n_values - 2:
         return False
     return not any(size % (n_values - fixed) == 0 for size in sizes for fixed in (0, 1, 2))
-
-
-def _is_laid_out_by_class(posterior: Posterior, n_values: int) -> bool:
-    """Tell whether the model has cut points, or coefficients for all classes or all but one."""
-    by_class = {
-        name: p for name, p in posterior.items() if {n_values, n_values - 1} & set(p.shape[2:])
-    }
-    for name, p in by_class.items():
-        ascends = p.shape[2:] == (n_values - 1,) and (np.diff(p) > 0).all()
-        # Any two coefficients may happen to ascend.
-        if p.ndim > 3 or (ascends and (n_values > 3 or re.search("cut|thresh", name))):
-            return True
-    # One vector among other parameters may have that length by chance.
-    return len(by_class) > 1 or len(by_class) == len(posterior) > 0
 
 
 def _is_binomial(y: np.ndarray, log_lik: np.ndarray, replicates: np.ndarray, most: float) -> bool:

@@ -7,16 +7,16 @@ import xarray as xr
 
 from bayescv.errors import InputError
 from bayescv.results.record import Record
-from bayescv.results.storage import format1, format2
+from bayescv.results.storage import format1, format2, format3
 
 FORMAT = "bayescv result"
-READERS = {1: format1.decode, 2: format2.decode}
+READERS = {1: format1.decode, 2: format2.decode, 3: format3.decode}
 FORMAT_VERSION = max(READERS)
 
 
 def write(record: Record, path: Path) -> None:
     """Write a record."""
-    dataset = format2.encode(record).assign_attrs(format=FORMAT, format_version=FORMAT_VERSION)
+    dataset = format3.encode(record).assign_attrs(format=FORMAT, format_version=FORMAT_VERSION)
     checked = {"zlib": True, "complevel": 1, "fletcher32": True, "_FillValue": None}
     encoding = {
         name: checked | ({"dtype": "S1"} if values.dtype.kind == "U" else {})

@@ -1,0 +1,35 @@
+"""Refuse to forecast from rows that are not in time order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayescv.data.dataset import Dataset
+from bayescv.data.times import COLUMN, GROUPS, INDEX, Clock
+from bayescv.errors import InputError
+
+
+def check_time_order(data: Dataset, scheme: str, groups_are_times: bool = False) -> None:
+    """Check the times in the index and the groups or, without any, those in columns."""
+    index, groups, columns = (
+        [clock for clock in data.clocks if clock.source == source]
+        for source in (INDEX, GROUPS, COLUMN)
+    )
+    if not (index or groups):
+        remedy = " If that is not their time, index them by the one that is."
+        _check_one_rises(columns, data.rows, scheme, remedy)
+    if groups_are_times and data.groups is not None and data.group_names is not None:
+        is_numbered = data.group_names.dtype.kind in "iuf"
+        groups = groups or [Clock(GROUPS, "their groups", data.groups)] * is_numbered
+    _check_one_rises(index, data.rows, scheme)
+    _check_one_rises(groups, data.rows, scheme)
+
+
+def _check_one_rises(
+    clocks: Sequence[Clock], rows: np.ndarray, scheme: str, remedy: str = ""
+) -> None:
+    if clocks and all((np.diff(clock.ticks[rows]) < 0).any() for clock in clocks):
+        raise InputError(
+            f"{scheme} needs the rows in time order, or it would train on the future. Sort them "
+            f"by {clocks[0].name}, earliest first.{remedy}"
+        )
