@@ -40,7 +40,8 @@ def clocks_of_columns(table: Any) -> Iterator[Clock]:
         names = [name for name, dtype in table.schema.items() if not dtype.is_numeric()]
         columns = ((name, column_of(table, name)) for name in names)
     for name, values in columns:
-        if (ticks := _ticks(pd.Index(values, tupleize_cols=False))) is not None:
+        # A duration in a column is how long something took, and not when.
+        if values.dtype.kind != "m" and (ticks := _ticks(pd.Index(values))) is not None:
             yield Clock(COLUMN, f"the column {name!r}", ticks)
 
 

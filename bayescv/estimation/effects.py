@@ -62,6 +62,7 @@ def level_draws(
     codes = np.full(len(values), -1)
     codes[data.rows], levels = pd.factorize(values.iloc[data.rows], sort=True)
     inside, outside, averages = weights * among, weights * ~among, []
+    alike = np.zeros(len(weights), dtype=int)
     for code in range(len(levels)):
         own = np.flatnonzero(codes == code)
         changed = data
@@ -71,7 +72,7 @@ def level_draws(
         _check_unmoved(means, as_fitted, own, name)
         check_no_copy(means, codes, data, name)
         patterns = row_patterns(means.inputs, len(weights))
-        check_tells_apart(patterns, inside, outside)
+        alike = row_patterns([alike, patterns], len(weights))
         averages.append([_average(means, patterns, w) for w in (inside, outside) if w.any()])
     if not np.isfinite(averages).all():
         raise InputError(
@@ -80,6 +81,7 @@ def level_draws(
         )
     draws, *elsewhere = np.transpose(averages, (1, 2, 0))
     if elsewhere:
+        check_tells_apart(alike, inside, outside)
         check_has_own_effect(draws, elsewhere[0], name)
     if data.weights is not None:
         draws = _allowing_for_weights(draws, as_fitted, data)

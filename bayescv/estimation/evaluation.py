@@ -84,7 +84,7 @@ def evaluate(
             for name, reason in failures.items()
         ]
     ranking = {name: metric for name, metric in metrics.items() if metric.ranks_rows}
-    if ranking:
+    if ranking and not plan.design.in_sample:
         scored = {label: models[label] for label in outcomes}
         return _with_ranks(Evaluation(outcomes, findings), scored, plan, ranking, study)
     return Evaluation(outcomes, findings)

@@ -3,31 +3,51 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import stats
+from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import mean_squared_error, roc_auc_score
-from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut, cross_val_predict
-from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    LeaveOneOut,
+    PredefinedSplit,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+)
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayescv as bcv
+from bayescv.models.protocol import Fit, Model
+from bayescv.stats.pointwise import Pointwise
 from tests.support import (
     QUICK,
     assert_within_mcse,
     conjugate_draws,
     conjugate_model,
     each_left_out,
+    finding,
     point,
     regression,
 )
 
 X, Y = regression(40)
-W = np.random.default_rng(1).gamma(1, 5, 40) * (np.arange(40) != 7)
+GIVEN = np.random.default_rng(1).gamma(1, 5, 40)
+W = GIVEN / GIVEN.mean()
 HALVES = list(KFold(2).split(X))
+
+
+def predictions(model, y=Y):
+    result = bcv.compare({"m": model}, X, y, cv=HALVES, sample_weight=GIVEN, n_jobs=1)
+    return point(result).prediction.values
 
 
 @pytest.mark.parametrize("cv", [KFold(4), LeaveOneOut()])
@@ -37,12 +57,9 @@ def test_fits_and_scores_equal_scikit_learns(cv):
         "same path": (Ridge(90), "sample_weight"),
         "pipeline": (make_pipeline(StandardScaler(), Ridge(9)), "ridge__sample_weight"),
     }
-    if isinstance(cv, KFold):
-        models["search"] = GridSearchCV(Ridge(), {"alpha": [3, 300]}, cv=2), "sample_weight"
-        models["vote"] = VotingRegressor([("a", Ridge()), ("b", Ridge(50))]), "sample_weight"
     given = {label: model for label, (model, _) in models.items()}
     ours = cv if isinstance(cv, KFold) else bcv.LOO()
-    table = bcv.compare(given, X, Y, cv=ours, sample_weight=W).table
+    table = bcv.compare(given, X, Y, cv=ours, sample_weight=GIVEN).table
     for label, (model, keyword) in models.items():
         predicted = cross_val_predict(model, X, Y, cv=cv, params={keyword: W})
         squares, mse = (predicted - Y) ** 2, mean_squared_error(Y, predicted, sample_weight=W)
@@ -50,14 +67,95 @@ def test_fits_and_scores_equal_scikit_learns(cv):
         assert table.loc[label, ["mse", "mse_se"]].iloc[0].tolist() == pytest.approx([mse, error])
 
 
-def test_auc_and_scorers_are_weighted():
+ALPHAS = list(np.geomspace(0.1, 100, 12))
+AROUND_REGRESSORS = {
+    "search by score": lambda inner, name: GridSearchCV(inner, {name: ALPHAS}, cv=2),
+    "search by several": lambda inner, name: GridSearchCV(
+        inner, {name: ALPHAS}, cv=2, scoring=["r2", "explained_variance"], refit="r2"
+    ),
+    "bagging": lambda inner, _: ensemble.BaggingRegressor(inner, 3, random_state=0),
+    "stacking": lambda inner, _: ensemble.StackingRegressor([("a", inner)], Ridge(), cv=2),
+    "stacking by default": lambda inner, _: ensemble.StackingRegressor([("a", inner)], cv=2),
+    "noise": lambda inner, _: bcv.WithNoise(inner, KFold(2)),
+}
+
+
+@pytest.mark.parametrize("name", AROUND_REGRESSORS)
+def test_a_pipeline_inside_a_wrapper_is_weighted_as_its_bare_estimator_is(name):
+    wrap = AROUND_REGRESSORS[name]
+    bare = np.empty(40)
+    for train, test in HALVES:
+        fitted = wrap(Ridge(5), "alpha").fit(X[train], Y[train], sample_weight=W[train])
+        bare[test] = fitted.predict(X[test])
+    np.testing.assert_allclose(predictions(wrap(Ridge(5), "alpha")), bare)
+    np.testing.assert_allclose(predictions(wrap(make_pipeline(Ridge(5)), "ridge__alpha")), bare)
+
+
+def test_estimators_in_a_grid_and_boosting_are_weighted():
+    weighted = {"cv": HALVES, "params": {"sample_weight": W}}
+    search = GridSearchCV(Pipeline([("last", Ridge())]), {"last": [Ridge(a) for a in ALPHAS]}, cv=2)
+    twin = GridSearchCV(Ridge(), {"alpha": ALPHAS}, cv=2)
+    np.testing.assert_allclose(predictions(search), cross_val_predict(twin, X, Y, **weighted))
+    boosting = ensemble.AdaBoostRegressor(n_estimators=3, random_state=0)
+    expected = cross_val_predict(boosting, X, Y, **weighted)
+    np.testing.assert_allclose(predictions(make_pipeline("passthrough", boosting)), expected)
+
+
+@pytest.mark.parametrize("wrap", [OneVsRestClassifier, TunedThresholdClassifierCV])
+def test_wrappers_that_need_routing_get_it(wrap):
+    options = {"cv": HALVES, "params": {"sample_weight": W}, "method": "predict_proba"}
+    expected = cross_val_predict(LogisticRegression(), X, Y > 0, **options)[:, 1]
+    np.testing.assert_allclose(predictions(wrap(LogisticRegression()), Y > 0), expected)
+
+
+@pytest.mark.parametrize("is_wanted", [True, False])
+def test_a_step_gets_the_weights_if_it_asks(is_wanted):
+    with sklearn.config_context(enable_metadata_routing=True):
+        scaler = StandardScaler().set_fit_request(sample_weight=is_wanted)
+        ridge = Ridge(9).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        columns = make_pipeline(make_column_transformer((scaler, [0, 1])), ridge)
+        search = GridSearchCV(make_pipeline(scaler, ridge), {"ridge__alpha": ALPHAS}, cv=2)
+        for model in (make_pipeline(scaler, ridge), columns, search):
+            expected = cross_val_predict(model, X, Y, cv=HALVES, params={"sample_weight": W})
+            np.testing.assert_allclose(predictions(model), expected)
+
+
+def test_auc_and_scorers_weigh_rows_and_folds():
     labels, model, areas = Y > 0, LogisticRegression(), []
     for train, test in HALVES:
         margins = clone(model).fit(X[train], labels[train], W[train]).decision_function(X[test])
         areas.append(roc_auc_score(labels[test], margins, sample_weight=W[test]))
-    options = {"cv": HALVES, "sample_weight": W, "metrics": ["roc_auc", "roc_auc_ovr"]}
+    options = {"cv": HALVES, "sample_weight": GIVEN, "metrics": ["roc_auc", "roc_auc_ovr"]}
     row = bcv.compare({"m": model}, X, labels, **options).table.iloc[0]
-    assert [row.roc_auc, row.roc_auc_ovr] == pytest.approx([np.mean(areas)] * 2)
+    expected = np.average(areas, weights=[W[test].sum() for _, test in HALVES])
+    assert [row.roc_auc, row.roc_auc_ovr] == pytest.approx([expected] * 2)
+
+
+def test_a_row_of_weight_zero_is_no_row_but_keeps_its_place():
+    labels, weights = np.where(np.arange(40) < 3, 2, Y > 0), GIVEN * (np.arange(40) >= 3)
+    features, folds = np.where(weights[:, None] > 0, X, np.nan), np.arange(40) % 4
+    options = {"models": {"m": LogisticRegression()}, "metrics": "roc_auc"}
+    whole = bcv.compare(
+        X=features, y=labels, cv=PredefinedSplit(folds), sample_weight=weights, **options
+    )
+    cut = bcv.compare(
+        X=X[3:], y=labels[3:], cv=PredefinedSplit(folds[3:]), sample_weight=weights[3:], **options
+    )
+    pd.testing.assert_frame_equal(whole.table, cut.table)
+    assert finding(whole, "zero_weight").rows == (0, 1, 2)
+    np.testing.assert_array_equal(point(whole).elpd, np.r_[[np.nan] * 3, point(cut).elpd])
+
+
+def test_calibration_is_that_of_the_weighted_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    features, is_heavy = rng.normal(size=(4000, 1)), rng.random(4000) < 0.25
+    y = features[:, 0] + rng.normal(0, np.where(is_heavy, 1, 5))
+    weights = np.where(is_heavy, rng.uniform(1e4, 3e4, 4000), 1)
+    result = bcv.compare({"m": bcv.BayesianLinear()}, features, y, cv=2, sample_weight=weights)
+    row = result.calibration().iloc[0]
+    assert row.coverage_80 == pytest.approx(0.8, abs=4 * np.sqrt(0.16 / 900))
+    assert row.uniformity_p > 1e-4
+    assert np.abs(result.plot.calibration().lines[-1].get_ydata()).max() < 2.2 / np.sqrt(900)
 
 
 def exact(splits, weights):
@@ -73,7 +171,7 @@ def exact(splits, weights):
 def test_bayesian_models_take_weights_that_average_one(tmp_path):
     models = {"m": conjugate_model(X, Y), "rebuilt": bcv.Rebuild(conjugate_model)}
     schemes = {"loo": bcv.LOO(), "folds": HALVES}
-    result = bcv.compare(models, X, Y, cv=schemes, sample_weight=W, sampler=QUICK)
+    result = bcv.compare(models, X, Y, cv=schemes, sample_weight=GIVEN, sampler=QUICK)
     for scheme, splits in {"loo": each_left_out(40), "folds": HALVES}.items():
         for model in models:
             values = point(result, model, scheme)
@@ -85,7 +183,7 @@ def test_bayesian_models_take_weights_that_average_one(tmp_path):
 
 
 def test_built_in_estimators_take_weights():
-    linear, ridge = bcv.BayesianLinear(3).fit(X, Y, W), Ridge(3).fit(X, Y, W)
+    linear, ridge = bcv.BayesianLinear(3).fit(X, Y, GIVEN), Ridge(3).fit(X, Y, W)
     np.testing.assert_allclose(linear.predict(X), ridge.predict(X))
     glm = bcv.BayesianGLM(prior_scale=50, sampler=QUICK).fit(X, Y, W)
     # Each slope's deviation is about 0.17.
@@ -105,6 +203,14 @@ def test_select_chooses_by_the_weighted_score():
         assert set(result.choices.choice) == {choice}
 
 
+class Unweighted(Model):
+    def fit(self, training, seed):
+        return Fit(training.target[training.rows].mean())
+
+    def predict(self, fit, data, hold_out, needs):
+        return Pointwise(prediction=np.full((len(hold_out.test), 1), fit.state))
+
+
 def test_what_cannot_take_weights_is_refused(no_sampling):
     labelled = pd.Series(Y, np.arange(40) + 5)
     for model, y, weights, message in [
@@ -115,6 +221,9 @@ def test_what_cannot_take_weights_is_refused(no_sampling):
             "KNeighborsRegressor cannot",
         ),
         (bcv.WithNoise(KNeighborsRegressor()), Y, W, "KNeighborsRegressor cannot"),
+        (CalibratedClassifierCV(KNeighborsClassifier()), Y > 0, W, "KNeighborsClassifier cannot"),
+        (GridSearchCV(Ridge(), {}, scoring=lambda *_: 0), Y, W, "to its scoring"),
+        (Unweighted(), Y, W, "takes_weights"),
         (conjugate_draws(X, Y), Y, W, "stored draws cannot take"),
         (conjugate_model(X, Y), Y, W[1:], "39 values for 40 rows"),
         (Ridge(), Y, -W, "none negative"),

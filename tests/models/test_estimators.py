@@ -235,7 +235,6 @@ def test_with_noise_takes_its_scale_from_out_of_fold_residuals():
     expected_failed_checks=lambda estimator: {
         f"check_sample_weight_equivalence_on_{kind}_data": "weights are no counts of replicates"
         for kind in ("dense", "sparse")
-        if isinstance(estimator, bcv.BayesianGLM)
     },
 )
 def test_scikit_learn_conventions(estimator, check):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 from sklearn.dummy import DummyRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import BayesianRidge, PoissonRegressor, Ridge, TweedieRegressor
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -68,7 +67,7 @@ def test_poisson_regression_has_poisson_scores(model):
 def test_a_frozen_poisson_regression():
     fitted = PoissonRegressor().fit(X[:9], COUNTS[:9])
     assert_scores_counts(
-        FrozenEstimator(fitted), lambda _, test: stats.poisson(fitted.predict(X[test]))
+        bcv.Pretrained(fitted), lambda _, test: stats.poisson(fitted.predict(X[test]))
     )
 
 

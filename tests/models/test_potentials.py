@@ -70,7 +70,7 @@ def censored():
 
 
 def test_events_and_a_potential_for_the_censored_rows_equal_their_censored_twin():
-    named = {"var_name": ["events", "survival"], "censored": CENSORED}
+    named = {"var_name": ["events", "survival"], "censored": CENSORED, "normalised": True}
     models = {"m": bcv.Bayes(built(events_and_a_potential), **named), "twin": built(censored)}
     result = bcv.compare(models, cv=bcv.LOO(), sampler=QUICK)
     others = stats.lomax(2 + (~CENSORED).sum() - ~CENSORED, scale=2 + SEEN.sum() - SEEN)
@@ -110,3 +110,26 @@ def test_refusals_name_the_remedy(no_sampling):
     ]:
         with pytest.raises(bcv.InputError, match=message):
             bcv.compare(models)
+
+
+def test_an_unchecked_density_is_not_ranked_until_the_user_vouches_for_it(tmp_path):
+    y = np.random.default_rng(0).normal(1, 1, 30)
+    observed = built(lambda: pm.Normal("y", pm.Normal("mu", 0, 10), 1, observed=y))
+    lacking = built(lambda: pm.Potential("loglik", -0.5 * (y - pm.Normal("mu", 0, 10)) ** 2))
+
+    def compared(**options):
+        models = {"observed": observed, "m": bcv.Bayes(lacking, var_name="loglik", **options)}
+        return bcv.compare(models, cv=bcv.LOO(), sampler=QUICK)
+
+    unchecked = compared()
+    for result in (unchecked, bcv.load(unchecked.save(tmp_path / "result.nc"))):
+        assert result.table.elpd.notna().all()
+        assert result.table.elpd_diff.isna().all()
+        assert result.verdict.winner is None
+        assert "normalised=True" in str(result.verdict)
+        with pytest.raises(bcv.InputError, match="unchecked"):
+            result.weights()
+    assert compared(normalised=True).verdict.winner == "m"
+    select = bcv.Select({"a": observed, "b": bcv.Bayes(lacking, var_name="loglik")}, metric="elpd")
+    with pytest.raises(bcv.InputError, match="normalised=True"):
+        bcv.compare({"m": select}, cv=2)

@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 import bayescv as bcv
+from bayescv.data.alignment import Inputs
 from bayescv.data.dataset import HoldOut
 from bayescv.models.adapt import adapt
 from bayescv.models.options import Context, table_of
@@ -181,7 +182,7 @@ def held_out_means(X, y, train):
 
 def check(build, test=(0, 4, 13, 16, 19, 22, 23)):
     model = adapt(bcv.Rebuild(build), Context(table=table_of(FRAME, Y)))
-    data = shared_data({"m": model}, FRAME, Y, None)
+    data = shared_data({"m": model}, Inputs(FRAME, Y))
     model.check(data.training_set(HoldOut(np.array(test))), data)
 
 

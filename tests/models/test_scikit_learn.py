@@ -11,7 +11,6 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression, mutual_info_regression
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import (
     LogisticRegression,
     LogisticRegressionCV,
@@ -23,6 +22,7 @@ from sklearn.model_selection import (
     GroupKFold,
     KFold,
     StratifiedKFold,
+    TunedThresholdClassifierCV,
     cross_val_predict,
     cross_val_score,
 )
@@ -191,7 +191,7 @@ def test_a_ridge_search_still_goes_by_squared_error_under_groups(kind):
 def test_a_frozen_estimator_is_neither_refitted_nor_changed(trained):
     trained.fit(X[::-1] + 1, LABELS)
     before = trained.get_params()
-    frozen = FrozenEstimator(trained)
+    frozen = bcv.Pretrained(trained)
     found = predictions(frozen, X, LABELS, GroupKFold(2), groups=GROUPS)
     np.testing.assert_allclose(found, expected(frozen, X, LABELS))
     assert trained.get_params() == before
@@ -199,7 +199,7 @@ def test_a_frozen_estimator_is_neither_refitted_nor_changed(trained):
 
 def test_frozen_steps_that_differ_only_in_their_fit_are_kept_apart():
     models = {
-        f"rows {start}": make_pipeline(FrozenEstimator(PCA(1).fit(X[start : start + 5])), Ridge())
+        f"rows {start}": make_pipeline(bcv.Pretrained(PCA(1).fit(X[start : start + 5])), Ridge())
         for start in (0, 5)
     }
     result = bcv.compare(models, X, Y, cv=FOLDS)
@@ -250,3 +250,13 @@ def test_ragged_and_mixed_rows_reach_a_pipeline_as_they_are(rows):
     model = make_pipeline(firsts, Ridge())
     np.testing.assert_allclose(predictions(model, rows), expected(model, rows))
     assert count_rows(rows) == 60
+
+
+def test_a_tuned_threshold_keeps_its_own_decisions_around_a_sampled_model():
+    y, cv = np.quantile(Y, 0.8) < Y, KFold(2, shuffle=True, random_state=0)
+    glm = bcv.BayesianGLM("bernoulli", sampler={"draws": 200, "tune": 200, "chains": 2})
+    model = TunedThresholdClassifierCV(glm.set_params(random_state=0), cv=2, random_state=0)
+    row = bcv.compare({"m": model}, X, y, cv=cv, metrics="accuracy").table.iloc[0]
+    chances = cross_val_predict(model, X, y, cv=cv, method="predict_proba")[:, 1]
+    assert row.mse == pytest.approx(np.mean((y - chances) ** 2))
+    assert row.accuracy == pytest.approx(np.mean(y == cross_val_predict(model, X, y, cv=cv)))

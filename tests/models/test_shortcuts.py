@@ -24,7 +24,7 @@ from sklearn.preprocessing import (
 )
 
 import bayescv as bcv
-from bayescv.data.alignment import align
+from bayescv.data.alignment import Inputs, align
 from bayescv.models.estimators.pipelines import changes_features
 from tests.support import point, regression, shared
 
@@ -234,7 +234,7 @@ def test_closed_forms_follow_only_steps_that_allow_them(steps, n_fits, has_waic)
 
 @pytest.mark.parametrize(("group_size", "fixed"), [(2, True), (4, False)])
 def test_a_level_must_recur_in_another_group(group_size, fixed):
-    data = align(FRAME, Y, np.arange(12) // group_size, {}, {"m": False})
+    data = align(Inputs(FRAME, Y, np.arange(12) // group_size), {}, {"m": False})
     assert changes_features([columns((encoder(), ["site"]))], data).any() != fixed
 
 

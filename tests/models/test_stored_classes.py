@@ -52,8 +52,8 @@ def squared_error(chances, y):
     return np.square(chances @ np.arange(chances.shape[1]) - y).mean()
 
 
-def mse(models, *data, label="m"):
-    return bcv.compare(models, *data, cv=bcv.LOO()).table.mse[label, "loo"]
+def mse(models, *data, label="m", **options):
+    return bcv.compare(models, *data, cv=bcv.LOO(), **options).table.mse[label, "loo"]
 
 
 def near(exact):
@@ -62,10 +62,11 @@ def near(exact):
 
 
 @pytest.mark.parametrize(("n_classes", "first"), [(3, 0), (3, 1), (5, 0), (12, 1)])
-def test_classes_get_the_brier_score(n_classes, first):
+def test_declared_classes_get_the_brier_score(n_classes, first):
     slopes = np.random.default_rng(0).normal(size=(*DRAWS, n_classes))
     draws, y, chances = from_table(softmax(n_classes), first=first, slopes=slopes)
-    assert mse({"m": draws}) == near(brier(chances, y))
+    assert np.isnan(mse({"m": draws}))
+    assert mse({"m": draws}, response="classes") == near(brier(chances, y))
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -74,18 +75,29 @@ def test_two_classes_get_the_brier_score_of_the_second(first):
     assert mse({"m": draws}) == near(brier(chances, y) / 2)
 
 
-def test_a_class_too_probable_for_any_count_shows_classes():
-    draws, y, chances = from_table(softmax(3)[..., [1, 0, 2]])
-    assert mse({"m": draws}) == near(brier(chances, y))
-
-
-@pytest.mark.parametrize("name", ["p", "cutpoints"])
-def test_stored_probabilities_or_cut_points_show_classes(name):
+def test_stored_probabilities_declare_classes():
     p, table = shares()
-    posterior = {"p": p, "cutpoints": special.logit(p.cumsum(axis=-1)[..., :2])}
-    other = np.random.default_rng(0).normal(size=DRAWS)
-    draws, y, chances = from_table(table, other=other, **{name: posterior[name]})
+    draws, y, chances = from_table(table, p=p)
     assert mse({"m": draws}) == near(brier(chances, y))
+
+
+@pytest.mark.parametrize("shape", [(3,), (4,), (2, 4)])
+def test_counts_are_never_taken_for_classes_by_the_shape_of_their_parameters(shape):
+    table = stats.betabinom.pmf(np.arange(4), 3, 0.3 * np.exp(predictor(0)), 0.3)
+    rates = np.sort(np.random.default_rng(0).random((*DRAWS, *shape)))
+    draws, y, chances = from_table(table, rates=rates)
+    assert np.isnan(mse({"m": draws}))
+    assert mse({"m": draws}, response="numbers") == near(squared_error(chances, y))
+
+
+def test_stored_bernoulli_draws_and_a_classifier_leave_each_others_scores_alone():
+    draws, y, _ = from_table(softmax(2))
+    models, options = {"m": draws, "other": DummyClassifier()}, {"cv": bcv.LOO()}
+    options["metrics"] = ["accuracy"]
+    together = bcv.compare(models, X, y, **options).table[["mse", "accuracy"]]
+    for label, model in models.items():
+        alone = bcv.compare({label: model}, X, y, **options).table[["mse", "accuracy"]]
+        np.testing.assert_allclose(together.loc[label], alone, equal_nan=False)
 
 
 @pytest.mark.parametrize(
@@ -125,10 +137,12 @@ def test_stored_classes_line_up_with_a_classifiers(names):
     assert "classes_as_numbers" not in codes(result)
 
 
-def test_a_model_of_numbers_makes_numbers_of_the_classes_and_says_so():
+def test_classes_are_scored_as_numbers_only_on_request():
     draws, y, chances = from_table(softmax(3))
     models = {"m": draws, "classes": DummyClassifier(), "numbers": DummyRegressor()}
-    result = bcv.compare(models, X, y, cv=bcv.LOO())
+    with pytest.raises(bcv.InputError, match="response='numbers'"):
+        bcv.compare(models, X, y, cv=bcv.LOO())
+    result = bcv.compare(models, X, y, cv=bcv.LOO(), response="numbers")
     assert "not the Brier score" in finding(result, "classes_as_numbers").message
     assert result.table.mse["m", "loo"] == near(squared_error(chances, y))
     assert result.table.mse["classes", "loo"] == pytest.approx(y.var() * (N / (N - 1)) ** 2)
@@ -138,7 +152,7 @@ def test_draws_that_predict_nothing_leave_the_others_their_brier_score():
     draws, y, chances = from_table(softmax(3))
     bare = draws.drop_nodes("posterior_predictive")
     models = {"m": draws, "bare": bare, "barer": bare.drop_nodes("observed_data")}
-    assert mse(models) == near(brier(chances, y))
+    assert mse(models, response="classes") == near(brier(chances, y))
 
 
 @pytest.mark.slow
@@ -156,4 +170,4 @@ def test_stored_classes_score_as_their_pymc_model():
         pm.sample_posterior_predictive(
             draws, extend_inferencedata=True, random_seed=0, progressbar=False
         )
-    assert mse({"m": draws}) == near(live.table.mse["m", "loo"])
+    assert mse({"m": draws}, response="classes") == near(live.table.mse["m", "loo"])

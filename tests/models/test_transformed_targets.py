@@ -5,7 +5,6 @@ import pytest
 from scipy import integrate, special, stats
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import BayesianRidge, PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
@@ -205,7 +204,7 @@ def test_an_infinite_slope_at_some_y_leaves_the_mse():
 
 def test_a_frozen_process_keeps_the_noise_of_its_own_training_rows():
     train, test = np.arange(9), np.arange(60)
-    frozen = FrozenEstimator(through(process()).fit(X[train], Y[train]))
+    frozen = bcv.Pretrained(through(process()).fit(X[train], Y[train]))
     mean, std = process_by_hand(train, test, np.log(Y))
     expected = stats.lognorm.logpdf(Y, std, scale=np.exp(mean))
     np.testing.assert_allclose(point(scored(frozen)).elpd, expected, atol=1e-7)

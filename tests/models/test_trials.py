@@ -4,6 +4,7 @@ import pytest
 from sklearn.model_selection import KFold
 
 import bayescv as bcv
+from bayescv.data.alignment import Inputs
 from bayescv.models.adapt import adapt_all
 from bayescv.models.options import Context
 from bayescv.models.shared_data import shared_data
@@ -92,7 +93,7 @@ def test_folds_of_trials_penalise_a_rate_for_each_row_as_folds_of_rows_do():
             pm.Binomial("y", np.full(60, 200), pm.Beta("p", 1, 1, shape=size), observed=wins)
     result = bcv.compare(built, unit="trial", cv=10)
 
-    data = shared_data(adapt_all(built, Context(unit="trial")), None, None, None)
+    data = shared_data(adapt_all(built, Context(unit="trial")), Inputs())
     gaps = []
     for fold in k_folds(10, data, 0):
         losses, gains = data.training_trials(fold).reshape(60, 2).T

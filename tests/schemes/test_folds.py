@@ -134,7 +134,7 @@ def test_a_final_test_set_is_untouched():
         ({"cv": [([0, 1, 2], [36])]}, "there are 36 rows"),
         ({"cv": [([0, 1, 1], [3])]}, "a row twice"),
         ({"cv": [([0, 1, 2], [3])], "test": [1]}, "final test set"),
-        ({"cv": []}, "no splits"),
+        ({"cv": []}, "no split that"),
         ({"cv": ms.LeavePOut(12)}, "past the limit"),
         ({"cv": bcv.Folds(5, repeats=10**9)}, "past the limit"),
         ({"cv": itertools.repeat(([0, 1, 2], [3]))}, "past the limit"),

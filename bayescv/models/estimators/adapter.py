@@ -22,7 +22,6 @@ from bayescv.models.estimators.grouping import check_copies_stay_together, fit_w
 from bayescv.models.estimators.limits import check_training_set
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
-from bayescv.models.estimators.noise import WithNoise
 from bayescv.models.estimators.pipelines import (
     changes_features,
     has_own_level,
@@ -147,9 +146,6 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
     def check(self, training: Dataset, data: Dataset) -> None:
         """Refuse what this training set cannot support."""
         check_training_set(self.estimator, data, training.rows)
-        core = innermost(self.estimator)
-        if isinstance(core.estimator, WithNoise) and not core.transformers:
-            core.estimator._check_response(data.y[data.rows])
 
     def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
         """Go by the encoders in a pipeline, as far as they can be fitted without y."""

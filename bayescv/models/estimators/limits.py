@@ -16,10 +16,10 @@ from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.models.estimators.glm import BayesianGLM
 from bayescv.models.estimators.grouping import respect_groups
+from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.noise import WithNoise
-from bayescv.models.estimators.walk import steps_of, variants_of
-
-MAX_CHECKED_CANDIDATES = 200
+from bayescv.models.estimators.walk import MAX_CHECKED_CANDIDATES, steps_of, variants_of, walk
+from bayescv.models.estimators.wrappers import innermost
 
 
 def check_training_set(estimator: Any, data: Dataset, train: np.ndarray) -> None:
@@ -30,8 +30,16 @@ def check_training_set(estimator: Any, data: Dataset, train: np.ndarray) -> None
         raise InputError("it has no predict method. End the pipeline with a predictor.")
     if get_tags(estimator).input_tags.pairwise:
         raise InputError("precomputed kernels are not supported. Pass the kernel as a function.")
-    if isinstance(steps[-1], BayesianGLM):
-        steps[-1]._check_response(data.y)
+    core = innermost(estimator).estimator
+    for part in walk(estimator):
+        if isinstance(own := part.estimator, BayesianGLM | BayesianLinear | WithNoise):
+            if data.y.ndim > 1 and (part.gets_response or own is core):
+                raise InputError(
+                    f"{type(own).__name__} predicts one output, but y has {data.y.shape[1]}. Put "
+                    "it inside a MultiOutputRegressor, or compare each output apart."
+                )
+            if part.gets_response and not isinstance(own, BayesianLinear):
+                own._check_response(data.y[data.rows])
     _check_sizes(estimator, len(train), data.X.shape[1] if len(data.X.shape) == 2 else None)
     if is_classifier(estimator) and data.codes is not None and data.kind.classes is not None:
         absent = np.setdiff1d(data.codes[data.rows], data.codes[train])

@@ -75,8 +75,6 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         -------
         self
         """
-        if is_classifier(self.estimator):
-            raise InputError("WithNoise is for regressors; a classifier has predict_proba.")
         X, y = read_features(X), column_or_1d(y, warn=True)
         self._check_response(y)
         kept, weights = weighted_rows(sample_weight, len(y))
@@ -100,10 +98,9 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 check_groups_whole(groups, train, test, "The cv of WithNoise")
             tests.append(test)
             predicted.append(np.ravel(fitted(train).predict(take_rows(X, test))))
-        rows, weights = np.concatenate(tests), np.ones(len(y)) if weights is None else weights
-        self._fit_noise(
-            y[rows].astype(float), np.concatenate(predicted).astype(float), weights[rows]
-        )
+        rows = np.concatenate(tests)
+        masses = np.ones(len(rows)) if weights is None else weights[rows]
+        self._fit_noise(y[rows].astype(float), np.concatenate(predicted).astype(float), masses)
         self.estimator_ = fitted(np.arange(len(y)))
         return self
 
@@ -134,6 +131,8 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         return tags
 
     def _check_response(self, y: np.ndarray) -> None:
+        if is_classifier(self.estimator):
+            raise InputError("WithNoise is for regressors; a classifier has predict_proba.")
         if self.noise not in NOISES:
             raise InputError(f"noise must be one of {NOISES}, not {self.noise!r}.")
         if self.noise in COUNT_NOISES and not are_counts(y):

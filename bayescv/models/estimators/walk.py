@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
@@ -24,7 +25,10 @@ ROW_PRESERVING = (
     VotingClassifier,
     VotingRegressor,
 )
-MAX_VARIANTS = 10_000
+# These and searches hand on y as it is, where others may transform it or take it apart.
+RESPONSE_PRESERVING = (Pipeline, CalibratedClassifierCV, VotingClassifier, VotingRegressor)
+# Of a search's candidates, so many are listed at most, and so many checked before any fit.
+MAX_VARIANTS, MAX_CHECKED_CANDIDATES = 10_000, 200
 
 
 class Role(Enum):
@@ -60,6 +64,12 @@ class Part:
     predicts: bool = True
     gets_all_rows: bool = True
     resampler: Any = None
+
+    @property
+    def gets_response(self) -> bool:
+        """Whether it is known to predict y as the user gave it."""
+        keep = (isinstance(outer, RESPONSE_PRESERVING) or is_search(outer) for outer in self.outer)
+        return self.predicts and all(keep)
 
 
 def walk(estimator: Any) -> Iterator[Part]:

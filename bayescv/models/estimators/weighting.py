@@ -110,7 +110,8 @@ def _obstacle(part: Part, is_routed: bool) -> str | None:
     if is_routed and isinstance(estimator, BOOSTING):
         return f"{name} cannot be given sample_weight inside or around a pipeline of another model."
     has_members = any(role in (Role.DELEGATE, Role.MEMBER) for role, _ in inside(estimator))
-    passes_on = has_members and type(estimator).__module__.startswith("sklearn.")
+    is_known = type(estimator).__module__.startswith("sklearn.") or isinstance(estimator, Pipeline)
+    passes_on = has_members and (is_known or is_search(estimator))
     if not (passes_on or _names_weights(estimator, "fit")):
         return f"{name} cannot be fitted with sample_weight."
     if not _scores_with_weights(estimator, is_routed):

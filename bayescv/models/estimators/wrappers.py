@@ -10,8 +10,14 @@ from typing import Any
 import numpy as np
 
 from bayescv.data.inputs import snapshot
-from bayescv.models.estimators.limits import MAX_CHECKED_CANDIDATES
-from bayescv.models.estimators.walk import Role, inside, is_search, steps_of, variants_of
+from bayescv.models.estimators.walk import (
+    MAX_CHECKED_CANDIDATES,
+    Role,
+    inside,
+    is_search,
+    steps_of,
+    variants_of,
+)
 from bayescv.stats.warping import Warp
 
 
