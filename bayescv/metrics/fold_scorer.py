@@ -15,7 +15,7 @@ from bayescv.data.response_kind import MULTILABEL, ResponseKind
 from bayescv.errors import InputError
 from bayescv.metrics.base import NoScore, Scale, Tests
 from bayescv.metrics.classes import chances_of, with_decisions
-from bayescv.metrics.folds import FoldMetric, margins_of
+from bayescv.metrics.folds import FoldMetric, fold_shares, margins_of
 from bayescv.stats import jackknife
 from bayescv.stats.patterns import row_patterns
 from bayescv.stats.pointwise import Pointwise
@@ -46,7 +46,7 @@ OF_LAST_CLASS = [
 # With more distinct rows of two classes in a fold, those with like predictions share an influence.
 MAX_KINDS, N_BINS = 200, 25
 # Other rows are left out in blocks, if one by one would take more calls or read more rows.
-MAX_CALLS, MAX_READ, MIN_BLOCKS = 500, 2_000_000, 30
+MAX_CALLS, MAX_READ, MIN_BLOCKS = 500, 4_000_000, 50
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,9 @@ class FoldScorer(FoldMetric):
             each = (self.of_fold(values.take(at), data, rows[at], tests.trials[at]) for at in folds)
             return average([influence for _, influence in each])
         else:
-            by_weight = data.weights is not None and not is_total
-            mean = partial(_mean_over_folds, scorings, folds, by_weight)
-            found[:, 1] = jackknife.by_block(mean, masses, _blocks(tests.units, len(folds)), rows)
+            shares = fold_shares(data, masses, folds, by_weight=not is_total)
+            mean = partial(_mean_over_folds, scorings, folds, scores, shares, masses)
+            found[:, 1] += jackknife.by_block(mean, masses, _blocks(tests, len(folds)), rows)
         return found
 
     def of_fold(
@@ -218,22 +218,30 @@ def _quietly(scoring: jackknife.Statistic, masses: np.ndarray) -> float:
 def _mean_over_folds(
     scorings: list[jackknife.Statistic],
     folds: list[np.ndarray],
-    by_weight: bool,
+    scores: list[float],
+    shares: np.ndarray,
+    whole: np.ndarray,
     masses: np.ndarray,
 ) -> float:
-    totals = np.array([masses[at].sum() for at in folds])
-    scores = np.full(len(folds), np.nan)
-    for number in np.flatnonzero(totals):
-        scores[number] = _quietly(scorings[number], masses[folds[number]])
-    shares = np.where(np.isnan(scores), 0, totals if by_weight else 1)
-    return np.nansum(shares * scores) / shares.sum() if shares.any() else np.nan
+    """Score again the folds that have lost some of their `whole` masses, if they still can be."""
+    found = np.array(scores)
+    for number, at in enumerate(folds):
+        if masses[at].any() and (masses[at] != whole[at]).any():
+            found[number] = _quietly(scorings[number], masses[at])
+    return shares @ np.where(np.isnan(found), scores, found)
 
 
-def _blocks(units: np.ndarray, n_folds: int) -> np.ndarray:
+def _blocks(tests: Tests, n_folds: int) -> np.ndarray:
     """Deal the units into blocks at random, in the same way for every model."""
-    names, places = np.unique(units, return_inverse=True)
-    n_blocks = max(MIN_BLOCKS, min(MAX_CALLS // n_folds, MAX_READ // len(units)))
-    return np.random.default_rng(0).permutation(len(names))[places] % n_blocks
+    assert tests.units is not None
+    _, first, places = np.unique(tests.units, return_index=True, return_inverse=True)
+    # Without repeats, a block can lie in one fold, and then takes one call.
+    n_calls = 1 if len(np.unique(tests.rows)) == len(tests.rows) else n_folds
+    most = min(MAX_CALLS, MAX_READ * n_folds // len(places)) // n_calls
+    n_blocks = min(max(most, MIN_BLOCKS), len(first))
+    folds = np.zeros(len(first)) if tests.folds is None else tests.folds[first]
+    order = np.lexsort((np.random.default_rng(0).random(len(first)), folds))
+    return (np.argsort(order) * n_blocks // len(first))[places]
 
 
 def _are_few(kinds: list[np.ndarray], data: Dataset) -> bool:

@@ -63,13 +63,12 @@ class FoldMetric(Metric):
         influences: list[np.ndarray],
         by_weight: bool,
     ) -> np.ndarray | None:
-        """Average over folds: by their total weights if there are weights, and else evenly."""
+        """Give the folds' mean score, beside each row's influence on it."""
         if not folds or np.isnan(scores).any():
             return None
         masses = data.weighted(tests.trials, tests.rows)
         totals = np.array([masses[inside].sum() for inside in folds])
-        shares = totals if by_weight and data.weights is not None else np.ones(len(folds))
-        shares = shares / shares.sum()
+        shares = fold_shares(data, masses, folds, by_weight)
         mean, influence = shares @ scores, np.zeros(len(masses))
         for number, inside in enumerate(folds):
             own = influences[number] / totals[number]
@@ -92,6 +91,15 @@ class FoldMetric(Metric):
         """Spread the influences around the score."""
         score, influence = scores.T
         return score + influence - np.average(influence[masses > 0], weights=masses[masses > 0])
+
+
+def fold_shares(
+    data: Dataset, masses: np.ndarray, folds: list[np.ndarray], by_weight: bool
+) -> np.ndarray:
+    """Let folds count by their total weights if there are weights, and else evenly."""
+    is_weighted = by_weight and data.weights is not None
+    shares = np.array([masses[inside].sum() if is_weighted else 1.0 for inside in folds])
+    return shares / shares.sum()
 
 
 def lack_a_class(data: Dataset, folds: list[np.ndarray]) -> list[bool]:

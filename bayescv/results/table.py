@@ -11,7 +11,6 @@ from bayescv.results.labelled import randomised_pit
 from bayescv.results.outcome import Design
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
-from bayescv.stats.differences import effective_size
 from bayescv.stats.pointwise import REFIT
 
 COVERAGES = (50, 80, 90, 95)
@@ -138,7 +137,9 @@ def choice_shares(record: Record, model: str | None, cv: str | None) -> pd.Serie
 
 def _evenly_weighted(pit: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Give as many quantiles as the weighted values are worth, for a test that takes no weights."""
-    size, order = max(2, round(effective_size(masses))), np.argsort(pit)
+    # A heavy row spans several quantiles, so Kish's size would give too many false alarms.
+    size = max(2, round(masses.sum() / np.sqrt(np.average(masses**2, weights=masses))))
+    order = np.argsort(pit)
     middles = (np.cumsum(masses[order]) - masses[order] / 2) / masses.sum()
     return np.interp((np.arange(size) + 0.5) / size, middles, pit[order])
 

@@ -78,7 +78,7 @@ REFUSALS = {
     ),
     "a classifier has no noise": (
         lambda c: c.wrapper == "noise" and c.is_classifier,
-        "WithNoise is for regressors|predicts numbers but y holds labels",
+        "WithNoise is for regressors",
     ),
     "numbers are not ranked": (
         lambda c: c.metric == "ranking" and c.response in ("numbers", "counts", "two outputs"),

@@ -22,6 +22,7 @@ from bayescv.models.estimators.grouping import check_copies_stay_together, fit_w
 from bayescv.models.estimators.limits import check_training_set
 from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
+from bayescv.models.estimators.noise import WithNoise
 from bayescv.models.estimators.pipelines import (
     changes_features,
     has_own_level,
@@ -57,6 +58,8 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
         self.estimator, self.seed = seeded_clone(estimator, context.seed), context.seed
         check_copies_stay_together(self.estimator)
         for part in (found.estimator for found in walk(self.estimator)):
+            if isinstance(part, WithNoise):
+                part._check_parameters()
             if isinstance(part, Sampling):
                 self.sampler = part.sampler = sampler_settings(context.sampler, part.sampler)
         self.is_classifier = is_classifier(self.estimator)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from bayescv.data.inputs import read_features, take_rows
 from bayescv.data.splitting import call_splitter, check_groups_whole, k_fold
-from bayescv.data.weights import weighted_rows
+from bayescv.data.weights import read_weights, weighted_rows
 from bayescv.errors import InputError
 from bayescv.models.estimators.grouping import fit_whole
 from bayescv.stats.noise import fit_dispersion, fit_floor, fit_student_t
@@ -77,7 +77,9 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         """
         X, y = read_features(X), column_or_1d(y, warn=True)
         self._check_response(y)
-        kept, weights = weighted_rows(sample_weight, len(y))
+        # The regressor gets the weights in their own unit, as it would alone.
+        kept, weights = weighted_rows(sample_weight, len(y))[0], read_weights(sample_weight)
+        weights = None if weights is None else weights[kept]
         groups = None if groups is None else np.asarray(groups)[kept]
         if len(kept) < len(y):
             X, y = take_rows(X, kept), y[kept]
@@ -99,7 +101,7 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             tests.append(test)
             predicted.append(np.ravel(fitted(train).predict(take_rows(X, test))))
         rows = np.concatenate(tests)
-        masses = np.ones(len(rows)) if weights is None else weights[rows]
+        masses = np.ones(len(rows)) if weights is None else weights[rows] / weights.mean()
         self._fit_noise(y[rows].astype(float), np.concatenate(predicted).astype(float), masses)
         self.estimator_ = fitted(np.arange(len(y)))
         return self
@@ -130,11 +132,14 @@ class WithNoise(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    def _check_response(self, y: np.ndarray) -> None:
+    def _check_parameters(self) -> None:
         if is_classifier(self.estimator):
             raise InputError("WithNoise is for regressors; a classifier has predict_proba.")
         if self.noise not in NOISES:
             raise InputError(f"noise must be one of {NOISES}, not {self.noise!r}.")
+
+    def _check_response(self, y: np.ndarray) -> None:
+        self._check_parameters()
         if self.noise in COUNT_NOISES and not are_counts(y):
             raise InputError(
                 f"{self.noise} noise needs counts, but y has other values. Use noise='normal' or "
