@@ -6,6 +6,7 @@ nav:
   - Getting started: index.md
   - Which scheme: schemes.md
   - Reading the table: results.md
+  - Metrics, classes and weights: metrics.md
   - Families and nested CV: families.md
   - Bayesian models: bayesian.md
   - A model built for each fold: rebuild.md

@@ -5,6 +5,8 @@ import matplotlib
 import pytensor
 import pytest
 
+from bayescv.models.bayesian import model
+
 matplotlib.use("Agg")
 # Densities are compiled by Numba. PyTensor would also start a C compiler for stray operations,
 # at a second or two each. The examples run in processes of their own, with the defaults.
@@ -18,6 +20,19 @@ def pytest_collection_finish():
     """Spare the collector the libraries' objects, which it would scan again and again."""
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def other_seeds():
+    """With BAYESCV_SEED_SHIFT set, give every sampler other seeds, as another processor may."""
+    shift, sample = int(os.environ.get("BAYESCV_SEED_SHIFT", "0")), model._sample_task
+
+    def shifted(models, where, weighting, seed):
+        return sample(models, where, weighting, (seed + 7919 * shift) % 2**32)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(model, "_sample_task", shifted if shift else sample)
+        yield
 
 
 @pytest.fixture

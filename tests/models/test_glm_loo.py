@@ -76,8 +76,9 @@ def test_steps_that_change_nothing_keep_the_shortcut():
     model = make_pipeline(
         PolynomialFeatures(include_bias=False), StandardScaler(), bcv.BayesianGLM()
     )
-    values = point(bcv.compare({"m": model}, X[:, :1], Y, cv=bcv.LOO()))
-    assert "psis" in values.source
+    result = bcv.compare({"m": model}, X[:, :1], Y, cv=bcv.LOO())
+    assert result.table.n_fits.item() < N
+    values = point(result)
     assert_within_mcse(values, normal_glm_scores(X[:, :1] ** [1, 2], Y, each_left_out(N))[0])
 
 
