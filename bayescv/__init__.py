@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from bayescv.comparison import compare
+from bayescv.comparison.compare import compare
 from bayescv.errors import (
     BayesCVWarning,
     ConvergenceWarning,

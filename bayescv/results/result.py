@@ -13,6 +13,7 @@ import xarray as xr
 
 from bayescv.data.columns import binned
 from bayescv.errors import InputError
+from bayescv.files import replacing
 from bayescv.findings import Finding, listing
 from bayescv.report.text import summary
 from bayescv.results import storage, table
@@ -25,7 +26,6 @@ from bayescv.results.outputs import output_table
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict, decide
 from bayescv.results.weights import model_weights
-from bayescv.running.files import replacing
 
 if TYPE_CHECKING:
     from bayescv.report.plots import Plots

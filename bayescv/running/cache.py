@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayescv.errors import BayesCVWarning, InputError
-from bayescv.running.files import replacing
+from bayescv.files import replacing
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.pickling import dumps, loads, naming
 from bayescv.running.versions import installed_versions

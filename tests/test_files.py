@@ -2,7 +2,7 @@ import stat
 
 import pytest
 
-from bayescv.running.files import replacing
+from bayescv.files import replacing
 
 
 def permissions(path):

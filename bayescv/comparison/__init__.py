@@ -1,0 +1,1 @@
+"""`compare`: read the options, check everything, run, and assemble the record."""
