@@ -15,6 +15,7 @@ def replacing(path: Path) -> Iterator[Path]:
     As with a plain write, a symbolic link is followed, and a file keeps its permissions and group.
     """
     path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         if path.exists():

@@ -2,51 +2,35 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from numbers import Integral
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from joblib import cpu_count
-
+from bayescv.comparison.notices import absent_rows, input_findings
+from bayescv.comparison.options import (
+    check_options,
+    checked_metrics,
+    core_count,
+    ranking_by,
+    with_test_set,
+)
+from bayescv.comparison.recording import outcomes_of, settings_of, with_findings
 from bayescv.data.alignment import Inputs
-from bayescv.data.appending import append_test_set, is_table
-from bayescv.data.dataset import Dataset
-from bayescv.data.inputs import count_rows
-from bayescv.data.response_kind import CLASSES, NUMBERS
-from bayescv.data.shared_rows import SharedRows
-from bayescv.data.weights import read_weights
-from bayescv.errors import InputError
 from bayescv.estimation.costs import allot, by_urgency, expect_fits
 from bayescv.estimation.evaluation import evaluate
 from bayescv.estimation.full_fits import FullFits, training_errors
-from bayescv.estimation.levels import unseen_levels
 from bayescv.estimation.obstacles import check_default_schemes, check_plan
 from bayescv.estimation.study import Study
-from bayescv.estimation.time_order import leaks_in_time
-from bayescv.findings import Finding, counted, listing, warn_of
-from bayescv.metrics import BUILT_IN, read_metrics
-from bayescv.metrics.base import Metric
-from bayescv.metrics.classes import scores_classes
-from bayescv.models.bayesian.sampling import sampler_settings
-from bayescv.models.describing import carries_data, describe_model
-from bayescv.models.options import Context, table_of
-from bayescv.models.protocol import Model, leaves
+from bayescv.findings import warn_of
+from bayescv.models.options import Context
 from bayescv.models.shared_data import adapt_to_shared_rows, shared_data
 from bayescv.results.record import Record
 from bayescv.results.result import Result
-from bayescv.results.review import review
 from bayescv.running.cache import Cache
 from bayescv.running.cores import using_cores
 from bayescv.running.runner import Runner
-from bayescv.running.versions import imported_versions
-from bayescv.schemes.base import Plan
 from bayescv.schemes.resolving import make_plans
 from bayescv.stats.draws import Need
 from bayescv.tuning.family import flatten
-from bayescv.tuning.members import members_among
-from bayescv.tuning.select import choosing_by
 
 
 def compare(
@@ -139,31 +123,19 @@ def compare(
     BayesCVWarning
         For each kind of serious finding, `ParetoKWarning` among them.
     """
-    _check_options(unit, response, seed, sampler, max_fits)
-    runner = Runner(_core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
+    check_options(unit, response, seed, sampler, max_fits)
+    runner = Runner(core_count(n_jobs), progress, None if cache is None else Cache(cache), True)
     given, families = flatten(models)
-    if rank_by is not None:
-        deciding = _deciding(metrics, rank_by)
-        given = {label: choosing_by(model, deciding) for label, model in given.items()}
-    if is_table(test):
-        if own := [label for label, model in given.items() if carries_data(model)]:
-            raise InputError(
-                f"Model {own[0]!r} carries its own data, which lack the test rows. Pass it as "
-                "Rebuild(function); or build it on all rows, and pass the test rows' positions."
-            )
-        X, y, groups, sample_weight, test = append_test_set(X, y, groups, sample_weight, test)
-    inputs, weights = Inputs(X, y, groups, sample_weight, response), read_weights(sample_weight)
-    n_rows = next((count_rows(rows) for rows in (y, X, groups) if rows is not None), None)
-    context = Context(
-        int(seed), unit, sampler, n_rows, table_of(X, y), weights, y=y, response=response
-    )
+    given = ranking_by(given, metrics, rank_by)
+    inputs, test = with_test_set(Inputs(X, y, groups, sample_weight, response), test, given)
+    context = Context.of(inputs, int(seed), unit, sampler)
 
     # Threads that silence a library's warnings can leave the filters changed; this restores them.
     with warnings.catch_warnings(), using_cores(runner.n_jobs):
         # Read and check everything, before any fit.
         adapted, shared = adapt_to_shared_rows(given, context, inputs)
         all_data = shared_data(adapted, inputs, shared)
-        all_metrics = _checked_metrics(metrics, rank_by, adapted, all_data)
+        all_metrics = checked_metrics(metrics, rank_by, adapted, all_data)
         data, plans = make_plans(cv, test, all_data, context.seed)
         if cv is None:
             check_default_schemes(adapted, data)
@@ -185,11 +157,7 @@ def compare(
     record = Record(
         models=tuple(adapted),
         designs={plan.label: plan.design for plan in plans},
-        outcomes={
-            (model, scheme): outcome
-            for scheme, evaluation in evaluations.items()
-            for model, outcome in evaluation.outcomes.items()
-        },
+        outcomes=outcomes_of(evaluations),
         labels=data.labels,
         positions=data.positions,
         target=data.target,
@@ -197,123 +165,12 @@ def compare(
         metrics={name: metric.scale_on(data) for name, metric in all_metrics.items()},
         families=families,
         train_mse=train_mse,
-        settings=_settings(adapted, study)
-        | _described(given, adapted, y)
-        | {"rank_by": rank_by, "members": members_among(given, adapted)},
+        settings=settings_of(given, adapted, inputs.y, study, rank_by),
     )
-    findings = [finding for evaluation in evaluations.values() for finding in evaluation.findings]
-    if not record.outcomes:
-        raise InputError(f"No model can be scored under this cv. {findings[0]}")
-    if not any(model.has_density for _, model in leaves(adapted)):
-        # Among point regressors, nobody misses an ELPD.
-        findings = [finding for finding in findings if finding.code != "no_density"]
-    findings = [
-        *_absent_rows(all_data, shared, weights),
-        *_input_findings(adapted, plans),
-        *findings,
+    noticed = [
+        *absent_rows(all_data, shared, context.sample_weight),
+        *input_findings(adapted, plans),
     ]
-    findings += list(review(record, findings))
-    record = replace(record, findings=tuple(dict.fromkeys(findings)))
+    record = with_findings(record, noticed, evaluations, adapted)
     warn_of(record.findings, stacklevel=3)
-    return Result(record, FullFits(adapted, study), X)
-
-
-def _check_options(
-    unit: str | None,
-    response: str | None,
-    seed: int,
-    sampler: Mapping[str, Any] | None,
-    max_fits: int | None,
-) -> None:
-    if max_fits is not None and not (isinstance(max_fits, Integral) and max_fits >= 0):
-        raise InputError(f"max_fits must be a whole number, 0 or more, not {max_fits!r}.")
-    if unit not in (None, "row", "trial"):
-        raise InputError(f"unit must be 'row' or 'trial', not {unit!r}. For groups, pass groups=.")
-    if response not in (None, NUMBERS, CLASSES):
-        raise InputError(f"response must be 'numbers' or 'classes', not {response!r}.")
-    if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
-        raise InputError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
-    sampler_settings(sampler)
-
-
-def _core_count(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return cpu_count()
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a number of cores, or -1 for all, not {n_jobs!r}.")
-    return int(n_jobs) if n_jobs > 0 else max(1, cpu_count() + 1 + int(n_jobs))
-
-
-def _deciding(metrics: Any, rank_by: str) -> Any:
-    """Give the metric that `rank_by` names, in a form that `Select` takes."""
-    if not isinstance(rank_by, str):
-        raise InputError(
-            "rank_by must be a metric's name. Pass a function in metrics={name: loss}."
-        )
-    metric = read_metrics(metrics).get(rank_by)
-    return rank_by if metric in (None, BUILT_IN.get(rank_by)) else {rank_by: metric}
-
-
-def _checked_metrics(
-    given: Any, rank_by: str | None, models: dict[str, Model], data: Dataset
-) -> dict[str, Metric]:
-    metrics = read_metrics(["elpd", "mse"]) | read_metrics(given)
-    if rank_by is not None and rank_by not in metrics:
-        metrics |= read_metrics(rank_by)
-    has_labels = any(m.is_classifier and not m.has_density for _, m in leaves(models))
-    if has_labels and scores_classes(data):
-        # Nothing else can rank a classifier that gives only labels against the others.
-        metrics |= read_metrics("error_rate")
-    for metric in metrics.values():
-        metric.check(data)
-    return metrics
-
-
-def _absent_rows(
-    data: Dataset, shared: SharedRows | None, weights: np.ndarray | None
-) -> Iterator[Finding]:
-    """Yield the rows of the table that are in no fit and no score."""
-    is_weightless = np.zeros(len(data.labels), dtype=bool) if weights is None else weights == 0
-    is_missing = ~is_weightless & (shared is None)
-    is_missing[data.positions] = False
-    if shared is not None:
-        yield shared.finding
-    for code, lack, marked in (
-        ("missing_response", "no response", is_missing),
-        ("zero_weight", "a weight of 0", is_weightless),
-    ):
-        if absent := data.labels[marked].tolist():
-            rows = f"{counted(len(absent), 'row')} ({listing(absent)})"
-            yield Finding(code, None, f"{rows} have {lack} and are not scored.", tuple(absent))
-
-
-def _input_findings(models: dict[str, Model], plans: list[Plan]) -> Iterator[Finding]:
-    """Yield what was noticed about the models and the data before any fit."""
-    kind = plans[0].data.kind
-    if kind.classes is not None and kind.holds == NUMBERS:
-        message = "MSE treats the labels as numbers, as you asked, and is not the Brier score."
-        yield Finding("classes_as_numbers", None, message)
-    for label, model in leaves(models):
-        yield from (replace(finding, model=label) for finding in model.findings)
-    yield from leaks_in_time(models, plans)
-    yield from unseen_levels(models, plans)
-
-
-def _settings(models: dict[str, Model], study: Study) -> dict[str, Any]:
-    return {
-        "seed": study.seed,
-        "unit": study.data.unit,
-        "samplers": {label: dict(m.sampler) for label, m in models.items() if m.sampler},
-        "candidates": {k: list(m.candidates) for k, m in models.items() if m.candidates},
-        "versions": imported_versions(),
-    }
-
-
-def _described(given: Mapping[str, Any], models: dict[str, Model], y: Any) -> dict[str, Any]:
-    own = (response.name for _, leaf in leaves(models) if (response := leaf.own_response()))
-    name = getattr(y, "name", None) or next(own, None)
-    return {
-        "response": None if name in (None, "") else str(name),
-        "outputs": [str(column) for column in getattr(y, "columns", ())],
-        "descriptions": {label: describe_model(model) for label, model in given.items()},
-    }
+    return Result(record, FullFits(adapted, study), inputs.X)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescv.data.alignment import Inputs
 from bayescv.data.inputs import check_same_order, count_rows, read_column, read_features
 from bayescv.data.stacking import stack_rows
 from bayescv.data.weights import read_weights
@@ -18,8 +19,9 @@ def is_table(test: Any) -> bool:
     )
 
 
-def append_test_set(X: Any, y: Any, groups: Any, weights: Any, test: Any) -> tuple[Any, ...]:
-    """Give X, y, the groups and the weights of all rows, and the positions of the test rows."""
+def append_test_set(inputs: Inputs, test: Any) -> tuple[Inputs, np.ndarray]:
+    """Give the inputs of all rows, and the positions of the test rows."""
+    X, y, groups, weights = inputs.X, inputs.y, inputs.groups, inputs.sample_weight
     X_test, y_test, *test_groups = test
     if X is None or y is None:
         raise InputError("test=(X_test, y_test) needs X and y. Or pass the test rows' positions.")
@@ -58,7 +60,7 @@ def append_test_set(X: Any, y: Any, groups: Any, weights: Any, test: Any) -> tup
         )
     if (weights := read_weights(weights)) is not None:
         weights = np.r_[weights, np.full(n_test, weights[weights > 0].mean())]
-    return X, y, groups, weights, np.arange(n, n + n_test)
+    return Inputs(X, y, groups, weights, inputs.response), np.arange(n, n + n_test)
 
 
 def _checked(tables: dict[str, Any]) -> pd.Index:

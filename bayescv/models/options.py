@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayescv.data.inputs import read_column, read_features
+from bayescv.data.alignment import Inputs
+from bayescv.data.inputs import count_rows, read_column, read_features
 from bayescv.data.shared_rows import SharedRows
+from bayescv.data.weights import read_weights
 from bayescv.errors import InputError
 from bayescv.models.transforms import Transform
 
@@ -120,6 +122,24 @@ class Context:
     y: Any = None
     response: str | None = None
     is_rebuilt: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        seed: int = 0,
+        unit: str | None = None,
+        sampler: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Take what bears on a model from the user's data."""
+        X, y = inputs.X, inputs.y
+        n_rows = next(
+            (count_rows(rows) for rows in (y, X, inputs.groups) if rows is not None), None
+        )
+        weights = read_weights(inputs.sample_weight)
+        return cls(
+            seed, unit, sampler, n_rows, table_of(X, y), weights, y=y, response=inputs.response
+        )
 
 
 def table_of(X: Any, y: Any) -> Table | None:

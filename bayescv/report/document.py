@@ -2,10 +2,9 @@
 
 import base64
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
@@ -13,10 +12,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayescv.errors import InputError
+from bayescv.files import replacing
 from bayescv.findings import merged
 from bayescv.report.contents import described
 from bayescv.report.methods import methods
 from bayescv.report.tables import MANY, N_LEADING, flagged_tables, output_tables, ranked_table
+from bayescv.results.effects import Fits
 from bayescv.results.record import Record
 from bayescv.results.verdict import Verdict
 
@@ -30,7 +31,7 @@ class Extras:
     title: str
     effect: pd.DataFrame | None
     notes: str | None
-    choices: Mapping[str, str | None]
+    fits: Fits | None
 
 
 class _Link(str):
@@ -86,7 +87,20 @@ def _paragraphs(text: str) -> list[list[str]]:
     return [block.splitlines() for block in blocks if block]
 
 
-def render(
+def write_document(
+    path: Path, record: Record, table: pd.DataFrame, verdict: Verdict, extras: Extras
+) -> Path:
+    """Write a report, and its figures if they are files of their own."""
+    if not isinstance(extras.notes, str | None):
+        raise InputError(f"notes must be text, not of type {type(extras.notes).__name__}.")
+    path = path.expanduser()
+    for name, content in _render(record, table, verdict, path.name, extras).items():
+        with replacing(path.parent / name) as scratch:
+            scratch.write_text(content, encoding="utf-8")
+    return path
+
+
+def _render(
     record: Record, table: pd.DataFrame, verdict: Verdict, name: str, extras: Extras
 ) -> dict[str, str]:
     """Give the files of a report by their relative paths, the one called `name` last."""
@@ -110,6 +124,8 @@ def render(
             source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
         figures.append({"caption": caption, "source": source})
     template = _environment(markdown).get_template("report.md" if markdown else "report.html")
+    fits = extras.fits
+    choices = {label: None if fits is None else fits.choice(label) for label in record.choosers}
     is_crowded = len(record.models) > MANY
     content = _content(record, table, verdict, N_LEADING if is_crowded else MANY)
     content["tables"] += output_tables(record, verdict)
@@ -119,7 +135,7 @@ def render(
         "decision_figure": figures.pop(0) if first else None,
         "notes": _paragraphs(extras.notes or ""),
         "figures": figures,
-        "models": described(record, extras.choices),
+        "models": described(record, choices),
         "flagged": flagged_tables(record),
         "methods": methods(record),
         "full_tables": _content(record, table, verdict, MAX_IN_REPORT)["tables"]

@@ -12,7 +12,7 @@ import pandas as pd
 from bayescv.errors import BayesCVWarning, InputError
 from bayescv.findings import listing
 from bayescv.results.record import Record
-from bayescv.results.verdict import Verdict
+from bayescv.results.verdict import decide
 
 MAX_REASONS = 4
 
@@ -55,8 +55,39 @@ class Fits(Mapping[str, Any]):
         """Set a column to each level under one model, or raise `InputError`."""
 
 
-def by_merit(record: Record, verdict: Verdict) -> list[str]:
+def kept(fits: Fits | None, purpose: str) -> Fits:
+    """Give a result's fits, which a file does not keep."""
+    if fits is None:
+        raise InputError(
+            f"A saved result holds scores and no fits. Run compare again for {purpose}."
+        )
+    return fits
+
+
+def effect_of(
+    record: Record,
+    fits: Fits,
+    column: Hashable,
+    model: str | None,
+    reference: Any,
+    among: Any,
+    higher_is_better: bool,
+) -> pd.DataFrame:
+    """Read the arguments of `Result.effect`, and give its table."""
+    if not pd.api.types.is_scalar(column):
+        raise InputError("An effect needs the column's name, and not its values.")
+    if model is not None and model not in record.models:
+        raise InputError(f"There is no model {model!r}. Choose from {listing(record.models)}.")
+    marks = record.by_observation(np.ones(len(record.labels), bool) if among is None else among)
+    if marks.dtype.kind != "b" or marks.hasnans:
+        raise InputError("among must be True or False in each row.")
+    labels = _by_merit(record) if model is None else [model]
+    return effect_table(fits, labels, column, marks.to_numpy(bool), reference, higher_is_better)
+
+
+def _by_merit(record: Record) -> list[str]:
     """List the recommended model, and then the others from the best down."""
+    verdict = decide(record)
     ranked = record.ranking(*record.view(verdict.cv, verdict.metric)).ranked
     return sorted(dict.fromkeys([*ranked, *record.models]), key=lambda m: m != verdict.recommended)
 
@@ -95,7 +126,7 @@ def effect_table(
     )
     cautions = list(_cautions(label, found))
     for caution in cautions:
-        warnings.warn(caution, BayesCVWarning, stacklevel=3)
+        warnings.warn(caution, BayesCVWarning, stacklevel=4)
     table.attrs = {
         "model": label,
         "reference": levels[place],

@@ -7,12 +7,14 @@ while its sign needs only a floor on the gap. The calibration study in the manua
 """
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtrit
 
+from bayescv.errors import InputError
 from bayescv.results.outcome import Design, Outcome
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
@@ -176,6 +178,22 @@ def _n_of_rarer_class(record: Record, ranking: Ranking) -> float:
         return np.inf
     groups, target = design.clusters[design.tested], record.target[design.tested, 0]
     return min(len(np.unique(groups[target == value])) for value in np.unique(target))
+
+
+def differences_from(
+    record: Record, cv: str | None, metric: str | None, reference: str | None, rope: float | None
+) -> pd.DataFrame:
+    """Read the arguments of `Result.differences`, and give its table."""
+    if rope is not None and not (isinstance(rope, Real) and rope > 0):
+        raise InputError(f"rope must be a positive number, not {rope!r}.")
+    cv, metric = record.view(cv, metric)
+    ranked = record.ranking(cv, metric).ranked
+    if not ranked or reference not in (None, *ranked):
+        raise InputError(
+            f"Differences need a reference among the models that {metric!r} ranks under "
+            f"{cv!r}: {ranked}."
+        )
+    return difference_table(record, cv, metric, ranked[0] if reference is None else reference, rope)
 
 
 def difference_table(

@@ -3,23 +3,20 @@
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayescv.data.columns import binned
-from bayescv.errors import InputError
-from bayescv.files import replacing
-from bayescv.findings import Finding, listing
+from bayescv.findings import Finding
 from bayescv.report.text import summary
 from bayescv.results import storage, table
 from bayescv.results.choosing import choose
-from bayescv.results.effects import Fits, by_merit, effect_table
-from bayescv.results.evidence import difference_table
+from bayescv.results.columns import Columns
+from bayescv.results.effects import Fits, effect_of, kept
+from bayescv.results.evidence import differences_from
 from bayescv.results.for_arviz import elpd_data
 from bayescv.results.labelled import labelled
 from bayescv.results.outputs import output_table
@@ -40,8 +37,7 @@ class Result:
 
     def __init__(self, record: Record, fits: Fits | None = None, X: Any = None) -> None:
         self._record, self._fits = record, fits
-        frame = X if hasattr(X, "columns") else None
-        self._frame = frame.copy(deep=False) if isinstance(frame, pd.DataFrame) else frame
+        self._column = Columns(record, fits, X)
 
     @cached_property
     def _table(self) -> pd.DataFrame:
@@ -80,9 +76,7 @@ class Result:
     @property
     def fits(self) -> Mapping[str, Any]:
         """Each model's fit to all rows, a DataTree or an estimator, made on first use."""
-        if self._fits is None:
-            raise InputError("A saved result holds scores and no fits. Run compare again for them.")
-        return self._fits
+        return kept(self._fits, "them")
 
     @property
     def choices(self) -> pd.DataFrame:
@@ -153,17 +147,7 @@ class Result:
             reasons to doubt it in ``diag_diff`` and ``diag_elpd``. With `rope`, also
             ``p_equivalent`` and a ``reading``.
         """
-        if rope is not None and not (isinstance(rope, Real) and rope > 0):
-            raise InputError(f"rope must be a positive number, not {rope!r}.")
-        cv, metric = self._record.view(cv, metric)
-        ranked = self._record.ranking(cv, metric).ranked
-        if not ranked or reference not in (None, *ranked):
-            raise InputError(
-                f"Differences need a reference among the models that {metric!r} ranks under "
-                f"{cv!r}: {ranked}."
-            )
-        reference = ranked[0] if reference is None else reference
-        return difference_table(self._record, cv, metric, reference, rope)
+        return differences_from(self._record, cv, metric, reference, rope)
 
     def curve(self, family: str | None = None, cv: str | None = None) -> pd.DataFrame:
         """Give a family's scores, indexed by its parameters.
@@ -240,22 +224,8 @@ class Result:
             If the column is continuous, or the model has no posterior, does not read the column,
             or reads a copy of it.
         """
-        record = self._record
-        if self._fits is None:
-            raise InputError(
-                "A saved result holds scores and no fits, so it has no effects. Run compare again."
-            )
-        if not pd.api.types.is_scalar(column):
-            raise InputError("An effect needs the column's name, and not its values.")
-        if model is not None and model not in record.models:
-            raise InputError(f"There is no model {model!r}. Choose from {listing(record.models)}.")
-        marks = record.by_observation(np.ones(len(record.labels), bool) if among is None else among)
-        if marks.dtype.kind != "b" or marks.hasnans:
-            raise InputError("among must be True or False in each row.")
-        labels = by_merit(record, self.verdict) if model is None else [model]
-        return effect_table(
-            self._fits, labels, column, marks.to_numpy(bool), reference, higher_is_better
-        )
+        fits = kept(self._fits, "an effect")
+        return effect_of(self._record, fits, column, model, reference, among, higher_is_better)
 
     def by(self, column: Any, cv: str | None = None, *, bins: Any = None) -> pd.DataFrame:
         """Break the scores down by segment.
@@ -274,8 +244,9 @@ class Result:
         pandas.DataFrame
             Indexed by segment and model. Differences are from the model that is best overall.
         """
-        segments = binned(self._column(column), bins)
-        return table.segment_table(self._record, segments, self._record.scheme(cv))
+        return table.segment_table(
+            self._record, binned(self._column(column), bins), self._record.scheme(cv)
+        )
 
     def by_output(self, cv: str | None = None) -> pd.DataFrame:
         """Score each output of the response apart, in its own units.
@@ -315,8 +286,7 @@ class Result:
         -------
         pandas.Series
         """
-        cv = self._record.scheme(cv, "elpd", models)
-        return model_weights(self._record, cv, method, models)
+        return model_weights(self._record, self._record.scheme(cv, "elpd", models), method, models)
 
     def calibration(self, cv: str | None = None) -> pd.DataFrame:
         """Check the held-out predictive distributions of a numeric response, refits included.
@@ -379,24 +349,12 @@ class Result:
         -------
         pathlib.Path
         """
-        from bayescv.report.document import Extras, render
+        from bayescv.report.document import Extras, write_document
 
-        path = Path(path).expanduser()
-        if not isinstance(notes, str | None):
-            raise InputError(f"notes must be text, not of type {type(notes).__name__}.")
         if effect is not None and not isinstance(effect, pd.DataFrame):
             effect = self.effect(effect)
-        fits = self._fits
-        choices = {
-            label: None if fits is None else fits.choice(label) for label in self._record.choosers
-        }
-        extras = Extras(title, effect, notes, choices)
-        files = render(self._record, self._table, self.verdict, path.name, extras)
-        for name, content in files.items():
-            (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path.parent / name) as scratch:
-                scratch.write_text(content, encoding="utf-8")
-        return path
+        extras = Extras(title, effect, notes, self._fits)
+        return write_document(Path(path), self._record, self._table, self.verdict, extras)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the result, less its fits and ``X``, to one netCDF file that `load` reads.
@@ -409,26 +367,7 @@ class Result:
         -------
         pathlib.Path
         """
-        path = Path(path).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
-            storage.write(self._record, scratch)
-        return path
-
-    def _column(self, column: Any) -> pd.Series:
-        if not pd.api.types.is_scalar(column):
-            return self._record.by_observation(column)
-        if self._frame is None or column not in self._frame.columns:
-            if self._fits is not None and (carried := self._fits.column(column)) is not None:
-                return carried
-            raise InputError(
-                f"This result holds no column {column!r} of X or of a model's data. Pass its "
-                "values instead."
-            )
-        values = self._frame[column]
-        if isinstance(values, pd.Series):
-            values = values.set_axis(self._record.labels)
-        return self._record.by_observation(values)
+        return storage.write(self._record, Path(path))
 
     def __repr__(self) -> str:
         return summary(self._record, self._table, self.verdict)
@@ -455,4 +394,4 @@ def load(path: str | os.PathLike[str]) -> Result:
     InputError
         If the file is damaged, is not a result, or comes from a newer release.
     """
-    return Result(storage.read(Path(path).expanduser()))
+    return Result(storage.read(Path(path)))

@@ -17,7 +17,6 @@ _PANDAS_OPTIONS = (
     "compute.use_numba",
     "compute.use_numexpr",
     "future.distinguish_nan_and_na",
-    "future.infer_string",
     "future.python_scalars",
     "mode.string_storage",
 )
@@ -86,6 +85,6 @@ def _pattern(matcher: Any) -> str:
 
 
 def _pandas_options() -> dict[str, Any]:
-    # pandas warns when an option that it means to retire is read.
-    with warnings.catch_warnings(action="ignore"):
-        return {name: pd.get_option(name) for name in _PANDAS_OPTIONS}
+    options = {name: pd.get_option(name) for name in _PANDAS_OPTIONS}
+    # pandas is retiring this option, so it is told by its effect. It is set only where it differs.
+    return options | {"future.infer_string": pd.Series([""]).dtype != object}

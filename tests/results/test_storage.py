@@ -124,13 +124,13 @@ def test_files_that_are_not_whole_results_are_refused(tmp_path):
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def fail(record, path):
+    def fail(dataset, path, **_):
         path.write_bytes(b"half")
         raise OSError("disk full")
 
     path = showcase().save(tmp_path / "result.nc")
     before = path.read_bytes()
-    monkeypatch.setattr(storage, "write", fail)
+    monkeypatch.setattr("xarray.Dataset.to_netcdf", fail)
     with pytest.raises(OSError, match="disk full"):
         showcase().save(path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]

@@ -72,28 +72,30 @@ def witness():
 
         def predict(self, X):
             signs = [
+                pd.Series(["text"]).dtype == object,
                 sklearn.get_config()["transform_output"] == "pandas",
                 np.geterr()["under"] == "warn",
                 not pd.get_option("compute.use_numexpr"),
                 self.is_strict_,
                 {pool["num_threads"] for pool in threadpool_info()} == {1},
             ]
-            return np.full(len(X), np.dot(signs, [10_000, 1000, 100, 10, 1]))
+            return np.full(len(X), np.dot(signs, [100_000, 10_000, 1000, 100, 10, 1]))
 
     return Witness()
 
 
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
 @pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
 def test_workers_have_the_callers_settings(backend):
     with (
         joblib.parallel_config(backend=backend, n_jobs=2),
         sklearn.config_context(transform_output="pandas"),
         np.errstate(under="warn"),
-        pd.option_context("compute.use_numexpr", False),
+        pd.option_context("compute.use_numexpr", False, "future.infer_string", False),
         warnings.catch_warnings(action="error", category=BytesWarning),
     ):
         result = bcv.compare({"m": witness()}, *regression(500, 1000), cv=2, n_jobs=2)
-    assert (result.pointwise.prediction == 11_111).all()
+    assert (result.pointwise.prediction == 111_111).all()
 
 
 def test_overlapping_calls_hold_blas_to_one_thread_and_then_give_it_back():

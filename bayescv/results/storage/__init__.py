@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from bayescv.errors import InputError
+from bayescv.files import replacing
 from bayescv.results.record import Record
 from bayescv.results.storage import format1, format2, format3
 
@@ -14,8 +15,9 @@ READERS = {1: format1.decode, 2: format2.decode, 3: format3.decode}
 FORMAT_VERSION = max(READERS)
 
 
-def write(record: Record, path: Path) -> None:
-    """Write a record."""
+def write(record: Record, path: Path) -> Path:
+    """Write a record, whole or not at all."""
+    path = path.expanduser()
     dataset = format3.encode(record).assign_attrs(format=FORMAT, format_version=FORMAT_VERSION)
     checked = {"zlib": True, "complevel": 1, "fletcher32": True, "_FillValue": None}
     encoding = {
@@ -23,12 +25,14 @@ def write(record: Record, path: Path) -> None:
         for name, values in dataset.data_vars.items()
         if values.size
     }
-    dataset.to_netcdf(path, engine="h5netcdf", encoding=encoding)
+    with replacing(path) as scratch:
+        dataset.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+    return path
 
 
 def read(path: Path) -> Record:
     """Read a record, refusing a file that is damaged, foreign or from a later release."""
-    with path.open("rb") as file:
+    with path.expanduser().open("rb") as file:
         try:
             with xr.open_dataset(file, engine="h5netcdf", phony_dims="sort") as stored:
                 decode = READERS[_version(stored.attrs, path)]
