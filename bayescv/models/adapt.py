@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from bayescv.errors import InputError, about_model
 from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.rearranged import interleaved, on_shared_rows
-from bayescv.models.bayesian.transformed import Transformed
+from bayescv.models.bayesian.transformed import with_transform
 from bayescv.models.bayesian.weighted import with_sample_weight
 from bayescv.models.describing import is_model_of
 from bayescv.models.estimators.adapter import EstimatorModel
@@ -52,7 +52,7 @@ def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
     if options.normalised:
         model.findings = [one for one in model.findings if one.code != "unchecked_density"]
     if (transform := options.transform) is not None:
-        model = Transformed(model, transform if isinstance(transform, Transform) else LOG)
+        model = with_transform(model, transform if isinstance(transform, Transform) else LOG)
     if options.censored is not None and options.interleaves:
         model = interleaved(model, options.censored)
     return _in_context(model, context)

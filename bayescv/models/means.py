@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayescv.errors import InputError
-from bayescv.models.transforms import Transform, is_affine, mean_of_y
+from bayescv.stats.warping import Warp
 
 # Takes some observations, and gives an array of shape (observations, draws).
 OfRows = Callable[[np.ndarray], np.ndarray]
@@ -81,13 +81,13 @@ class Means:
             weights=self.weights[chosen],
         )
 
-    def transformed(self, transform: Transform) -> Self:
+    def transformed(self, warp: Warp) -> Self:
         """Give the means of y, from those of the transform of it that the model observes."""
         mean, sigma = self.mean, self.sigma
-        if sigma is None and not is_affine(transform):
+        if sigma is None and not warp.is_affine:
             raise InputError(NO_FORMULA)
 
         def of_y(rows: np.ndarray) -> np.ndarray:
-            return mean_of_y(transform, mean(rows), None if sigma is None else sigma(rows))
+            return warp.mean(mean(rows), None if sigma is None else sigma(rows))
 
         return replace(self, mean=of_y, sigma=None)

@@ -1,7 +1,8 @@
-"""The distribution of y, from that of a monotone function of it."""
+"""The one map from a model's scale to that of y, for densities, means and distributions."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -15,6 +16,8 @@ WEIGHTS = special.softmax(-(SCORES**2) / 2)
 # A mean stands if it is settled to this share of the spread of y.
 TOLERANCE = 1e-3
 BLOCK_ROWS = 2048
+# For the mean in each posterior draw, where so many quantiles would take too long.
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -26,7 +29,7 @@ class Warp:
     ----------
     forward, inverse : callable
         They give NaN outside their domains.
-    y : ndarray of shape (rows,)
+    y : ndarray
         Typical responses.
 
     Attributes
@@ -37,7 +40,8 @@ class Warp:
 
     def __init__(self, forward: Function, inverse: Function, y: np.ndarray) -> None:
         self.forward, self._inverse = forward, inverse
-        y = np.sort(y)
+        self._is_log = (forward, inverse) == (np.log, np.exp)
+        y = np.sort(y, axis=None)
         z = forward(y)
         self.z_centre, self.y_centre = z[len(z) // 2], y[len(y) // 2]
         self.z_spread = np.abs(z - self.z_centre).mean() or 1.0
@@ -51,6 +55,8 @@ class Warp:
 
     def log_jacobian(self, y: np.ndarray) -> np.ndarray:
         """Give log |dz/dy|, or NaN where the slope is 0, infinite or undefined."""
+        if self._is_log:
+            return np.log(1 / y)
         z = self.forward(y)[:, None]
         # Long steps may leave the domain and short ones round, so take the two that agree best.
         steps = self.z_spread * np.exp(-np.arange(2, 26, 1.5))
@@ -64,10 +70,33 @@ class Warp:
     def inverse(self, z: np.ndarray) -> np.ndarray:
         """Give y. Where z is beyond the range of `forward`, give the limit of y at that end."""
         y = self._inverse(z)
+        if not np.isnan(y).any():
+            return y
         for side in (z < self.z_centre, z > self.z_centre):
             if (beyond := side & np.isnan(y)).any():
                 y[beyond] = self._limit(z[beyond][np.abs(z[beyond] - self.z_centre).argmin()])
         return y
+
+    @cached_property
+    def is_affine(self) -> bool:
+        """Whether it only shifts and scales, so that it takes any mean to the mean of y."""
+        z = np.array([0, 1e6, -1e6, -30, -1, 0.3, 1, 30])
+        with np.errstate(all="ignore"):
+            y = self._inverse(z)
+            line = y[0] + (y[1] - y[0]) / z[1] * z
+        return bool(np.isfinite(y).all() and np.allclose(y, line, rtol=1e-9, atol=0))
+
+    def mean(self, mean_of_z: np.ndarray, sigma: np.ndarray | None) -> np.ndarray:
+        """Give the mean of y. Unless the map is affine, z must be normal, with this `sigma`."""
+        if self.is_affine:
+            return self._inverse(mean_of_z)
+        assert sigma is not None
+        if self._is_log:
+            return np.exp(mean_of_z + sigma**2 / 2)
+        total = np.zeros(np.broadcast_shapes(mean_of_z.shape, sigma.shape))
+        for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
+            total += weight * self.inverse(mean_of_z + node * sigma)
+        return total
 
     def _limit(self, outside: float) -> float:
         """Find the end of the range. Box-Cox has y = 0 there, or for a negative power infinity."""

@@ -48,10 +48,13 @@ def test_a_users_own_decreasing_transform(from_draws):
     np.testing.assert_allclose(point(result).prediction, expected, rtol=0.1, atol=0.4)
 
 
-def test_the_exponential_of_a_student_t_has_no_mean():
+@pytest.mark.parametrize(
+    "transform", ["log", bcv.Transform(lambda y: -np.log(y), lambda z: np.exp(-z))]
+)
+def test_the_exponential_of_a_student_t_has_no_mean(transform):
     with pm.Model() as model:
         pm.StudentT("y", 30, mu=pm.Normal("mu"), sigma=0.1, observed=np.linspace(-0.2, 0.2, 9))
-    result = bcv.compare({"m": bcv.Bayes(model, transform="log")}, cv=bcv.LOO())
+    result = bcv.compare({"m": bcv.Bayes(model, transform=transform)}, cv=bcv.LOO())
     assert np.isnan(result.table.mse.item())
     assert "no_mean" in codes(result)
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.differentiate import derivative
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
@@ -15,8 +14,9 @@ from bayescv.models.bayesian.tails import with_simulated_mean
 from bayescv.models.bayesian.wrapping import Wrapper
 from bayescv.models.means import Means, Setting
 from bayescv.models.protocol import Fit
-from bayescv.models.transforms import LOG, Transform, is_affine, mean_of_y
+from bayescv.models.transforms import Transform
 from bayescv.stats.draws import Draws, Need
+from bayescv.stats.warping import Warp
 
 EXPLODES = "It has no MSE: the exponential of a Student t has no mean. Compare it by ELPD."
 
@@ -27,28 +27,18 @@ class Transformed(Wrapper):
     `name` is that of y, if it is known.
     """
 
-    def __init__(self, model: BayesianModel, transform: Transform, name: str | None = None) -> None:
-        response = model.response
-        if np.isnan(response.values).any():
-            raise InputError(
-                "a transform needs the response. Give stored draws their observed_data group, and "
-                "add the Jacobian to a potential yourself."
-            )
-        if response.n_classes or response.trials is not None:
-            raise InputError("a transform does not apply to classes or trials. Leave it out.")
+    def __init__(self, model: BayesianModel, warp: Warp, name: str | None = None) -> None:
         super().__init__(model)
-        self.transform, self.is_affine = transform, is_affine(transform)
-        if self._explodes():
-            self.no_mean = self.no_mean or EXPLODES
-
-        y, slope = _original_scale(response.values, transform)
-        self.increasing = bool((slope > 0).all())
+        self.warp, response = warp, model.response
         # A probability is the same on any scale.
         is_density = True if response.is_mass is None else ~response.is_mass[:, None]
         with np.errstate(all="ignore"):
-            terms = np.where(is_density, np.log(np.abs(slope)).reshape(len(y), -1), 0.0)
+            y = np.asarray(warp.inverse(response.values), dtype=float)
+            terms = np.where(is_density, warp.log_jacobian(y.ravel()).reshape(len(y), -1), 0.0)
+            if model.has_power_tails and warp.outgrows(np.inf):
+                self.no_mean = self.no_mean or EXPLODES
         self.log_jacobian = terms.sum(axis=1)
-        if not np.isfinite(self.log_jacobian).all() or (slope > 0).any() == (slope < 0).any():
+        if not (warp.is_monotone and np.isfinite(self.log_jacobian).all()):
             raise InputError(
                 "its transform must be monotone, with a finite slope other than 0 at every y."
             )
@@ -76,40 +66,46 @@ class Transformed(Wrapper):
         return lambda hold_outs: list(map(rescaled, hold_outs, condition(hold_outs)))
 
     def _rescaled(self, inner: Evaluator) -> Evaluator:
+        warp = self.warp
+
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
             draws = inner(rows, needs | Need.SIGMA if Need.MEAN in needs else needs)
             location, sigma = draws.mean, draws.sigma
             log_lik = draws.log_lik + self.log_jacobian[rows, None]
             scaled = Draws(log_lik, cdf=draws.cdf, cdf_below=draws.cdf_below)
             with np.errstate(all="ignore"):
-                if location is not None and (sigma is not None or self.is_affine):
-                    mean = mean_of_y(self.transform, location, None if self.is_affine else sigma)
+                if location is not None and (sigma is not None or warp.is_affine):
+                    mean = warp.mean(location, sigma)
                     scaled = replace(scaled, mean=mean, simulated=draws.simulated)
                 elif location is not None and not self.no_mean:
                     drawn = location if draws.simulated else inner(rows, Need.REPLICATES).replicates
                     if drawn is not None:
-                        scaled = with_simulated_mean(scaled, self.transform.inverse(drawn))
+                        scaled = with_simulated_mean(scaled, warp.inverse(drawn))
                 if draws.replicates is not None:
-                    scaled = replace(scaled, replicates=self.transform.inverse(draws.replicates))
-            if draws.cdf is not None and draws.cdf_below is not None and not self.increasing:
+                    scaled = replace(scaled, replicates=warp.inverse(draws.replicates))
+            if draws.cdf is not None and draws.cdf_below is not None and not warp.is_increasing:
                 scaled = replace(scaled, cdf=1 - draws.cdf_below, cdf_below=1 - draws.cdf)
             return scaled
 
         return evaluate
 
-    def _explodes(self) -> bool:
-        """Tell whether y is the exponential of a Student t, which never has a mean."""
-        with np.errstate(all="ignore"):
-            exponential = not np.isfinite(self.transform.inverse(np.array([1e4]))).all()
-        return exponential and self.model.has_power_tails
-
     def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
         """Take the model's means back to the scale of y."""
-        return self.model.means(fit, data, setting).transformed(self.transform)
+        return self.model.means(fit, data, setting).transformed(self.warp)
 
 
-def _original_scale(observed: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
-    """Give y and the slope of the transform there."""
+def with_transform(
+    model: BayesianModel, transform: Transform, name: str | None = None
+) -> Transformed:
+    """Score a model on the scale of y, given the function of y that it observes."""
+    response, observed = model.response, model.response.values
+    if np.isnan(observed).any():
+        raise InputError(
+            "a transform needs the response. Give stored draws their observed_data group, and "
+            "add the Jacobian to a potential yourself."
+        )
+    if response.n_classes or response.trials is not None:
+        raise InputError("a transform does not apply to classes or trials. Leave it out.")
     with np.errstate(all="ignore"):
         y = np.asarray(transform.inverse(observed), dtype=float)
         if not np.allclose(transform.forward(y), observed, rtol=1e-6, atol=1e-9):
@@ -117,8 +113,4 @@ def _original_scale(observed: np.ndarray, transform: Transform) -> tuple[np.ndar
                 "its transform does not take its observed values to y and back. Check that the "
                 "model observes forward(y), and that inverse undoes forward."
             )
-        if transform == LOG:
-            return y, 1 / y
-        step = 1e-3 * np.where(y == 0, y.std(), np.abs(y))
-        found = derivative(transform.forward, y, initial_step=step)
-    return y, np.where(found.error < 1e-4 * np.abs(found.df), found.df, np.nan)
+        return Transformed(model, Warp(transform.forward, transform.inverse, y), name)

@@ -20,7 +20,6 @@ from bayescv.models.estimators.sampled import SampledEstimator
 from bayescv.models.estimators.walk import steps_of
 from bayescv.models.estimators.wrappers import Core, innermost
 from bayescv.models.protocol import Diagnostics, Fit
-from bayescv.models.transforms import Transform
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 from bayescv.stats.scores import Predictive, StudentT, are_counts
@@ -120,7 +119,7 @@ def _joint_log_density(core: Core, predictive: Predictive, y: np.ndarray) -> flo
 def posterior_of(fitted: Fitted, data: Dataset, hold_out: HoldOut) -> Posterior | None:
     """Give the draws of the estimator that predicts, on the scale of y, if it has any."""
     core = innermost(fitted.estimator)
-    if not isinstance(core.estimator, SampledEstimator) or (kind := kind_of(core)) is None:
+    if not isinstance(core.estimator, SampledEstimator) or kind_of(core) is None:
         return None
     core = innermost(*fitted.predictor_and_features(data, hold_out))
     if not core.transformers:
@@ -132,15 +131,14 @@ def posterior_of(fitted: Fitted, data: Dataset, hold_out: HoldOut) -> Posterior 
         return None
     inner = core.estimator._posterior(core.X, replace(data, y=z), hold_out)
     try:
-        model = Transformed(inner.model, Transform(warp.forward, warp.inverse))
+        model = Transformed(inner.model, warp)
     except InputError:
         # It has no slope at some y. Like any other regressor, it still has its own predictions.
         return None
     # Replicates seldom show a pole or an exploding tail, so try a distribution of the same spread.
     stand_in = StudentT(*core.estimator.predict(core.X, return_std=True))
     with np.errstate(all="ignore"):
-        explodes = kind.has_power_tails and warp.outgrows(np.inf)
-        if explodes or np.isnan(Warped(stand_in, warp).mean()).any():
+        if np.isnan(Warped(stand_in, warp).mean()).any():
             model.no_mean = EXPLODES
     return Posterior(model, inner.chains, inner.training, inner.rows)
 

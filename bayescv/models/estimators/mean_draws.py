@@ -12,7 +12,6 @@ from bayescv.models.estimators.linear import BayesianLinear
 from bayescv.models.estimators.pipelines import densified
 from bayescv.models.estimators.wrappers import innermost, possible_cores
 from bayescv.models.means import NO_DRAWS, Means
-from bayescv.models.transforms import Transform
 from bayescv.stats.draws import Need
 
 # Exact draws are cheap, and this many put a probability within 0.01.
@@ -37,7 +36,7 @@ def estimator_means(fitted: Fitted, X: Any, y: np.ndarray, seed: int) -> Means:
         means = _linear_means(estimator, features, observed, seed)
     else:
         means = _glm_means(estimator, features, observed)
-    return means if warp is None else means.transformed(Transform(warp.forward, warp.inverse))
+    return means if warp is None else means.transformed(warp)
 
 
 def _linear_means(linear: BayesianLinear, X: np.ndarray, y: np.ndarray, seed: int) -> Means:

@@ -43,7 +43,7 @@ class Core:
         forward = [step.transform for step in self.transformers]
         inverse = [step.inverse_transform for step in reversed(self.transformers)]
         with np.errstate(all="ignore"):
-            return Warp(partial(_apply, forward), partial(_apply, inverse), y.ravel().astype(float))
+            return Warp(partial(_apply, forward), partial(_apply, inverse), y.astype(float))
 
     @property
     def is_exponential(self) -> bool:

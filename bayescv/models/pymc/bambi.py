@@ -14,7 +14,7 @@ from bayescv.data.times import clocks_of_columns, clocks_of_index
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains
 from bayescv.models.bayesian.model import BayesianModel
-from bayescv.models.bayesian.transformed import Transformed
+from bayescv.models.bayesian.transformed import with_transform
 from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.adapter import PyMCModel
 from bayescv.models.pymc.bambi_priors import automatic_priors, name_of, scale_name
@@ -119,8 +119,10 @@ def on_scale_of_y(model: BambiModel, y: Any) -> BayesianModel:
         return model
     found = read_response(source.spec, source.frame)
     source.is_off_scale = found.is_opaque
+    if found.transform is None:
+        return model
     try:
-        return model if found.transform is None else Transformed(model, found.transform, found.name)
+        return with_transform(model, found.transform, found.name)
     except InputError:
         # No density can be taken back to y, as at a 0 under a square root.
         source.is_off_scale = True

@@ -94,6 +94,7 @@ class GLM(BayesianModel):
         self.prior_scale, self.sampler = prior_scale, sampler
         self.continuous = "sigma" in EXTRAS[family]
         self.patterns = row_patterns([y, X, weights], len(y))
+        self.has_power_tails = family == "student_t"
         self.fit_weights = None if (weights == 1).all() else weights
         self.response = Response(
             values=y,
