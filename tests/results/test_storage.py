@@ -1,3 +1,4 @@
+import datetime
 import json
 import re
 from decimal import Decimal
@@ -7,11 +8,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dateutil import tz
 
 import bayescv as bcv
 from bayescv.results import storage
+from bayescv.results.storage.labels import decode_index, decode_label, encode_index, encode_label
 from tests.showcase import NASTY, showcase
 from tests.support import FILES, regression
+
+
+def days(start="2024-03-26 09:00", **options):
+    """By default, these span a change to summer time."""
+    return pd.date_range(start, periods=12, **options)
+
+
+def days_of(year):
+    return pd.DatetimeIndex(np.datetime64(f"{year:04d}-01-01") + np.arange(12))
 
 
 def test_a_loaded_result_is_the_same(tmp_path):
@@ -40,6 +52,10 @@ def test_a_loaded_result_is_the_same(tmp_path):
     [
         pd.date_range("2020-03-20", periods=12, tz="Europe/Oslo"),
         pd.date_range("2020-03-20", periods=12, unit="s"),
+        days(tz=tz.tzoffset("BRST", -10800)),
+        days(tz="dateutil/Europe/Oslo"),
+        days_of(1500),
+        days_of(20000),
         pd.period_range("2020", periods=12, freq="M"),
         pd.Index([5, 3, 3] * 4),
         pd.Index([1, "b", 2.5] * 4),
@@ -66,6 +82,86 @@ def test_row_labels_survive(index, tmp_path):
     assert any(finding.rows for finding in result.findings)
     assert loaded.findings == result.findings
     assert list(map(type, loaded._record.labels)) == list(map(type, result._record.labels))
+
+
+def through_json(stored):
+    return json.loads(json.dumps(stored))
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        tz.tzutc(),
+        tz.tzlocal(),
+        tz.tzoffset(None, 3723),
+        tz.gettz("America/New_York"),
+        datetime.timezone(-datetime.timedelta(hours=3, minutes=30)),
+        datetime.timezone(datetime.timedelta(hours=5), "CET"),
+        "Europe/Oslo",
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("start", ["2024-10-26 22:30", "1850-01-01"])
+def test_times_keep_their_instant_and_their_clock(zone, start):
+    times = days(start, freq="30min", tz="UTC").tz_convert(zone)
+    for index in (times, times.astype(object), times.insert(0, pd.NaT)):
+        loaded = decode_index(through_json(encode_index(index)))
+        assert [one.isoformat() for one in loaded] == [one.isoformat() for one in index]
+    spans = pd.IntervalIndex.from_breaks(times)
+    assert list(decode_index(through_json(encode_index(spans)))) == list(spans)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        days_of(-500)[0],
+        days_of(20000).tz_localize("UTC")[0],
+        days_of(20000).to_period("Q-MAR")[0],
+        days_of(850).to_period("2D")[0],
+        pd.Timestamp("2024-01-01 00:00:00.000000001", tz=tz.tzoffset(None, 7200)),
+        datetime.datetime(2024, 7, 1, tzinfo=tz.tzstr("EST5EDT")),
+        np.datetime64("1500-01-01"),
+        np.timedelta64(5, "ns"),
+        pd.Timedelta(np.timedelta64(-(10**11), "s")),
+        datetime.timedelta(days=-(10**6), seconds=1.5),
+    ],
+    ids=lambda label: type(label).__name__,
+)
+def test_single_times_survive(label):
+    assert label == decode_label(through_json(encode_label(label)))
+
+
+@pytest.mark.parametrize(
+    ("name", "last"),
+    [
+        ("pytz.FixedOffset(330)", "2024-07-01T05:30:00+05:30"),
+        (r"tzfile('C:\\zones\\Europe\\Oslo')", "2024-07-01T02:00:00+02:00"),
+        ("a zone of another machine", "2024-07-01T00:00:00+00:00"),
+    ],
+)
+def test_a_zone_from_elsewhere_is_found_or_else_keeps_the_instants(name, last):
+    seconds = int(pd.Timestamp("2024-07-01", tz="UTC").timestamp())
+    index = decode_index({"dtype": f"datetime64[s, {name}]", "values": [seconds]})
+    assert index[0].isoformat() == last
+    assert decode_label(["Timestamp", last, name]).isoformat() == last
+
+
+@pytest.mark.parametrize(
+    ("name", "index"),
+    [
+        ("1-offset", days(tz=tz.tzoffset(None, 7200))),
+        ("2-offset", days(tz=tz.tzoffset(None, 7200))),
+        ("1-zone-file", days(tz="dateutil/Europe/Oslo")),
+        ("2-zone-file", days(tz="dateutil/Europe/Oslo")),
+        ("2-early", days_of(1500)),
+    ],
+)
+def test_released_files_open_with_their_times(name, index):
+    loaded = bcv.load(FILES / f"format-{name}.nc")
+    assert list(map(str, loaded.pointwise.indexes["obs"])) == list(map(str, index))
+    assert [row for finding in loaded.findings for row in finding.rows] == [index[0]]
+    # As it was printed when the files were written.
+    assert loaded.table.elpd.item() == pytest.approx(-47.660868788732806)
 
 
 def test_xarray_opens_it_as_named_and_labelled_variables(tmp_path):
