@@ -5,9 +5,12 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import integrate
+from scipy import integrate, special, stats
 
 import bayescv as bcv
+from bayescv.models.adapt import adapt
+from bayescv.models.options import Context
+from bayescv.models.pymc.compound import CompoundSampler
 from tests.support import (
     QUICK,
     assert_within_mcse,
@@ -27,6 +30,33 @@ COVARIANCE = 9 * np.outer(DECAY, DECAY) + 0.04 * np.eye(12)
 @pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dvector])
 def solver(start):
     return integrate.odeint(lambda y, t: -y, start, np.r_[0, TIMES])[1:, 0]
+
+
+@pytest.mark.parametrize(
+    ("centre", "has_gradient"),
+    [
+        (lambda shape: pt.betaincinv(shape, 2, 0.5), False),
+        (lambda shape: pt.iv(shape, 1), False),
+        (lambda shape: pm.icdf(pm.StudentT.dist(shape), 0.7), False),
+        (lambda shape: pt.iv(1, shape), True),
+        (lambda shape: pt.gammaincinv(pt.as_tensor(2.0), 0.5) * shape, True),
+    ],
+)
+def test_the_gradient_itself_decides_whoever_wrote_the_operation(centre, has_gradient):
+    model = built(lambda: pm.Normal("y", centre(pm.LogNormal("shape")), observed=Y))
+    assert isinstance(adapt(model, Context()).engine, CompoundSampler) != has_gradient
+
+
+def test_a_quantile_with_no_gradient_in_its_shape_equals_quadrature():
+    model = built(lambda: pm.Normal("y", pt.gammaincinv(pm.LogNormal("shape"), 0.9), observed=Y))
+    train, test = np.arange(8), np.arange(8, 12)
+    result = bcv.compare({"m": model}, cv=[(train, test)], sampler=QUICK, n_jobs=1)
+    log_shape = np.linspace(-6, 3, 1000)[:, None]
+    log_lik = stats.norm.logpdf(Y, special.gammaincinv(np.exp(log_shape), 0.9))
+    weights = special.softmax(log_lik[:, train].sum(axis=1, keepdims=True) - log_shape**2 / 2)
+    exact = special.logsumexp(log_lik, b=weights, axis=0)
+    exact[train] = np.nan
+    assert_within_mcse(point(result), exact)
 
 
 @pytest.mark.slow

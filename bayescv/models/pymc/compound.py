@@ -12,7 +12,6 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.traversal import toposort
 
 from bayescv.models.bayesian.chains import Weighting
 from bayescv.models.bayesian.sampling import jittered
@@ -111,12 +110,7 @@ def needs_steps(model: Any, logp: Any, theta: Any) -> bool:
 
 
 def has_gradient(logp: Any, theta: Any) -> bool:
-    """Tell whether a density can be differentiated, which black-box code may prevent."""
-    operations = [getattr(node.op, "core_op", node.op) for node in toposort([logp])]
-    # Differentiating takes time, and these libraries' own mathematics all has gradients.
-    known = ("pytensor.tensor.", "pytensor.raise_op", "pymc.")
-    if all(type(op).__module__.startswith(known) for op in operations):
-        return True
+    """Tell whether a density can be differentiated, which any operation in it may prevent."""
     try:
         pt.grad(logp, theta, disconnected_inputs="ignore")
     except (NotImplementedError, NullTypeGradError):
