@@ -13,6 +13,7 @@ from bayescv.models.pymc.compound import has_gradient
 from bayescv.models.pymc.interpreter import Program
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS, sample_stats
 from bayescv.models.stored.trees import DRAW_DIMS
+from bayescv.models.stored.trees import refuse_approximation as refuse_approximation
 
 # Gives the log posterior and its gradient at one flat vector.
 LogPosterior = Callable[[np.ndarray], list[np.ndarray]]
@@ -39,17 +40,6 @@ def log_posterior(inputs: Sequence[Any], logp: Any, data: Sequence[np.ndarray]) 
 
     # A solver's own error would swamp a smaller step.
     return lambda theta: [value(theta), approx_fprime(theta, value, 1e-4)]
-
-
-def refuse_approximation(idata: xr.DataTree) -> None:
-    """Refuse draws that PyMC made without a sampler, which would have left a record."""
-    attrs = idata["posterior"].attrs
-    sampled = "sampling_time" in attrs or len(sample_stats(idata)) > 0
-    if attrs.get("inference_library") == "pymc" and not sampled:
-        raise InputError(
-            "its idata records no sampler run, so it holds draws from an approximation (ADVI, "
-            f"Laplace, Pathfinder), whose scores are not the model's. {SAMPLE_IT}"
-        )
 
 
 def check_data(idata: xr.DataTree, observed: Mapping[str, np.ndarray]) -> None:

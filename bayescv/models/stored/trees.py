@@ -13,6 +13,34 @@ from bayescv.stats.convergence import problem_among
 
 DRAW_DIMS = ("chain", "draw")
 MAX_COMPARED = 200
+# The groups in which pymc-extras describes an approximation, and the columns in which Stan does.
+APPROXIMATE_GROUPS = {"fit", "optimizer_result", "pathfinder"}
+APPROXIMATE_COLUMNS = {"log_g", "log_q", "lp_approx"}
+
+
+def refuse_approximation(tree: xr.DataTree) -> None:
+    """Refuse draws that declare that they come from an approximation."""
+    posterior, stats = (
+        tree.children.get(group, xr.DataTree()) for group in ("posterior", "sample_stats")
+    )
+    library = posterior.attrs.get("inference_library")
+    # The samplers of PyMC, pymc-extras and NumPyro all leave one of these records.
+    is_timed = not {"sampling_time", "running_time_seconds"}.isdisjoint(posterior.attrs)
+    is_sampled = is_timed or len(stats.data_vars) > 0
+    is_chainless = np.array_equal(posterior.attrs.get("sample_dims", ()), ["sample"])
+    is_unrecorded = library == "pymc" or (library == "numpyro" and is_chainless)
+    is_optimised = not APPROXIMATE_GROUPS.isdisjoint(tree.children)
+    if (is_unrecorded or is_optimised) and not is_sampled:
+        sign = "record no sampler run"
+    elif any(str(name).removesuffix("__") in APPROXIMATE_COLUMNS for name in stats.data_vars):
+        sign = "record the density of a proposal"
+    else:
+        return
+    raise InputError(
+        f"its draws {sign}, so they come from an approximation (ADVI, Laplace, Pathfinder), whose "
+        "scores are not the model's. Pass MCMC draws with their sample_stats, or a PyMC or Bambi "
+        "model without draws."
+    )
 
 
 def posterior_arrays(tree: xr.DataTree) -> dict[str, np.ndarray]:
@@ -26,7 +54,8 @@ def posterior_arrays(tree: xr.DataTree) -> dict[str, np.ndarray]:
 
 
 def stored_problem(tree: xr.DataTree) -> str | None:
-    """Diagnose stored draws, as far as their groups allow."""
+    """Diagnose stored draws, as far as their groups allow, or refuse them."""
+    refuse_approximation(tree)
     variables = [
         values.reshape(*values.shape[:2], -1) for values in posterior_arrays(tree).values()
     ]
@@ -91,6 +120,7 @@ def follows_redrawn_data(tree: xr.DataTree, predictive: Any, scored: Sequence[st
 
 def read_observed(tree: xr.DataTree, name: str) -> Observed:
     """Describe the variable behind one log-likelihood."""
+    refuse_approximation(tree)
     log_lik = tree["log_likelihood"][name]
     if not set(DRAW_DIMS) <= set(log_lik.dims):
         raise InputError(f"the log-likelihood {name!r} needs the dimensions chain and draw.")
