@@ -132,6 +132,108 @@ def test_steps_read_the_observed_past_and_forecasts_only_what_was_known(name):
     assert model.lag is None
 
 
+SHARE = np.linspace(0.1, 0.9, N)
+# Eighths add up exactly, so that a step can land on a bound.
+EIGHTHS = (8 * SHOCKS).round() / 8
+
+
+def two_normals(a, b):
+    return pm.NormalMixture.dist([0.7, 0.3], mu=[a, -b], sigma=[1, 2])
+
+
+def two_normals_moments(t):
+    return mixed([0.7, 0.3], stats.norm(A, 1), stats.norm(-B, 2))
+
+
+def mixed(weights, *parts):
+    """The density, mean and mean square of a mixture."""
+    mean, square = (np.dot(weights, [part.moment(order) for part in parts]) for order in (1, 2))
+    return lambda step: np.dot(weights, [part.pdf(step) for part in parts]), mean, square
+
+
+def clipped(t):
+    normal, inside = stats.norm(A), stats.truncnorm(-np.inf, 0.5 - A, A)
+    mean, square = (normal.cdf(0.5) * inside.moment(k) + normal.sf(0.5) * 0.5**k for k in (1, 2))
+    return lambda step: normal.sf(0.5) if step == 0.5 else normal.pdf(step), mean, square
+
+
+def walk(innovations, steps=EIGHTHS):
+    start = START | {"observed": steps.cumsum()}
+    return lambda a, b: pm.RandomWalk("y", innovation_dist=innovations(a, b), **start)
+
+
+def drifting(a, b):
+    parts = [pm.Laplace.dist(a * X[1:], 1), pm.StudentT.dist(9, mu=b)]
+    return pm.Mixture.dist(np.c_[SHARE, 1 - SHARE][1:], parts)
+
+
+# Each model, with the density, mean and mean square of its step into row t.
+WALKS = {
+    "stacked mixture": (walk(two_normals), two_normals_moments),
+    "mixture that changes": (
+        walk(drifting),
+        lambda t: mixed([SHARE[t], 1 - SHARE[t]], stats.laplace(A * X[t]), stats.t(9, B)),
+    ),
+    "mixture of mixtures": (
+        walk(lambda a, b: pm.Mixture.dist([0.5, 0.5], [two_normals(a, b), pm.Logistic.dist(b)])),
+        lambda t: mixed([0.35, 0.15, 0.5], stats.norm(A), stats.norm(-B, 2), stats.logistic(B)),
+    ),
+    "censored": (
+        walk(lambda a, b: pm.Censored.dist(pm.Normal.dist(a), None, 0.5), np.minimum(EIGHTHS, 0.5)),
+        clipped,
+    ),
+    "truncated": (
+        walk(lambda a, b: pm.Truncated.dist(pm.Exponential.dist(a), upper=4), np.abs(EIGHTHS)),
+        lambda t: mixed([1], stats.truncexpon(4 * A, scale=1 / A)),
+    ),
+    "skewed": (
+        walk(lambda a, b: pm.SkewNormal.dist(mu=a, sigma=2, alpha=b)),
+        lambda t: mixed([1], stats.skewnorm(B, A, 2)),
+    ),
+    "custom": (
+        walk(
+            lambda a, b: pm.CustomDist.dist(
+                a, dist=lambda a, size: a - pm.Gumbel.dist(0, 1, size=size)
+            )
+        ),
+        lambda t: mixed([1], stats.gumbel_l(A)),
+    ),
+    "scan": (
+        scanned(lambda past, a, b: [past + two_normals(a, b)], [pt.zeros(())]),
+        two_normals_moments,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WALKS)
+def test_composed_innovations_are_scored_and_forecast_step_by_step(name):
+    define, step_into = WALKS[name]
+    model, n_draws = adapt(model_of(define), Context()), 1000
+    chains, rows = Chains(np.tile([A, B], (1, n_draws, 1)), n_draws, 0), np.arange(30, 34)
+    (found,) = model.conditioner(chains)([HoldOut(rows, np.arange(30))])
+    y = model.response.values
+    densities, means, squares = zip(*map(step_into, rows), strict=True)
+
+    exact = [np.log(density(y[t] - y[t - 1])) for density, t in zip(densities, rows, strict=True)]
+    np.testing.assert_allclose(found.evaluate(rows, Need.DENSITY).log_lik[:, 0], exact)
+    is_mass = (np.diff(y) == 0.5) & (name == "censored")
+    np.testing.assert_array_equal(model.response.is_mass[1:], is_mass)
+
+    ahead = found.forecast(rows, Need.MEAN | Need.REPLICATES)
+    centre, variance = y[29] + np.cumsum(means), np.cumsum(squares - np.square(means))
+    squared_errors = np.square(ahead.replicates[:, 0] - centre[:, None])
+    for values, expected in ((ahead.mean[:, 0], centre), (squared_errors, variance)):
+        error = values.std(axis=1) / np.sqrt(n_draws)
+        assert (np.abs(values.mean(axis=1) - expected) <= 4.5 * error + 1e-9).all()
+
+
+def test_innovations_with_a_logp_of_the_users_are_reported_as_unchecked():
+    define = walk(lambda a, b: pm.CustomDist.dist(a, logp=lambda y, a: -abs(y - a) - np.log(2)))
+    model = adapt(model_of(define), Context())
+    assert model.n_initial == 1
+    assert [found.code for found in model.findings] == ["unchecked_density"]
+
+
 def autoregression(y=Y):
     return built(lambda: pm.AR("y", pm.Normal("a")[None], ar_order=1, **START | {"observed": y}))
 

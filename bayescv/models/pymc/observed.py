@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.timeseries import RandomWalkRV
 from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import constant_fold
@@ -46,6 +47,10 @@ IGNORES_OTHER_ROWS = (
     "ignore those that were observed. Compare it by ELPD, or pass lagged y as a predictor."
 )
 MEAN_UNDEFINED = "It has no MSE: its predictive mean does not exist. Compare it by ELPD."
+CIRCULAR = (
+    "It has no MSE, PIT or CRPS: its response is an angle, and they would change with where the "
+    "circle is cut. Compare it by ELPD."
+)
 CANNOT_SIMULATE = (
     "It has no MSE: its custom likelihood has no random or dist function. Compare it by ELPD."
 )
@@ -71,13 +76,16 @@ class ObservedLikelihood(Likelihood):
         has_own_logp = any(not getattr(op, "inline_logprob", False) for op in customs)
 
         (terms,) = freezer.freeze([in_order_of(rv, terms)])
-        if not has_own_logp and (recursion := find_recursion(innermost(given), y)):
+        # The graph of a walk shows its steps, even if they have a logp of the user's.
+        is_readable = not has_own_logp or isinstance(rv.owner.op, RandomWalkRV)
+        if is_readable and (recursion := find_recursion(innermost(given), y)):
             terms = self._as_recursion(recursion, terms)
         self._op = self._rv.owner.op
         self._terms_shape = freezer.shape(terms)
         check_pointwise(rv.name, self._terms_shape, self._y.shape)
         self._inside = Composition(self._rv, self._y, freezer)
         self.parameters = self._inside.parameters
+        self.no_mean = CIRCULAR if self._inside.is_circular else None
         self.has_power_tails = any(
             type(part.owner.op).__name__ in POWER_TAILED for part in self._inside.parts
         )
@@ -96,6 +104,8 @@ class ObservedLikelihood(Likelihood):
             logp = CustomLogp(model, rv, self._y, freezer)
             self._note_other_rows(logp)
             measure = self._checked_measure(logp, censored) if has_own_logp else None
+        elif has_own_logp:
+            self._note_unchecked()
         self._is_mass = self._masses(measure)
         self._note_own_outcome(censored is not None)
 
@@ -166,14 +176,17 @@ class ObservedLikelihood(Likelihood):
         if self._terms_shape == self._y.shape:
             measure = find_measure(self._name, logp, self._inside.parameters, eligible)
         if measure is None and eligible.any():
-            message = (
-                f"Its logp for {self._name!r} could not be checked to integrate to 1. Its ELPD is "
-                "comparable with others only if that logp has every constant and no weights."
-            )
-            self.findings = [Finding("unchecked_density", None, message)]
+            self._note_unchecked()
         if measure is not None:
             self._inside.atoms += [np.broadcast_to(atom, self._y.size) for atom in measure.atoms]
         return measure
+
+    def _note_unchecked(self) -> None:
+        message = (
+            f"Its logp for {self._name!r} could not be checked to integrate to 1. Its ELPD is "
+            "comparable with others only if that logp has every constant and no weights."
+        )
+        self.findings = [Finding("unchecked_density", None, message)]
 
     def _masses(self, measure: Measure | None) -> np.ndarray | None:
         """Tell where the likelihood is a probability; None if a custom one may be either."""

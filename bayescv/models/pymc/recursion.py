@@ -16,6 +16,7 @@ from pymc.distributions.timeseries import (
     RandomWalkRV,
 )
 from pymc.logprob.scan import get_initval_from_scan_tap_input
+from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scan.op import Scan
@@ -29,6 +30,7 @@ from pytensor.tensor.subtensor import Subtensor
 from bayescv.models.pymc.batching import opened
 from bayescv.models.pymc.composition import is_distribution
 from bayescv.models.pymc.freezing import Freezer
+from bayescv.models.pymc.resizing import resized
 
 
 @dataclass(frozen=True)
@@ -121,15 +123,20 @@ def find_recursion(rv: Any, y: np.ndarray) -> Recursion | None:
     return found
 
 
-def _of_walk(rv: Any, y: np.ndarray) -> Recursion | None:
+def _of_walk(rv: Any, y: np.ndarray) -> Recursion:
     first, noise = rv.owner.inputs[:2]
-    if not isinstance(noise.owner.op, RandomVariable):
-        return None
-    parameters = noise.owner.op.dist_params(noise.owner)
-    sequences = {pt.scalar(dtype=p.dtype): pt.broadcast_to(p, y[1:].shape) for p in parameters}
-    past = pt.scalar(dtype=rv.dtype)
-    _, step = noise.owner.op(*sequences, rng=pt.random.rng(), return_next_rng=True)
-    series = State(past + step, {past: 1}, pt.constant(y))
+    past, sequences = pt.scalar(dtype=rv.dtype), {}
+
+    def at_one_step(parameter: Any, ndim: int) -> Any:
+        if isinstance(parameter, Constant) and parameter.data.size == 1:
+            # PyMC sees that a side is unbounded only if its bound is a constant.
+            return pt.constant(parameter.data.reshape([1] * ndim))
+        values = pt.atleast_Nd(parameter, n=ndim + 1)
+        name = pt.tensor(dtype=values.dtype, shape=values.type.shape[1:])
+        sequences[name] = pt.broadcast_to(values, (len(y) - 1, *tuple(values.shape)[1:]))
+        return name
+
+    series = State(past + resized(noise, at_one_step, ()), {past: 1}, pt.constant(y))
     return Recursion([series], sequences, {}, 1, pm.logp(first, y[:1], warn_rvs=False).sum())
 
 
@@ -216,9 +223,17 @@ def _filtered(
 def side_by_side(outputs: Sequence[Any], inputs: dict[Any, Any], count: Any) -> list[Any]:
     """Give graphs of one step a leading axis, along which all their noise is independent."""
     rebuilt = dict(inputs)
+
+    def at_each_step(parameter: Any, ndim: int) -> Any:
+        return vectorize_graph(pt.atleast_Nd(parameter, n=ndim), rebuilt)
+
     for node in toposort(outputs):
         if hasattr(node.op, "ndim_supp") and not isinstance(node.op, RandomVariable):
-            raise NotImplementedError
+            # PyTensor cannot add an axis to a composed distribution. One with an axis of its own
+            # is rebuilt by the mixture that holds it.
+            if (drawn := node.default_output()).ndim == 0:
+                rebuilt[drawn] = resized(drawn, at_each_step, (count,))
+            continue
         known = {source: rebuilt[source] for source in node.inputs if source in rebuilt}
         results = vectorize_graph(node.outputs, known)
         if isinstance(node.op, RandomVariable) and results[1].ndim == node.outputs[1].ndim:
