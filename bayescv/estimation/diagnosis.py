@@ -129,7 +129,9 @@ def _of_gaps(
     if reason := sees_inside_forecast(model, plan):
         yield Finding("no_mean", None, reason, cv=plan.label)
     elif not plan.design.in_sample and lacks("mse"):
-        yield Finding("no_mean", None, _why_no_mean(model, outcome))
+        yield _of_heavy_tails(model, outcome, plan) or Finding(
+            "no_mean", None, _why_no_mean(model, outcome)
+        )
 
 
 def switches_measure(model: Model, values: Pointwise, choices: Sequence[str]) -> bool:
@@ -158,6 +160,25 @@ def _why_no_density(model: Model, outcome: Outcome, plan: Plan) -> str:
         "It gives no predictive density, so it has no ELPD. WithNoise(...) gives one to a "
         "regressor, and CalibratedClassifierCV to a classifier."
     )
+
+
+def _of_heavy_tails(model: Model, outcome: Outcome, plan: Plan) -> Finding | None:
+    """Name the rows whose draws gave no mean, which may differ from scheme to scheme."""
+    prediction = outcome.values.prediction
+    is_stated = any(leaf.no_mean for _, leaf in leaves({"": model}))
+    if prediction is None or is_stated or not model.is_sampled or np.isnan(plan.data.target).all():
+        return None
+    tested = np.arange(len(prediction))[plan.design.tested]
+    rows = plan.data.name_rows(tested[np.isnan(prediction[tested]).any(axis=1)])
+    message = (
+        f"It has no MSE: its predictive mean does not exist for {counted(len(rows), 'row')} "
+        f"({listing(rows, 8)}), or has so heavy a tail that a few draws would set it. Under a log "
+        "link or transform, the usual cause is a scale that few rows or groups inform, or Student "
+        "t effects. Compare it by ELPD, or use priors with lighter tails."
+    )
+    if model.sampler is None and model.can_refit:
+        message += " A refit function must also return a posterior_predictive group."
+    return Finding("no_mean", None, message, rows, cv=plan.label)
 
 
 def _why_no_mean(model: Model, outcome: Outcome) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayescv.stats.draws import Draws
+from bayescv.stats.heavy_tails import has_no_mean
 from bayescv.stats.montecarlo import batch_sums
 from bayescv.stats.pointwise import Pointwise
 
@@ -30,11 +31,14 @@ def log_mean_exp(log_values: np.ndarray) -> np.ndarray:
         return np.log(scaled.mean(axis=-1)) + highest
 
 
-def summarise(draws: Draws, log_weights: np.ndarray | None = None) -> Pointwise:
+def summarise(
+    draws: Draws, log_weights: np.ndarray | None = None, y_range: float = 1.0
+) -> Pointwise:
     """Give the density, mean and PIT of rows, as far as their draws allow.
 
     `log_weights` has shape (rows, draws) or (1, draws), and is at most 0. By default all draws
-    weigh the same.
+    weigh the same. A mean that does not exist is NaN, and `y_range`, the range of the response, is
+    the scale on which that is judged.
     """
     n_draws = draws.log_lik.shape[1]
     weights = np.ones((1, n_draws)) if log_weights is None else np.exp(log_weights)
@@ -42,6 +46,8 @@ def summarise(draws: Draws, log_weights: np.ndarray | None = None) -> Pointwise:
         values = _density(draws.log_lik, log_weights, weights)
         if draws.mean is not None:
             prediction = _weighted_mean(draws.mean, weights[:, None, :])
+            is_wild = has_no_mean(draws.mean, weights[:, None, :], y_range, draws.simulated)
+            prediction[is_wild] = np.nan
             values = replace(values, prediction=prediction)
             if draws.simulated:
                 shares = (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
