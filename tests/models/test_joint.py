@@ -112,7 +112,8 @@ def test_a_marginal_gp_equals_the_grid(scheme):
 def test_the_row_that_contradicts_an_outlier_is_refitted_despite_a_low_k(seed):
     result = bcv.compare({"m": gp()}, cv=bcv.LOO(), sampler=QUICK | {"draws": 1000}, seed=seed)
     assert_on_the_grid(point(result), each_left_out(N))
-    assert point(result).source[15] == "refit"
+    nearest = np.abs(X - X[14]).argsort()[1]
+    assert point(result).source[nearest] == "refit"
 
 
 @pytest.mark.slow
