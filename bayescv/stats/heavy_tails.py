@@ -30,7 +30,11 @@ def has_no_mean(
     ordinary models, and all probabilities, whose logs may have any tail.
     """
     # Unlike max and min, these pass over the draws in which a mean is undefined.
-    is_wide = np.fmax.reduce(values, axis=-1) - np.fmin.reduce(values, axis=-1) > y_range
+    span = (np.fmax.reduce(values, axis=-1) - np.fmin.reduce(values, axis=-1)) / y_range
+    is_wide = span > 1
+    if is_wide.any():
+        # Sorting is slow, and a tail's shift is at most its share of the span.
+        is_wide &= span * _tail_share(weights) > (MAX_SHIFT if simulated else MAX_GROWING_SHIFT)
     marks = np.zeros(is_wide.shape, dtype=bool)
     if is_wide.any():
         values, weights = values[is_wide] / y_range, np.broadcast_to(weights, values.shape)[is_wide]
@@ -43,11 +47,14 @@ def has_no_mean(
     return marks
 
 
+def _tail_share(weights: np.ndarray) -> np.ndarray:
+    effective = weights.sum(axis=-1) ** 2 / np.einsum("...s,...s->...", weights, weights)
+    return np.minimum(TAIL_SIZE / np.sqrt(effective), MAX_TAIL_SHARE)
+
+
 def _is_heavy(values: np.ndarray, weights: np.ndarray, simulated: bool) -> np.ndarray:
     """Judge the upper tail of each row of sorted draws, in units of y's range."""
-    below = weights.cumsum(axis=1)
-    effective = 1 / np.square(weights).sum(axis=1, keepdims=True)
-    share = np.minimum(TAIL_SIZE / np.sqrt(effective), MAX_TAIL_SHARE)
+    below, share = weights.cumsum(axis=1), _tail_share(weights)[:, None]
     lowest, origin, median, upper, start = (
         np.take_along_axis(values, (below >= level).argmax(axis=1, keepdims=True), axis=1)
         for level in (share, 0.05, 0.5, 0.9, 1 - share)
