@@ -66,6 +66,7 @@ class Posterior:
         self.rows, self.class_targets = rows, class_targets
         self._evaluate = model.evaluator(chains)
         self._fit_weights = model.weights_of(np.ones(len(training)))
+        self._y_range = float(np.ptp(model.response.values, axis=0).max()) or 1.0
 
     def about(self, places: np.ndarray) -> Self:
         """Give the same draws as they bear on some of `rows`."""
@@ -264,7 +265,7 @@ class Posterior:
     def _summarise(
         self, rows: np.ndarray, draws: Draws, log_weights: np.ndarray | None = None
     ) -> Pointwise:
-        values = summarise(draws, log_weights)
+        values = summarise(draws, log_weights, self._y_range)
         if draws.replicates is None:
             return values
         errors = draws.replicates[:, 0] - self.model.response.values[rows, None]

@@ -45,7 +45,7 @@ from bayescv.models.pymc.potentials import PotentialLikelihood, kept_as_priors
 from bayescv.models.pymc.scaled_priors import ScaledPriors
 from bayescv.models.pymc.soundness import check_scoring, check_start
 from bayescv.models.pymc.sources import Source, check_has_mean
-from bayescv.models.stored.trees import count_divergences
+from bayescv.models.stored.trees import count_divergences, refuse_approximation
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
 from bayescv.stats.convergence import sampling_problem
@@ -125,7 +125,7 @@ class PyMCModel(BayesianModel):
         self.idata, self.stored, inherited = options.idata, None, {}
         if options.idata is not None:
             draws = posterior.read_posterior(options.idata)
-            belonging.refuse_approximation(options.idata)
+            refuse_approximation(options.idata)
             draws = self._in_graph_terms(draws)
             theta = posterior.to_theta(model, freezer, self.variables, draws)
             self.stored = self._adopt(theta, same_density=not idle)

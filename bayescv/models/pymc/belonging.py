@@ -13,7 +13,6 @@ from bayescv.models.pymc.compound import has_gradient
 from bayescv.models.pymc.interpreter import Program
 from bayescv.models.pymc.posterior import NOT_ITS_DRAWS, sample_stats
 from bayescv.models.stored.trees import DRAW_DIMS
-from bayescv.models.stored.trees import refuse_approximation as refuse_approximation
 
 # Gives the log posterior and its gradient at one flat vector.
 LogPosterior = Callable[[np.ndarray], list[np.ndarray]]

@@ -184,7 +184,8 @@ class ObservedLikelihood(Likelihood):
     def _note_unchecked(self) -> None:
         message = (
             f"Its logp for {self._name!r} could not be checked to integrate to 1. Its ELPD is "
-            "comparable with others only if that logp has every constant and no weights."
+            "not ranked against others. If that logp has every constant and no weights, say so "
+            "with Bayes(..., normalised=True)."
         )
         self.findings = [Finding("unchecked_density", None, message)]
 

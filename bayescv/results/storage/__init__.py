@@ -34,7 +34,10 @@ def read(path: Path) -> Record:
     """Read a record, refusing a file that is damaged, foreign or from a later release."""
     with path.expanduser().open("rb") as file:
         try:
-            with xr.open_dataset(file, engine="h5netcdf", phony_dims="sort") as stored:
+            # The JSON has the labels exactly, and xarray cannot decode early or late dates.
+            with xr.open_dataset(
+                file, engine="h5netcdf", decode_times=False, phony_dims="sort"
+            ) as stored:
                 decode = READERS[_version(stored.attrs, path)]
                 variables = {str(name): values.values for name, values in stored.data_vars.items()}
             return decode(variables)

@@ -97,7 +97,10 @@ def _padded(pieces: dict[str, dict[tuple, np.ndarray]], counts: list[int]) -> di
 def _readable(labels: Any) -> np.ndarray:
     """Give labels as netCDF can hold them. The JSON has them exactly."""
     labels = pd.Index(labels, tupleize_cols=False)
-    if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iufM":
+    kind = labels.dtype.kind if isinstance(labels.dtype, np.dtype) else "O"
+    # xarray reads back only the dates that nanoseconds can hold.
+    is_date = kind == "M" and pd.Timestamp.min < labels.min() <= labels.max() < pd.Timestamp.max
+    if kind in "iuf" or is_date:
         return labels.to_numpy()
     texts = (str(label).replace("\0", "").encode(errors="replace").decode() for label in labels)
     return np.array(list(texts), dtype=object)
