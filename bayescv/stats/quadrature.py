@@ -1,27 +1,23 @@
-"""Many small integrals at once, each on nodes that are centred on its own peak.
+"""Many small integrals at once, on lattices that are centred on each integrand's peaks.
 
 Points have the shape (integrands, draws, dimensions), and a log density maps them to
 (integrands, draws).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
-from scipy import special
-from scipy.stats import qmc
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
-MAX_STEPS = 30
-# Gauss-Hermite orders, tried until two in a row agree. The first two are exact for a normal.
-ORDERS = (2, 3, 9, 15, 27)
-MAX_NODES = 750
-# The mean and the largest change in a log integral, over the draws, that count as agreement.
-MEAN_ERROR, WORST_ERROR = 0.003, 0.05
-# Nodes are stretched from z to STRETCH * sinh(z / STRETCH), to reach tails heavier than normal.
-STRETCH = 3.0
+MAX_STEPS = 20
+# The climb ends when no integrand is off its peak in more than this share of the draws.
+UNSETTLED_SHARE = 0.1
+# Point j of a lattice lies at j * GENERATOR / N_POINTS in the unit cube, which it covers evenly.
+N_POINTS, GENERATOR = 13, np.array([1, 5, 3])
 
 
 @dataclass(frozen=True)
@@ -33,21 +29,35 @@ class Peak:
 
     def at(self, z: np.ndarray) -> np.ndarray:
         """Give the points that lie at `z` in standard units."""
-        return self.centre + (self.axes * z[..., None, :]).sum(axis=-1)
+        return self.centre + _times(self.axes, z)
 
-    def distance(self, points: np.ndarray) -> np.ndarray:
-        """Give how far points lie from the centre, in standard units."""
-        z = np.linalg.solve(self.axes, (points - self.centre)[..., None])
-        return np.linalg.norm(z, axis=(-2, -1))
+    def standardised(self, points: np.ndarray) -> np.ndarray:
+        """Undo `at`."""
+        return _times(self._inverse[0], points - self.centre)
 
-    def of_draws(self, draws: np.ndarray) -> "Peak":
+    def log_cauchy(self, points: np.ndarray) -> np.ndarray:
+        """Give the log density of points that are standard Cauchy along each axis."""
+        spacing = np.pi * (1 + np.square(self.standardised(points)))
+        return self._inverse[1] - np.log(np.einsum("...i->i...", spacing).prod(axis=0))
+
+    def of_draws(self, draws: np.ndarray | slice) -> "Peak":
         """Give the peaks of some of the draws."""
         return Peak(self.centre[:, draws], self.axes[:, draws])
 
-    @property
-    def log_volume(self) -> np.ndarray:
-        """The log Jacobian of `at`."""
-        return np.linalg.slogdet(self.axes)[1]
+    @cached_property
+    def _inverse(self) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of the axes, and the log of its determinant."""
+        if self.axes.shape[-1] == 1:
+            return 1 / self.axes, -np.log(np.abs(self.axes[..., 0, 0]))
+        return np.linalg.inv(self.axes), -np.linalg.slogdet(self.axes)[1]
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    # Column by column, since NumPy is slow to sum along so short an axis.
+    total = matrices[..., 0] * vectors[..., :1]
+    for column in range(1, matrices.shape[-1]):
+        total += matrices[..., column] * vectors[..., column, None]
+    return total
 
 
 def find_peak(log_density: LogDensity, start: np.ndarray, scales: np.ndarray) -> Peak:
@@ -55,6 +65,7 @@ def find_peak(log_density: LogDensity, start: np.ndarray, scales: np.ndarray) ->
     unit = np.eye(start.shape[-1])
     peak = Peak(start, np.broadcast_to(scales[..., None] * unit, (*start.shape, len(unit))))
     height, damping = log_density(start), np.ones(start.shape[:-1])
+    is_settled = np.zeros(height.shape, dtype=bool)
     for _ in range(MAX_STEPS):
         slope, curvature = _differences(log_density, peak, height)
         # Where the density is undefined nearby, stay put and look closer.
@@ -62,16 +73,18 @@ def find_peak(log_density: LogDensity, start: np.ndarray, scales: np.ndarray) ->
         slope[~defined], curvature[~defined] = 0, 16 * unit
         strengths, directions = np.linalg.eigh(curvature)
         strengths = np.maximum(strengths, 1 / 9)
-        along = (directions * slope[..., None]).sum(axis=-2) / strengths
-        moved = peak.at((directions * along[..., None, :]).sum(axis=-1) * damping[..., None])
+        along = _times(directions.swapaxes(-2, -1), slope) / strengths
+        moved = peak.at(_times(directions, along) * damping[..., None])
         moved_height = log_density(moved)
-        better = moved_height > height - 0.5
+        better = (moved_height > height - 0.5) & ~is_settled
         widths = np.minimum(strengths, 100) ** -0.5
         axes = peak.axes @ (directions * widths[..., None, :])
+        axes[is_settled] = peak.axes[is_settled]
         peak = Peak(np.where(better[..., None], moved, peak.centre), axes)
         height = np.where(better, moved_height, height)
         damping = np.where(better, np.minimum(2 * damping, 1), damping / 4)
-        if np.abs(along / widths).max() < 0.5 and np.abs(np.log(strengths)).max() < 0.7:
+        is_settled |= ((np.abs(along / widths) < 1) & (np.abs(np.log(strengths)) < 1)).all(axis=-1)
+        if is_settled.mean(axis=1).min() > 1 - UNSETTLED_SHARE:
             break
     return peak
 
@@ -92,40 +105,28 @@ def _differences(
     return slope, curvature
 
 
-def integrate(log_density: LogDensity, peak: Peak) -> tuple[np.ndarray, np.ndarray, float]:
-    """Give the log integrals, which integrands converged, and how far out the nodes reached."""
-    n_dimensions, log_volume = peak.centre.shape[-1], peak.log_volume
-    previous = np.full(log_volume.shape, np.nan)
-    for order in (order for order in ORDERS if order**n_dimensions <= MAX_NODES):
-        nodes, weights = np.polynomial.hermite_e.hermegauss(order)
-        log_weights = np.log(weights) + nodes**2 / 2
-        if order > ORDERS[1]:
-            nodes, log_slopes = _stretched(nodes)
-            log_weights += log_slopes
-        total = np.full(log_volume.shape, -np.inf)
-        for node in map(list, product(range(order), repeat=n_dimensions)):
-            total = np.logaddexp(total, log_density(peak.at(nodes[node])) + log_weights[node].sum())
-        change, previous = np.abs(total - previous), total
-        converged = (change.mean(axis=1) < MEAN_ERROR) & (change.max(axis=1) < WORST_ERROR)
-        if converged.all():
-            break
-    return total + log_volume, converged, nodes.max()
-
-
 def scatter(
-    peak: Peak, n_points: int, width: float, rng: np.random.Generator
+    peaks: Sequence[Peak], rng: np.random.Generator, through: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield points spread evenly around each peak, and the log of the volume each stands for.
+    """Yield points spread around all the peaks, and the log of the volume each stands for.
 
-    The points of each draw are shifted at random, so a sum over them is an unbiased integral.
+    Each peak has a lattice of Cauchy quantiles, which reach any tail. It is shifted at random in
+    each draw, so a sum over the points is an unbiased integral.
+
+    With `through`, one lattice is shifted to hold that point instead. If the point was drawn from
+    the integrand, it is then the *reciprocal* of the sum that is unbiased, however rough the sum.
     """
-    shift, log_volume = rng.random(peak.centre.shape), peak.log_volume - np.log(n_points)
-    for point in qmc.Sobol(peak.centre.shape[-1], scramble=False).random(n_points):
-        normal = special.ndtri(((point + shift) % 1).clip(1e-12))
-        z, log_slopes = _stretched(width * normal)
-        spacing = log_slopes + normal**2 / 2 + np.log(width * np.sqrt(2 * np.pi))
-        yield peak.at(z), log_volume + spacing.sum(axis=-1)
-
-
-def _stretched(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return STRETCH * np.sinh(z / STRETCH), np.log(np.cosh(z / STRETCH))
+    shape = peaks[0].centre.shape
+    shifts = rng.random((len(peaks), *shape))
+    if through is not None:
+        # Gumbel noise picks each lattice by its chance of having given the point.
+        chances = np.array([peak.log_cauchy(through) for peak in peaks])
+        holder = np.argmax(chances + rng.gumbel(size=chances.shape), axis=0)
+        for number, peak in enumerate(peaks):
+            quantiles = 0.5 + np.arctan(peak.standardised(through)) / np.pi
+            shifts[number][holder == number] = quantiles[holder == number]
+    for peak, shift in zip(peaks, shifts, strict=True):
+        for step in np.outer(np.arange(N_POINTS), GENERATOR[: shape[-1]]) % N_POINTS / N_POINTS:
+            points = peak.at(np.tan(np.pi * (shift + step - 0.5)))
+            density = sum(np.exp(one.log_cauchy(points)) for one in peaks)
+            yield points, -np.log(N_POINTS * density)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from bayescv.estimation.case import Case, Doubt, Improvement
 from bayescv.models.bayesian.integrated import Integrated
@@ -29,11 +30,12 @@ BATCH_ELEMENTS, MAX_ELEMENTS = 2**20, 2**24
 
 @dataclass(frozen=True)
 class _Cluster:
-    """One cluster's integrals: its joint log density, and its rows' draws and their weights."""
+    """One cluster's part of `Integrals`, and the places of its rows among the case's own."""
 
     log_density: np.ndarray
+    log_fitted: np.ndarray
     draws: Draws
-    log_weights: np.ndarray
+    places: np.ndarray
 
 
 def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
@@ -55,14 +57,14 @@ def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     ownership = find_ownership(posterior, clusters)
     found: dict[int, _Cluster] = {}
     settled = {}
+    added = np.r_[trials[:n_gained], np.zeros(len(tested))]
+    prior_ratios = posterior.prior_ratios(added) if n_gained else 0.0
     for cluster, integrals in _integrals(case, posterior, clusters, trials, ownership, needed):
         # Only a lone unit can span several clusters, so the others need not be kept.
         found = (found if len(units) == 1 else {}) | {cluster: integrals}
         for unit in units_in[cluster] if len(units) > 1 else [0]:
             if found.keys() >= gained | set(tested[units.held_out(unit)[0]]):
-                added = np.r_[trials[:n_gained], np.zeros(len(tested))]
-                log_ratios = posterior.prior_ratios(added) if n_gained else 0.0
-                log_ratios += sum(found[earlier].log_density for earlier in gained)
+                log_ratios = prior_ratios + sum(found[earlier].log_fitted for earlier in gained)
                 if (better := _scored(case, unit, tested, found, log_ratios)) is not None:
                     settled[unit] = better.from_source(INTEGRATED)
     return Improvement(settled)
@@ -81,7 +83,7 @@ def is_integrable(case: Case) -> bool:
 def _may_integrate(case: Case) -> bool:
     model, is_plain = case.posterior.model, not np.any(case.posterior.log_excess)
     is_allowed = case.request.policy.refit != "each"
-    return is_allowed and is_plain and model.shows_prior and model.fit_weights is None
+    return is_allowed and is_plain and model.shows_prior
 
 
 def _clusters(case: Case) -> tuple[Posterior, np.ndarray, np.ndarray]:
@@ -117,17 +119,22 @@ def _integrals(
     owners = ownership.parameters[ownership.parameters >= 0]
     n_own = np.bincount(owners, minlength=len(clusters))[needed]
     sizes = np.bincount(clusters[clusters >= 0])[needed] * posterior.chains.n_draws
+    # Every batch evaluates all the parameters, so it takes at least as many rows as there are of
+    # those. Its time is then in proportion to its rows, and its memory to that of the draws.
+    batch_size = max(BATCH_ELEMENTS, posterior.flat_draws.size)
+    n_gained = len(clusters) - len(case.units.trials)
     for dimension in np.unique(n_own[n_own > 0]):
         alike = (n_own == dimension) & (sizes <= MAX_ELEMENTS)
-        batches = np.cumsum(sizes[alike]) // BATCH_ELEMENTS
+        batches = (np.cumsum(sizes[alike]) - 1) // batch_size
         for batch in np.unique(batches):
             places = np.flatnonzero(np.isin(clusters, needed[alike][batches == batch]))
             part = Integrated(posterior.about(places), clusters[places], trials[places], ownership)
-            log_density = part.log_density()
-            draws, log_weights = part.draws(case.request.needs)
-            for number in np.flatnonzero(part.accurate):
-                rows = np.flatnonzero(clusters[places] == part.names[number])
-                one = _Cluster(log_density[number], draws.take(rows), log_weights[rows])
+            found = part.integrals(case.request.needs)
+            rows_of = pd.Series(places).groupby(clusters[places]).indices
+            for number in np.flatnonzero(found.are_sound):
+                rows = rows_of[part.names[number]]
+                densities = found.log_density[number], found.log_fitted[number]
+                one = _Cluster(*densities, found.draws.take(rows), places[rows] - n_gained)
                 yield part.names[number], one
 
 
@@ -140,25 +147,25 @@ def _scored(
 ) -> Pointwise | None:
     """Score a unit from its clusters' integrals; None if the result is still in doubt."""
     places, trials = case.units.held_out(unit)
-    own = np.unique(clusters[places])
-    log_density = np.sum([found[cluster].log_density for cluster in own], axis=0)
+    own = [found[cluster] for cluster in np.unique(clusters[places])]
+    log_density = np.sum([cluster.log_density for cluster in own], axis=0)
+    posterior = case.posterior.about(places)
+    is_fitted_fully = (posterior.fit_weights >= 1).all()
     if case.removes:
-        log_ratios = case.posterior.about(places).prior_ratios(-trials) - log_density
+        log_ratios = posterior.prior_ratios(-trials) - sum(cluster.log_fitted for cluster in own)
     log_weights, k = psis.smooth(log_ratios + np.zeros((1, len(log_density))))
-    parts = []
-    for place in places:
-        cluster = found[clusters[place]]
-        row = [int(np.count_nonzero(clusters[:place] == clusters[place]))]
-        weights = log_weights + cluster.log_weights[row]
-        one = case.posterior.about(np.array([place]))
-        parts.append(one.summarised(cluster.draws.take(row), weights - weights.max()))
-    better, size = Pointwise.joined(parts), 1.0
-    # Where the density asked for is that of whole clusters, the quadrature has it exactly.
-    if case.joint or np.count_nonzero(np.isin(clusters, own)) == trials.sum() == 1:
+    covered = np.concatenate([cluster.places for cluster in own])
+    draws = Draws.joined([cluster.draws for cluster in own])
+    rows = pd.Index(covered).get_indexer(places)
+    better, size = posterior.summarised(draws.take(rows), log_weights), 1.0
+    # The density asked for may be that of whole clusters, which no row's draws give.
+    if case.joint:
         together, size = summarise(Draws(log_density[None]), log_weights), trials.sum()
         better = sharing(better, together, trials)
-        if not case.removes:
-            k = np.maximum(k, psis.smooth(log_density[None])[1])
+    if (case.joint or trials.sum() == 1) and not (case.removes and is_fitted_fully):
+        # Unless the weights undo it, the density can have a heavy tail of its own.
+        log_lik = log_density[None] if case.joint else draws.log_lik[rows]
+        k = np.maximum(k, psis.smooth(log_lik + log_weights)[1])
     error = standard_error(better.filled("influence")).max() * size
     threshold = psis.k_threshold(len(log_density))
     return replace(better, lppd=None) if k[0] <= threshold and error <= ACCEPTED_MCSE else None

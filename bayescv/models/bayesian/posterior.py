@@ -98,9 +98,9 @@ class Posterior:
         """The weight that one trial of each row has in a fit."""
         return self._fit_weights[self.rows]
 
-    def evaluate_at(self, draws: np.ndarray, needs: Need) -> Draws:
+    def evaluate_at(self, draws: np.ndarray, needs: Need, seed: int = 0) -> Draws:
         """Evaluate all the rows at other values of `flat_draws`, valid or not."""
-        chains = replace(self.chains, draws=draws[None], n_draws=len(draws))
+        chains = Chains(draws[None], len(draws), seed)
         return self.model.evaluator(chains)(self.rows, self._possible(needs))
 
     def terms(self) -> np.ndarray:
