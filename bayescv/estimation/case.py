@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from bayescv.estimation.far_modes import mode_changers
 from bayescv.estimation.study import Request, Study
 from bayescv.estimation.support import sole_objectors
 from bayescv.estimation.units import Units
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Fit, Model
 from bayescv.running.budget import spare_fits
+from bayescv.running.declining import declining
 from bayescv.schemes.base import Plan
 from bayescv.stats.pointwise import Pointwise
 
@@ -66,16 +68,30 @@ class Case:
         return self.stand_in is not None and self.stand_in.plan.design.leaves_one_out
 
     @cached_property
-    def limits_support(self) -> np.ndarray:
-        """Which units alone rule out some values of the parameters."""
-        if not (self.removes and self.posterior.model.shows_prior):
-            return np.zeros(len(self.units), dtype=bool)
-        return sole_objectors(self.posterior, self.units)
+    def changes_mode(self) -> np.ndarray:
+        """Which units' scores turn on a mode where no draw has been."""
+        gained = np.zeros(len(self.posterior.training))
+        if (stand_in := self.stand_in) is not None:
+            gained[stand_in.gained] = stand_in.plan.data.trials[stand_in.gained]
+        with declining():
+            return mode_changers(self.posterior, self.units, self.removes, gained)
+        return np.zeros(len(self.units), dtype=bool)
+
+    @cached_property
+    def out_of_reach(self) -> np.ndarray:
+        """Those units, and the ones that alone rule out some values of the parameters."""
+        if self.removes and self.posterior.model.shows_prior:
+            with declining():
+                return self.changes_mode | sole_objectors(self.posterior, self.units)
+        return self.changes_mode
 
     @property
     def can_mix(self) -> bool:
         """Whether the model and the policy allow units to share a refit."""
-        return self.posterior.model.can_mix and self.request.policy.refit != "each"
+        chains = self.posterior.chains
+        # A mixture's chains would not cross between modes that a plain run could not.
+        is_split = chains.retried and len(chains.modes) > 1
+        return self.posterior.model.can_mix and self.request.policy.refit != "each" and not is_split
 
     def fits_for(self, n_units: int) -> int:
         """Guess how many fits it takes to repair so many units."""

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayescv.estimation.audit import Audit
-from bayescv.estimation.case import Case, Doubt
+from bayescv.estimation.case import Case, Doubt, Improvement, Repair
 from bayescv.estimation.study import Estimate
 from bayescv.estimation.units import Units
 from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import spare_fits
+from bayescv.running.declining import declining
 from bayescv.stats import psis
 from bayescv.stats.montecarlo import standard_error
 from bayescv.stats.pointwise import REFIT, Pointwise
@@ -26,7 +27,9 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
     by_k_alone, threshold = policy.k_threshold is not None, policy.k_threshold
     if threshold is None:
         threshold = psis.k_threshold(case.posterior.chains.n_draws)
-    k = values.filled("pareto_k")[units.first]
+    # Weights cannot show mass that no draw reaches.
+    k = np.where(case.out_of_reach[units.unit_of], np.inf, values.filled("pareto_k"))
+    values, k = replace(values, pareto_k=k), k[units.first]
     flagged = k > threshold
     noisy = _noisy(case, values) & ~flagged & (not by_k_alone)
     audit = Audit(case, values, flagged, noisy)
@@ -42,9 +45,9 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
     while not cleared:
         for repair in case.request.repairs if policy.refit else ():
             doubtful, suspects = doubtful[~done[doubtful]], suspects[~done[suspects]]
-            doubt = Doubt(doubtful, suspects, refits_left, audit.neighbour | case.limits_support)
+            doubt = Doubt(doubtful, suspects, refits_left, audit.neighbour | case.out_of_reach)
             if len(doubt.units) or len(doubt.suspects):
-                found = repair(case, values, doubt)
+                found = _attempt(repair, case, values, doubt)
                 values, done[list(found.values)] = _with_better(values, found.values, units), True
                 rough |= found.rough
                 news += found.diagnostics
@@ -72,6 +75,13 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
         news += Diagnostics(fits_short=case.fits_for(int(n_left)))
     by_row = {name: marked[units.unit_of] for name, marked in marks.items()}
     return Estimate(replace(values, **by_row), news, fit, mixture)
+
+
+def _attempt(repair: Repair, case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
+    """Run a repair. One that fails settles nothing, so its units go on to the next."""
+    with declining():
+        return repair(case, values, doubt)
+    return Improvement()
 
 
 def _noisy(case: Case, values: Pointwise) -> np.ndarray:

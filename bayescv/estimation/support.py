@@ -7,8 +7,8 @@ been, however even the importance weights look, and a mixture that keeps it cann
 import numpy as np
 
 from bayescv.estimation.units import Units
-from bayescv.models.bayesian.chains import Chains
 from bayescv.models.bayesian.posterior import Posterior
+from bayescv.stats.draws import Need
 
 # Some draws are moved this many times as far from their mean.
 N_PROBES, SPREAD = 64, 3.0
@@ -19,12 +19,12 @@ def sole_objectors(posterior: Posterior, units: Units) -> np.ndarray:
     """Mark each unit that is the only one to have no density at some point near the draws."""
     draws = posterior.flat_draws[:: max(1, posterior.chains.n_draws // N_PROBES)]
     draws = draws + (SPREAD - 1) * (draws - draws.mean(axis=0))
-    probes = posterior.of_chains(Chains(draws[None], len(draws), 0))
     places = np.arange(len(units.trials)) if units.whole else units.first
     objects = np.zeros((len(units), len(draws)), dtype=bool)
     for some in np.array_split(places, 1 + len(places) // ROWS_AT_ONCE):
         with np.errstate(all="ignore"):
-            row, draw = np.nonzero(~np.isfinite(probes.about(some).terms()))
+            terms = posterior.about(some).evaluate_at(draws, Need.DENSITY).log_lik
+        row, draw = np.nonzero(~np.isfinite(terms))
         objects[units.unit_of[some[row]], draw] = True
     # A row that has a twin in the training set takes no limit with it.
     is_single = units.whole | (units.totals(np.ones(len(units.trials))) == 1)

@@ -12,10 +12,12 @@ from scipy.optimize import brentq
 from scipy.special import log_expit
 
 from bayescv.stats.heldout import log_mean_exp, scaled_exp
-from bayescv.stats.montecarlo import N_BATCHES, log_mean_influence, standard_error
+from bayescv.stats.montecarlo import N_BATCHES, as_influence, log_mean_influence, standard_error
 
 TARGET_MCSE = 0.08
 MAX_RUNGS = 24
+# A bridge's error is at least this share of what independent draws would give.
+LEAST_SHARE = 0.8
 
 
 def bridge(low: np.ndarray, high: np.ndarray) -> tuple[float, np.ndarray]:
@@ -39,7 +41,12 @@ def bridge(low: np.ndarray, high: np.ndarray) -> tuple[float, np.ndarray]:
     floor = min(high[np.isfinite(high)].min(), low.max())
     log_ratio = brentq(imbalance, floor - 50, finite.max() + 50, xtol=1e-9, maxiter=2000)
     up, down = (log_mean_influence(scaled_exp(terms)[0]) for terms in log_terms(log_ratio))
-    return log_ratio, up - down
+    # Draws in two modes can each be tight, and share nothing. Batches show no error there, but
+    # about so many draws from one side could pass for the other's.
+    n_shared = np.exp(log_terms(log_ratio)[0]).sum()
+    least = np.sqrt(max(1 / max(n_shared, 1) - 1 / len(low) - 1 / len(high), 0)) * LEAST_SHARE
+    error = standard_error(up - down)
+    return log_ratio, up - down + as_influence(np.sqrt(max(least**2 - error**2, 0)))
 
 
 def climb(

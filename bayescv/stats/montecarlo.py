@@ -21,6 +21,11 @@ def log_mean_influence(terms: np.ndarray) -> np.ndarray:
     return sums / sums.sum(axis=-1, keepdims=True) - sizes / sizes.sum()
 
 
+def as_influence(error: float) -> np.ndarray:
+    """Give an influence with this standard error, for an error that no batch shows."""
+    return error * np.resize([1, -1], N_BATCHES) * np.sqrt(N_BATCHES - 1) / N_BATCHES
+
+
 def standard_error(influence: np.ndarray) -> np.ndarray:
     """Turn an influence into a Monte Carlo standard error."""
     return np.sqrt(np.square(influence, dtype=float).sum(axis=-1) * N_BATCHES / (N_BATCHES - 1))

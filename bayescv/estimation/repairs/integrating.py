@@ -15,6 +15,8 @@ from bayescv.estimation.case import Case, Doubt, Improvement
 from bayescv.models.bayesian.integrated import Integrated
 from bayescv.models.bayesian.ownership import Ownership, find_ownership
 from bayescv.models.bayesian.posterior import Posterior, sharing
+from bayescv.running.budget import spare_fits
+from bayescv.running.declining import declining
 from bayescv.stats import psis
 from bayescv.stats.draws import Draws
 from bayescv.stats.heldout import summarise
@@ -23,6 +25,9 @@ from bayescv.stats.pointwise import Pointwise
 
 INTEGRATED = "integrated"
 ACCEPTED_MCSE = 0.1
+# Past this k, a run that misses the tail is too high and understates its error. That matters where
+# the error of a unit's total is large, as for a large group whose rows all err together.
+FINITE_VARIANCE_K, LARGE_MCSE = 0.5, 0.05
 NO_CLUSTER = -1
 # Rows times draws: of the clusters worked on at once, and of any one cluster.
 BATCH_ELEMENTS, MAX_ELEMENTS = 2**20, 2**24
@@ -47,16 +52,19 @@ def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     n_gained = len(clusters) - len(units.trials)
     gained, tested = set(clusters[:n_gained]), clusters[n_gained:]
     units_in = defaultdict(list)
-    for unit in (*doubt.units, *doubt.suspects):
+    asked = np.r_[doubt.units, doubt.suspects]
+    for unit in asked[~case.changes_mode[asked]]:
         for cluster in set(tested[units.held_out(unit)[0]]):
             units_in[cluster].append(unit)
+    if not units_in:
+        return Improvement()
     needed = np.array(sorted((gained | units_in.keys()) - {NO_CLUSTER}), dtype=int)
     if not posterior.has_own_parameter(clusters)[np.isin(clusters, needed)].any():
         return Improvement()
 
     ownership = find_ownership(posterior, clusters)
     found: dict[int, _Cluster] = {}
-    settled = {}
+    settled, can_refit = {}, doubt.refits_left > 0 and spare_fits() > 0
     added = np.r_[trials[:n_gained], np.zeros(len(tested))]
     prior_ratios = posterior.prior_ratios(added) if n_gained else 0.0
     for cluster, integrals in _integrals(case, posterior, clusters, trials, ownership, needed):
@@ -65,7 +73,8 @@ def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
         for unit in units_in[cluster] if len(units) > 1 else [0]:
             if found.keys() >= gained | set(tested[units.held_out(unit)[0]]):
                 log_ratios = prior_ratios + sum(found[earlier].log_fitted for earlier in gained)
-                if (better := _scored(case, unit, tested, found, log_ratios)) is not None:
+                better = _scored(case, unit, tested, found, log_ratios, can_refit)
+                if better is not None:
                     settled[unit] = better.from_source(INTEGRATED)
     return Improvement(settled)
 
@@ -129,13 +138,14 @@ def _integrals(
         for batch in np.unique(batches):
             places = np.flatnonzero(np.isin(clusters, needed[alike][batches == batch]))
             part = Integrated(posterior.about(places), clusters[places], trials[places], ownership)
-            found = part.integrals(case.request.needs)
             rows_of = pd.Series(places).groupby(clusters[places]).indices
-            for number in np.flatnonzero(found.are_sound):
-                rows = rows_of[part.names[number]]
-                densities = found.log_density[number], found.log_fitted[number]
-                one = _Cluster(*densities, found.draws.take(rows), places[rows] - n_gained)
-                yield part.names[number], one
+            with declining():
+                found = part.integrals(case.request.needs)
+                for number in np.flatnonzero(found.are_sound):
+                    rows = rows_of[part.names[number]]
+                    densities = found.log_density[number], found.log_fitted[number]
+                    one = _Cluster(*densities, found.draws.take(rows), places[rows] - n_gained)
+                    yield part.names[number], one
 
 
 def _scored(
@@ -144,6 +154,7 @@ def _scored(
     clusters: np.ndarray,
     found: dict[int, _Cluster],
     log_ratios: np.ndarray | float,
+    can_refit: bool,
 ) -> Pointwise | None:
     """Score a unit from its clusters' integrals; None if the result is still in doubt."""
     places, trials = case.units.held_out(unit)
@@ -168,4 +179,6 @@ def _scored(
         k = np.maximum(k, psis.smooth(log_lik + log_weights)[1])
     error = standard_error(better.filled("influence")).max() * size
     threshold = psis.k_threshold(len(log_density))
+    if can_refit and standard_error(trials @ better.filled("influence")) > LARGE_MCSE:
+        threshold = min(threshold, FINITE_VARIANCE_K)
     return replace(better, lppd=None) if k[0] <= threshold and error <= ACCEPTED_MCSE else None

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayescv.errors import while_fitting
 from bayescv.estimation.case import Case, Doubt, Improvement
+from bayescv.estimation.repairs.checking import checked
 from bayescv.models.bayesian.chains import Chains, Mixture, Weighting
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import map_blocks
+from bayescv.running.declining import declining
 from bayescv.running.jobs import Job
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.heldout import log_mean_exp
@@ -53,7 +54,7 @@ def mix(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     # Suspects come along if there is room, since an audit would take them a few at a time.
     units = np.r_[doubt.units, doubt.suspects]
     units = (units if len(units) <= MAX_UNITS else doubt.units)[: doubt.refits_left]
-    units = units[~doubt.cannot_share[units]]
+    units = units[~(doubt.cannot_share | _would_wander(case))[units]]
     if len(units) < MIN_UNITS or not spare_fits():
         return Improvement()
     paths = {unit: _Path(case, unit) for unit in units}
@@ -67,7 +68,16 @@ def mix(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     ]
     settled = {unit: better for one in found for unit, better in one.values.items()}
     rough = {unit: better for one in found for unit, better in one.rough.items()}
-    return Improvement(settled, Diagnostics.total([one.diagnostics for one in found]), rough=rough)
+    news = Diagnostics.total([one.diagnostics for one in found])
+    return checked(case, values, doubt, Improvement(settled, news, rough=rough))
+
+
+def _would_wander(case: Case) -> np.ndarray:
+    """Mark the units whose own parameters may spread over a heavy-tailed prior without them."""
+    units = case.units
+    if not (case.removes and case.posterior.model.has_heavy_priors):
+        return np.zeros(len(units), dtype=bool)
+    return np.bincount(units.unit_of, case.posterior.has_own_parameter(units.unit_of)) > 0
 
 
 class _Path:
@@ -96,7 +106,11 @@ class _Path:
 
 
 def _mixed(case: Case, paths: dict[int, _Path]) -> Improvement:
-    return _Rounds(case, paths).run() if len(paths) >= MIN_UNITS else Improvement()
+    found, news = Improvement(), list[Diagnostics]()
+    if len(paths) >= MIN_UNITS:
+        with declining():
+            found = _Rounds(case, paths).run(news)
+    return replace(found, diagnostics=Diagnostics.total([*news, found.diagnostics]))
 
 
 class _Rounds:
@@ -118,13 +132,13 @@ class _Rounds:
         self.offsets: list[np.ndarray] = []
         self.log_densities = np.zeros((1, self.terms.shape[1]))
 
-    def run(self) -> Improvement:
-        """Sample until every unit is accurate, or until that seems out of reach."""
+    def run(self, news: list[Diagnostics]) -> Improvement:
+        """Sample until every unit is accurate or seems out of reach, and add the fits to `news`."""
         ratios = self.changes @ self.terms
         # The plain mean misses a far end's constant by too little, and a normal's formula less so.
         constants = np.maximum(log_mean_exp(ratios), ratios.mean(axis=1) + ratios.var(axis=1) / 2)
         wanted, spent = np.ones(len(self.paths)), np.zeros(len(self.paths))
-        news, pool, guess, plain = [], None, np.zeros(1), self.fits[0].chains
+        pool, guess, plain = None, np.zeros(1), self.fits[0].chains
         aim = min(TARGET_MCSE, TARGET_TOTAL_MCSE / np.sqrt(len(self.paths)))
         # A budget only cuts the rounds short, so that a larger one finds the first in the cache.
         for n_left in reversed(range(min(MAX_ROUNDS, len(self.paths)))):
@@ -145,8 +159,7 @@ class _Rounds:
             (constants, weights), guess = pool.weigh(ratios), pool.log_constants
             if len(linked := self._linked(pool, weights)) < len(self.paths):
                 # Chains that cannot cross did not sample the mixture, so no unit may use them.
-                again = _mixed(self.case, linked)
-                return replace(again, diagnostics=Diagnostics.total([*news, again.diagnostics]))
+                return _mixed(self.case, linked)
             spent += wanted / wanted.sum()
             errors = np.array([*map_blocks(partial(self._error, pool), range(len(self.paths)))])
             # An error falls with the square root of the draws that its unit has had.
@@ -156,8 +169,7 @@ class _Rounds:
             wanted = np.where((errors > aim) & (in_reach | is_early), needed.clip(0, 1), 0)
             if np.count_nonzero(wanted) < MIN_UNITS and (errors[wanted > 0] < ACCEPTED_MCSE).all():
                 break
-        found = Improvement() if pool is None else self._scored(pool, errors)
-        return replace(found, diagnostics=Diagnostics.total(news))
+        return Improvement() if pool is None else self._scored(pool, errors)
 
     def _linked(self, pool: Pool, weights: np.ndarray) -> dict[int, _Path]:
         """Leave out the paths whose far end the chains reached, but across a gap.
@@ -253,7 +265,8 @@ def sample_mixture(
     """Run the sampler on a mixture. The rows that it changes, and its name, set the seed."""
     model, weights = case.posterior.model, case.posterior.model.weights_of(training)
     # Divergences that made the case's own fit need care would meet this one too.
-    weighting = Weighting(weights, training, mixture, careful=case.posterior.chains.retried)
+    plain = case.posterior.chains
+    weighting = Weighting(weights, training, mixture, plain.retried, plain.modes)
     seed = derive_seed(case.request.seed, weights, rows, f"mixture {name}")
     if case.stand_in is None:
         return model.draw(weighting, seed)
@@ -267,5 +280,4 @@ def _mixture_task(
     models: dict[str, Any], where: str, weighting: Weighting, seed: int
 ) -> dict[str, Any]:
     ((label, model),) = models.items()
-    with while_fitting(label, where):
-        return {label: model.draw(weighting, seed)}
+    return {label: model.draw(weighting, seed)}

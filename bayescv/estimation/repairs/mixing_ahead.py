@@ -30,6 +30,8 @@ def mix_ahead(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     """Settle an origin by a refit that also serves the next ones."""
     if (stand_in := case.stand_in) is None or case.removes or not case.can_mix:
         return Improvement()
+    if doubt.cannot_share[0]:
+        return Improvement()
     if np.any(case.posterior.log_excess) and _is_accurate(case, values):
         # This origin was among those of the last mixture, or near enough.
         return Improvement({0: values.from_source(REFIT)})

@@ -54,8 +54,6 @@ def by_psis(
         case = Case(
             posterior, units, groups, plan.design.joint, replace(request, needs=needs), stand_in
         )
-        unbounded = case.limits_support[units.unit_of]
-        values = replace(values, pareto_k=np.where(unbounded, np.inf, values.filled("pareto_k")))
         estimate = repaired(case, _with_p_eff(values).from_source(PSIS))
         estimate = Estimate(_with_p_eff(estimate.values), news + estimate.diagnostics)
         answers[label] = [(data.in_sample, estimate)]

@@ -22,6 +22,43 @@ class Mixture:
 
 
 @dataclass(frozen=True)
+class Mode:
+    """A peak of a posterior, and axes along which it is about standard normal.
+
+    They are in the sampler's own coordinates. `log_mass` lacks a constant that all modes share.
+    """
+
+    peak: np.ndarray
+    axes: np.ndarray
+    log_mass: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a search for other modes found.
+
+    Attributes
+    ----------
+    points : ndarray of shape (points, parameters)
+        The peaks, and other points far from the draws, in the same terms as the draws.
+    log_masses : ndarray of shape (points,)
+        Roughly, the share of the posterior around each.
+    is_reached : ndarray of shape (points,)
+        Whether the draws stand for that share.
+    modes : tuple of Mode
+        If there are several modes, those that have some mass, the heaviest first.
+    missed : float
+        The share of the mass in those of them that are not reached.
+    """
+
+    points: np.ndarray
+    log_masses: np.ndarray
+    is_reached: np.ndarray
+    modes: tuple[Mode, ...] = ()
+    missed: float = 0.0
+
+
+@dataclass(frozen=True)
 class Weighting:
     """What to sample.
 
@@ -34,12 +71,15 @@ class Weighting:
     mixture : Mixture or None
     careful : bool
         Whether to take smaller steps, and twice as many.
+    modes : tuple of Mode
+        Where to start chains, if an earlier run found several modes.
     """
 
     weights: np.ndarray
     training: np.ndarray
     mixture: Mixture | None = None
     careful: bool = False
+    modes: tuple[Mode, ...] = ()
 
     def without(self, constants: np.ndarray) -> "Weighting":
         """Ask the same of a sampler whose log-likelihood terms lack these constants."""
@@ -54,6 +94,7 @@ class Chains:
     """Posterior draws, which only the model that made them can read, and their diagnosis.
 
     `n_runs` counts the sampler runs behind them: 2 after a retry, and 0 if they came ready made.
+    There is a `survey` only if the likelihood allows several modes.
     """
 
     draws: Any
@@ -62,6 +103,12 @@ class Chains:
     problem: str | None = None
     n_runs: int = 1
     stats: Mapping[str, np.ndarray] = field(default_factory=dict)
+    survey: Survey | None = None
+
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        """Where further chains should start, if not in the usual place."""
+        return () if self.survey is None else self.survey.modes
 
     @property
     def retried(self) -> bool:

@@ -56,6 +56,8 @@ class BayesianModel(Model, Reweighting, Intervening):
         Whether it takes a mixture.
     shows_prior : bool
         Whether `prior_terms` is written, and the draws are continuous parameters in one array.
+    has_heavy_priors : bool
+        Whether some vector of parameters has a prior that may not be log-concave.
     releases_gil : bool
     has_power_tails : bool
     """
@@ -68,7 +70,7 @@ class BayesianModel(Model, Reweighting, Intervening):
     can_bridge = can_temper = True
     can_mix = shows_prior = has_dependent_rows = False
     releases_gil = True
-    has_power_tails = False
+    has_power_tails = has_heavy_priors = False
 
     @abstractmethod
     def sample(self, weighting: Weighting, seed: int) -> Chains:
@@ -122,8 +124,8 @@ class BayesianModel(Model, Reweighting, Intervening):
         """Sample, and if the draws are poor and the budget allows, once more with care."""
         chains = run_sampler(_sample_task, self, weighting, seed)
         if chains.problem and self.sampler is not None and not weighting.careful and take_spare():
-            again = run_sampler(_sample_task, self, replace(weighting, careful=True), seed)
-            return replace(again, n_runs=2)
+            retry = replace(weighting, careful=True, modes=chains.modes or weighting.modes)
+            return replace(run_sampler(_sample_task, self, retry, seed), n_runs=2)
         return chains
 
     def fit(self, training: Dataset, seed: int) -> Fit:

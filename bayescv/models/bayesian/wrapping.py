@@ -17,7 +17,7 @@ from bayescv.running.runner import Setup
 TRAITS = (
     *("response", "patterns", "fit_weights", "lag", "n_initial", "has_dependent_rows"),
     *("sampler", "findings", "no_mean", "has_power_tails", "releases_gil"),
-    *("can_refit", "can_bridge", "can_temper", "can_mix", "shows_prior"),
+    *("can_refit", "can_bridge", "can_temper", "can_mix", "shows_prior", "has_heavy_priors"),
 )
 
 

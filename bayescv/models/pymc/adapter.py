@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -20,6 +21,8 @@ from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
 from bayescv.models.bayesian.layout import combine, lay_out
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.modes import Landscape, survey
+from bayescv.models.bayesian.multimodal import run_over_modes, with_missed_modes
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import (
     check_draw_count,
@@ -35,6 +38,7 @@ from bayescv.models.pymc import belonging, posterior, reading, refusals
 from bayescv.models.pymc.bart import TreeSampler, find_forests
 from bayescv.models.pymc.batching import OverDraws, stabilised
 from bayescv.models.pymc.compound import CompoundSampler, needs_steps
+from bayescv.models.pymc.concavity import is_log_concave
 from bayescv.models.pymc.freezing import Freezer, initial_values
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK, Program
 from bayescv.models.pymc.lifting import lifted
@@ -46,6 +50,7 @@ from bayescv.models.pymc.scaled_priors import ScaledPriors
 from bayescv.models.pymc.soundness import check_scoring, check_start
 from bayescv.models.pymc.sources import Source, check_has_mean
 from bayescv.models.stored.trees import count_divergences
+from bayescv.running.declining import declining
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
 from bayescv.stats.convergence import sampling_problem
@@ -121,6 +126,11 @@ class PyMCModel(BayesianModel):
         # PyMC's step methods add the priors as they were built.
         potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
         self._choose_engine(model, freezer, potential)
+        is_concave = all(is_log_concave(model, variable) for variable in scored)
+        self.seeks_modes = self.shows_prior and not is_concave
+        # A single scale with a heavy-tailed prior is informed by many rows, and does no harm.
+        vectors = [rv for rv in model.free_RVs if np.size(self.entries.get(rv.name, 0)) > 1]
+        self.has_heavy_priors = not all(is_log_concave(model, rv) for rv in vectors)
 
         self.idata, self.stored, inherited = options.idata, None, {}
         if options.idata is not None:
@@ -255,14 +265,34 @@ class PyMCModel(BayesianModel):
 
     def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Give the user's draws, which answer to all the rows."""
-        return self.stored if np.array_equal(training, self._all_rows) else None
+        if self.stored is None or not np.array_equal(training, self._all_rows):
+            return None
+        if self.seeks_modes and self.stored.survey is None:
+            with declining():
+                weights, draws = self.weights_of(training), self.stored.draws
+                found = survey(self._landscape(training), weights, draws, self.stored.seed)
+                self.stored = with_missed_modes(replace(self.stored, survey=found))
+        return self.stored
+
+    def _landscape(self, training: np.ndarray) -> Landscape:
+        def terms(points: np.ndarray) -> np.ndarray:
+            evaluate = self.evaluator(Chains(points[None], len(points), 0))
+            return evaluate(np.arange(len(training)), Need.DENSITY).log_lik
+
+        surface = partial(self.density.surface, partial(self._fit_data, training))
+        return Landscape(surface, terms, self.start)
 
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Sample with each distinct kept row's log-likelihood multiplied by its weight."""
         assert self.sampler is not None
         data_of = partial(self._fit_data, weighting.training)
-        sample = partial(self.engine.sample, data_of, weighting, self.start)
-        chains = diagnosed_run(sample, self.sampler, weighting, seed, self.judged)
+        sample_from = partial(self.engine.sample, data_of, weighting)
+        if self.seeks_modes:
+            landscape = self._landscape(weighting.training)
+            chains = run_over_modes(sample_from, landscape, self.sampler, weighting, seed)
+        else:
+            sample = partial(sample_from, self.start)
+            chains = diagnosed_run(sample, self.sampler, weighting, seed, self.judged)
         check_scoring(self, chains, weighting)
         return chains
 

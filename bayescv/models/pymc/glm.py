@@ -15,6 +15,8 @@ from bayescv.data.response import Response
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.layout import pit_draws
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.modes import Landscape
+from bayescv.models.bayesian.multimodal import run_over_modes
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import diagnosed_run
 from bayescv.models.means import Means
@@ -135,15 +137,30 @@ class GLM(BayesianModel):
         with PYTENSOR_LOCK:
             density = _density(self.family)
         n_extras = len(EXTRAS[self.family])
-        sample = partial(density.sample, data_of, weighting, np.zeros(n_extras + len(scales)))
-        chains = diagnosed_run(sample, self.sampler, weighting, seed)
+        sample_from = partial(density.sample, data_of, weighting)
+        start = np.zeros(n_extras + len(scales))
 
-        extras, intercept, slopes = np.split(chains.draws, [n_extras, n_extras + 1], axis=2)
-        slopes = slopes * scale / x_scale
-        intercept = centre + intercept * scale - slopes @ x_mean.T
-        if self.continuous:
-            extras[..., 0] += np.log(scale[0])
-        return replace(chains, draws=np.concatenate([extras, intercept, slopes], axis=2))
+        def unscaled(points: np.ndarray) -> np.ndarray:
+            extras, intercept, slopes = np.split(points, [n_extras, n_extras + 1], axis=-1)
+            slopes = slopes * scale / x_scale
+            intercept = centre + intercept * scale - slopes @ x_mean.T
+            points = np.concatenate([extras, intercept, slopes], axis=-1)
+            if self.continuous:
+                points[..., 0] += np.log(scale[0])
+            return points
+
+        def terms(points: np.ndarray) -> np.ndarray:
+            evaluate = self.evaluator(Chains(unscaled(points), len(points), 0))
+            return evaluate(np.arange(len(self.y)), Need.DENSITY).log_lik
+
+        # The other families are log-concave.
+        if self.family == "student_t":
+            landscape = Landscape(partial(density.surface, data_of), terms, start)
+            chains = run_over_modes(sample_from, landscape, self.sampler, weighting, seed)
+        else:
+            chains = diagnosed_run(partial(sample_from, start), self.sampler, weighting, seed)
+        survey = chains.survey and replace(chains.survey, points=unscaled(chains.survey.points))
+        return replace(chains, draws=unscaled(chains.draws), survey=survey)
 
     def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift:
         """Compare the priors of other training sets, which are standardised otherwise."""

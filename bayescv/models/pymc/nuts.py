@@ -4,6 +4,7 @@
 fixes the number of parameters. Handing nutpie the density alone is four to five times quicker.
 """
 
+import ctypes
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from bayescv.models.bayesian.chains import Weighting
+from bayescv.models.bayesian.modes import Surface
 from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.batching import stabilised
 from bayescv.models.pymc.digests import graph_digest
@@ -107,6 +109,10 @@ class Density:
         typed = [np.asarray(values, dtype=array.dtype, order="C") for values, array in pairs]
         return table_of(typed, self.is_weights)
 
+    def surface(self, data_of: Callable[[np.ndarray], FitData], weights: np.ndarray) -> Surface:
+        """Give the log density under some weights, for one thread to call."""
+        return _Surface(self.callback(), self._table(data_of(weights).arrays))
+
     def sample(
         self,
         data_of: Callable[[np.ndarray], FitData],
@@ -115,8 +121,11 @@ class Density:
         settings: Mapping[str, Any],
         seed: int,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Give draws of shape (chains, draws, parameters), and statistics of each draw."""
-        size = len(start)
+        """Give draws of shape (chains, draws, parameters), and statistics of each draw.
+
+        `start` is a point to scatter the chains around, or several points to start them at.
+        """
+        size = start.shape[-1]
         with PYTENSOR_LOCK:
             density, copy_position = self.callback(), c_function(_copy_position, TRACE_SIGNATURE)
             callback = density if weighting.mixture is None else mixture_callback()
@@ -127,7 +136,7 @@ class Density:
         model = CompiledPyMCModel(
             compiled_logp_func=callback,
             compiled_expand_func=copy_position,
-            initial_point_func=_Starts(callback, table.entries, start, seed),
+            initial_point_func=_Starts(_Surface(callback, table), start, seed),
             user_data=table.entries,
             shared_data={},
             shared_var_keys={},
@@ -177,14 +186,29 @@ def _wait_for(running: Any) -> Any:
         raise
 
 
+class _Surface:
+    """A compiled density on some data, as a Python function."""
+
+    def __init__(self, callback: Any, table: Table) -> None:
+        self.call, self.table = callback.ctypes, table
+        self.entries = np.ctypeslib.as_ctypes(table.entries)
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        point, gradient, logp = np.array(point, dtype=float), np.empty(len(point)), np.empty(1)
+        pointers = map(ctypes.c_double.from_buffer, (point, gradient, logp))
+        if self.call(len(point), *pointers, self.entries):
+            return -np.inf, np.zeros(len(point))
+        return logp[0], gradient
+
+
 class _Starts:
     """Gives each chain a point that nutpie accepts.
 
     If one chain finds none, nutpie raises without waiting for the others, which then crash Python.
     """
 
-    def __init__(self, callback: Any, table: np.ndarray, start: np.ndarray, seed: int) -> None:
-        self.callback, self.table, self.start = callback, table, start
+    def __init__(self, surface: Surface, start: np.ndarray, seed: int) -> None:
+        self.surface, self.start = surface, start
         self.spare = self._search(seed)
         if self.spare is None:
             raise RuntimeError(self._obstacle(seed))
@@ -194,13 +218,14 @@ class _Starts:
         return self.spare if point is None else point
 
     def _candidates(self, seed: int) -> Iterator[np.ndarray]:
+        if self.start.ndim > 1:
+            return iter(np.random.default_rng(seed).permutation(self.start))
         return (jittered(self.start, seed + attempt) for attempt in range(STARTS_TO_TRY))
 
     def _gradient(self, point: np.ndarray) -> np.ndarray | None:
         """Give the gradient, or None where it or the density is not finite."""
-        gradient, logp = np.empty(len(point)), np.empty(1)
-        pointers = map(np.ctypeslib.as_ctypes, (point, gradient, logp, self.table))
-        return None if self.callback.ctypes(len(point), *pointers) else gradient
+        logp, gradient = self.surface(point)
+        return gradient if logp > -np.inf else None
 
     def _search(self, seed: int) -> np.ndarray | None:
         for point in self._candidates(seed):
