@@ -7,6 +7,7 @@ from scipy import special, stats
 from sklearn.model_selection import GroupKFold
 
 import bayescv as bcv
+from bayescv.stats.quadrature import Peak, scatter
 from bayescv.stats.scores import StudentT
 from tests.support import assert_within_mcse, conditional, each_left_out, exact_scores, point
 
@@ -107,3 +108,62 @@ def test_an_integrand_with_two_peaks_is_scored_right():
     assert_within_mcse(
         values, special.logsumexp(stats.norm.logpdf(y, z**2, 0.5), b=weights, axis=0)
     )
+
+
+LEVELS, EFFECTS = np.linspace(-3, 3, 301), np.arange(-30, 30, 0.02)
+
+
+def by_grid(prior, log_lik, groups, weights=1.0):
+    """Leave out each group, where a level N(0, 2) plus an effect from `prior` is its mean."""
+    kernel = 0.02 * prior.pdf(EFFECTS - LEVELS[:, None])
+    of_groups = np.eye(groups.max() + 1)[groups].T @ (log_lik.T * weights).T
+    fitted = np.log(kernel @ np.exp(of_groups.T))
+    others = stats.norm.logpdf(LEVELS, 0, 2)[:, None] + fitted.sum(axis=1, keepdims=True) - fitted
+    return np.log(
+        (special.softmax(others, axis=0)[:, groups] * (kernel @ np.exp(log_lik.T))).sum(0)
+    )
+
+
+def assert_total_within_mcse(result, exact):
+    assert_within_mcse(point(result), exact)
+    row = result.table.iloc[0]
+    assert row.elpd == pytest.approx(exact.sum(), abs=4.5 * row.elpd_mcse + 0.05)
+    assert row.elpd_mcse < 0.3
+
+
+def test_cauchy_effects_are_integrated_and_have_no_mean():
+    y = np.r_[np.random.default_rng(0).normal(0, 0.6, 28), 7, -9]
+    with pm.Model() as model:
+        pm.Normal("y", pm.Cauchy("own", pm.Normal("level", 0, 2), 0.4, shape=30), 0.5, observed=y)
+    result = bcv.compare({"m": model}, cv=bcv.LOO())
+    log_lik = stats.norm.logpdf(y[:, None], EFFECTS, 0.5)
+    assert_total_within_mcse(result, by_grid(stats.cauchy(0, 0.4), log_lik, np.arange(30)))
+    assert (point(result).source == "integrated").sum() >= 26
+    assert np.isnan(result.table.mse.item())
+
+
+def test_weighted_counts_with_a_laplace_effect_for_each_group():
+    rng, groups = np.random.default_rng(0), np.arange(16).repeat(2)
+    y, weights = rng.poisson(np.exp(1.5 + rng.laplace(0, 0.4, 16))[groups]), np.tile([0.5, 1.5], 16)
+    with pm.Model() as model:
+        own = pm.Normal("level", 0, 2) + 0.4 * pm.Laplace("own", 0, 1, shape=16)
+        pm.Poisson("y", pm.math.exp(own[groups]), observed=y)
+    result = bcv.compare({"m": model}, groups=groups, sample_weight=weights, cv=bcv.LOO())
+    log_lik = stats.poisson.logpmf(y[:, None], np.exp(EFFECTS))
+    assert_within_mcse(point(result), by_grid(stats.laplace(0, 0.4), log_lik, groups, weights))
+    assert (point(result).source == "integrated").mean() > 0.8
+    assert np.isfinite(result.table.mse.item())
+
+
+def test_a_lattice_through_a_draw_gives_an_unbiased_reciprocal():
+    # The lattice is far too coarse for this integrand, whose integral is 1.
+    rng, integrand = np.random.default_rng(0), stats.norm(3, 0.3)
+    peak = Peak(np.zeros((1, 20_000, 1)), np.ones((1, 20_000, 1, 1)))
+    drawn = integrand.rvs((1, 20_000, 1), random_state=rng)
+    sums = sum(
+        integrand.pdf(points[..., 0]) * np.exp(log_volume)
+        for points, log_volume in scatter([peak, Peak(peak.centre - 1, peak.axes)], rng, drawn)
+    )
+    assert np.log(sums).std() > 0.3
+    # A sum near 0 is seldom drawn, so the bound is wider than the sample's own error.
+    assert np.mean(1 / sums) == pytest.approx(1, abs=0.15)

@@ -1,5 +1,7 @@
 """Many units from one mixture, against closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -7,6 +9,8 @@ from scipy import special, stats
 from sklearn.model_selection import KFold
 
 import bayescv as bcv
+from bayescv.estimation.repairs import mixing
+from bayescv.models.pymc import adapter
 from tests.support import (
     assert_within_mcse,
     codes,
@@ -157,3 +161,20 @@ def test_an_outlier_that_alone_sets_the_noise_does_not_strand_the_chains(seed):
     y[0] += 20
     values = point(bcv.compare({"m": bcv.BayesianGLM()}, features, y, cv=bcv.LOO(), seed=seed))
     assert_within_mcse(values, normal_glm_scores(features, y, each_left_out(12))[0])
+
+
+@pytest.mark.parametrize("bias", [0.0, 0.4])
+def test_a_common_bias_of_shared_refits_is_caught_by_single_ones(bias, monkeypatch):
+    def biased(rounds, pool, errors, scored=mixing._Rounds._scored):
+        found = scored(rounds, pool, errors)
+        values = {unit: replace(one, elpd=one.elpd + bias) for unit, one in found.values.items()}
+        return replace(found, values=values)
+
+    monkeypatch.setattr(mixing._Rounds, "_scored", biased)
+    # The model is normal, so that the answer is known, and only claims to have heavy tails.
+    monkeypatch.setattr(adapter, "is_log_concave", lambda model, rv: rv in model.observed_RVs)
+    result = bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO())
+    row = result.table.iloc[0]
+    assert row.n_fits > 5
+    assert_within_mcse(point(result), EXACT)
+    assert row.elpd == pytest.approx(EXACT.sum(), abs=4 * row.elpd_mcse)

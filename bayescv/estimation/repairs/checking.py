@@ -19,12 +19,17 @@ N_CHECKED = 5
 MAX_BIAS = 2.5
 
 
+def needs_checking(case: Case) -> bool:
+    """Tell whether leaving a unit out may set a heavy tail free."""
+    return case.removes and case.posterior.model.has_heavy_priors
+
+
 def checked(case: Case, values: Pointwise, doubt: Doubt, shared: Improvement) -> Improvement:
     """Pass the units on if they have a clear common bias, or else add it to their errors."""
     units = np.array(list(shared.values), dtype=int)
-    if not (case.removes and case.posterior.model.has_heavy_priors) or len(units) < 2 * N_CHECKED:
+    if not (needs_checking(case) and len(units)):
         return shared
-    picked = units[(2 * np.arange(N_CHECKED) + 1) * len(units) // (2 * N_CHECKED)]
+    picked = units[np.unique((2 * np.arange(N_CHECKED) + 1) * len(units) // (2 * N_CHECKED))]
     alone = refit(case, values, replace(doubt, units=picked))
     if not alone.values:
         return shared

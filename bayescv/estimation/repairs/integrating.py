@@ -27,7 +27,7 @@ INTEGRATED = "integrated"
 ACCEPTED_MCSE = 0.1
 # Past this k, a run that misses the tail is too high and understates its error. That matters where
 # the error of a unit's total is large, as for a large group whose rows all err together.
-FINITE_VARIANCE_K, LARGE_MCSE = 0.5, 0.05
+FINITE_VARIANCE_K, LARGE_MCSE = 0.5, 0.08
 NO_CLUSTER = -1
 # Rows times draws: of the clusters worked on at once, and of any one cluster.
 BATCH_ELEMENTS, MAX_ELEMENTS = 2**20, 2**24

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from bayescv.estimation.case import Case, Doubt, Improvement
-from bayescv.estimation.repairs.checking import checked
+from bayescv.estimation.repairs.checking import N_CHECKED, checked, needs_checking
 from bayescv.models.bayesian.chains import Chains, Mixture, Weighting
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics
@@ -55,7 +55,8 @@ def mix(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     units = np.r_[doubt.units, doubt.suspects]
     units = (units if len(units) <= MAX_UNITS else doubt.units)[: doubt.refits_left]
     units = units[~(doubt.cannot_share | _would_wander(case))[units]]
-    if len(units) < MIN_UNITS or not spare_fits():
+    fewest = MIN_UNITS + N_CHECKED * needs_checking(case)
+    if len(units) < fewest or not spare_fits():
         return Improvement()
     paths = {unit: _Path(case, unit) for unit in units}
     paths = {unit: path for unit, path in paths.items() if path.is_usable}
@@ -75,7 +76,7 @@ def mix(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
 def _would_wander(case: Case) -> np.ndarray:
     """Mark the units whose own parameters may spread over a heavy-tailed prior without them."""
     units = case.units
-    if not (case.removes and case.posterior.model.has_heavy_priors):
+    if not needs_checking(case):
         return np.zeros(len(units), dtype=bool)
     return np.bincount(units.unit_of, case.posterior.has_own_parameter(units.unit_of)) > 0
 

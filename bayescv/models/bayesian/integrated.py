@@ -7,6 +7,7 @@ only adds Monte Carlo error, which is measured with the rest.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,12 +20,13 @@ from bayescv.stats.draws import Draws, Need
 from bayescv.stats.quadrature import Peak, find_peak, scatter
 
 # Draws are taken in blocks of about so many numbers.
-BLOCK_ELEMENTS, MIN_BLOCK = 2**16, 100
+BLOCK_ELEMENTS, MIN_BLOCK = 2**17, 100
 # A point whose log prior lies this far under those of the peaks counts for nothing.
 NEGLIGIBLE = 100.0
-# Every so many draws, the integral is taken again from points that owe nothing to the sampler. On
-# average it may exceed the first by this share, and by its noise up to the same again thrice.
-CHECK_EVERY, MAX_MISSED = 4, 0.03
+# Every so many draws, the integral is taken again from points that owe nothing to the sampler. The
+# two must agree on average, within this share and their noise. Sums that are rougher than the last
+# limit lean on the chains to have crossed between the integrand's peaks.
+CHECK_EVERY, MAX_MISSED, MAX_ROUGHNESS = 8, 0.02, 0.5
 # A mean is followed out to these distances from the prior's peak, in some draws.
 DISTANCES, N_TAIL_DRAWS = 4.0 ** np.arange(1, 9), 8
 
@@ -54,8 +56,9 @@ class Integrals:
     def are_sound(self) -> np.ndarray:
         """Which clusters pass the checks."""
         with np.errstate(all="ignore"):
-            noise = self.excess.std(axis=1) / np.sqrt(self.excess.shape[1])
-            is_whole = self.excess.mean(axis=1) < MAX_MISSED + 3 * np.minimum(noise, MAX_MISSED)
+            roughness = self.excess.std(axis=1)
+            limit = MAX_MISSED + 3.5 * roughness / np.sqrt(self.excess.shape[1])
+            is_whole = (np.abs(self.excess.mean(axis=1)) < limit) & (roughness < MAX_ROUGHNESS)
         return is_whole & (self.log_density + self.log_fitted < np.inf).all(axis=1)
 
 
@@ -88,6 +91,7 @@ class Integrated:
         self._sum_rows = self._summing(clusters, trials)
         self._sum_fitted = self._summing(clusters, trials * posterior.fit_weights)
         self._sum_terms = self._summing(ownership.prior_terms, 1.0)
+        self._partners = np.random.default_rng(posterior.chains.seed).permutation(len(self._flat))
         quartiles = np.quantile(self._flat[::10, self._entries], [0.25, 0.75], axis=0)
         self._scales = (quartiles[1] - quartiles[0])[:, None] / 1.35 + 1e-12
 
@@ -99,7 +103,7 @@ class Integrated:
         size = min(size, len(draws[pit_draws(len(self._posterior.training), len(draws))]))
         blocks = np.array_split(draws, -(-len(draws) // size))
         parts = list(map_blocks(partial(self._of_block, needs), blocks))
-        of_rows = {
+        of_rows: dict[str, Any] = {
             name: _end_to_end([getattr(part.draws, name) for part in parts])
             for name in ("log_lik", "mean", "cdf", "cdf_below", "replicates")
         }
@@ -180,8 +184,8 @@ class Integrated:
         return np.ascontiguousarray(np.moveaxis(self._flat[draws][:, self._entries], 0, 1))
 
     def _start(self, draws: np.ndarray) -> np.ndarray:
-        """Give the values of distant draws, since a peak must not depend on the draw's own."""
-        return self._own(draws - len(self._flat) // 2)
+        """Give the values of other draws, since a peak must not depend on the draw's own."""
+        return self._own(self._partners[draws])
 
     def _with(self, draws: np.ndarray, points: np.ndarray) -> np.ndarray:
         moved = self._flat[draws]

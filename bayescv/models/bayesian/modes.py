@@ -144,7 +144,7 @@ class _Search:
             yield np.where(np.isin(np.arange(len(weights)), weightiest[:size]), 0.0, weights)
         for _ in range(N_RANDOM):
             chances = weights / weights.sum()
-            counts = rng.multinomial(min(len(self.centre) + 1, trained.sum()), chances)
+            counts = rng.multinomial(min(len(self.centre) + 1, int(trained.sum())), chances)
             yield (1 - FAVOUR) * weights + FAVOUR * weights.sum() * counts / counts.sum()
         if (everyone > weights).any():
             yield everyone

@@ -100,7 +100,7 @@ def _pooled(
     source, pooled = rng.choice(len(modes), shape, p=masses), np.empty(runs[0].draws.shape)
     for number, part in enumerate(parts):
         # In their order, so that batches and chains still show how well they mixed.
-        count = np.count_nonzero(source == number)
+        count = int(np.count_nonzero(source == number))
         pooled[source == number] = part.draws[np.arange(count) * len(part.draws) // max(count, 1)]
     problem = sampling_problem(pooled, max(int(run.stats["diverging"].sum()) for run in runs))
     if not masses * (1 - masses) @ [part.error for part in parts] < MAX_ERROR:

@@ -30,6 +30,7 @@ def is_log_concave(model: Any, variable: Any) -> bool:
     if variable in model.potentials:
         return False
     others = [other for other in model.basic_RVs if other is not variable]
-    operations = [node.op for node in toposort([variable], blockers=others)]
+    nodes = toposort([variable], blockers=others)
+    operations = [getattr(node.op, "core_op", node.op) for node in nodes]
     families = {type(op).__name__ for op in operations if hasattr(op, "ndim_supp")}
-    return families <= LOG_CONCAVE and not any(map(is_custom, operations))
+    return bool(families) and families <= LOG_CONCAVE and not any(map(is_custom, operations))
