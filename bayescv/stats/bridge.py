@@ -16,8 +16,8 @@ from bayescv.stats.montecarlo import N_BATCHES, as_influence, log_mean_influence
 
 TARGET_MCSE = 0.08
 MAX_RUNGS = 24
-# A bridge's error is at least this share of what independent draws would give.
-LEAST_SHARE = 0.8
+# An error under this share of what independent draws would give is not believed.
+LEAST_SHARE = 0.4
 
 
 def bridge(low: np.ndarray, high: np.ndarray) -> tuple[float, np.ndarray]:
@@ -41,12 +41,12 @@ def bridge(low: np.ndarray, high: np.ndarray) -> tuple[float, np.ndarray]:
     floor = min(high[np.isfinite(high)].min(), low.max())
     log_ratio = brentq(imbalance, floor - 50, finite.max() + 50, xtol=1e-9, maxiter=2000)
     up, down = (log_mean_influence(scaled_exp(terms)[0]) for terms in log_terms(log_ratio))
-    # Draws in two modes can each be tight, and share nothing. Batches show no error there, but
-    # about so many draws from one side could pass for the other's.
+    # Draws in two modes can each be tight and share nothing, and then batches show no error. So
+    # take what independent draws would give, from how many on one side could pass for the other's.
     n_shared = np.exp(log_terms(log_ratio)[0]).sum()
-    least = np.sqrt(max(1 / max(n_shared, 1) - 1 / len(low) - 1 / len(high), 0)) * LEAST_SHARE
-    error = standard_error(up - down)
-    return log_ratio, up - down + as_influence(np.sqrt(max(least**2 - error**2, 0)))
+    least = np.sqrt(max(1 / max(n_shared, 1) - 1 / len(low) - 1 / len(high), 0))
+    is_understated = standard_error(up - down) < LEAST_SHARE * least
+    return log_ratio, as_influence(least) if is_understated else up - down
 
 
 def climb(

@@ -98,11 +98,13 @@ def test_a_robust_glm_lets_go_of_a_pair_of_outliers():
     assert point(result).prediction[-1] == pytest.approx(mean, abs=4 * spread / 10 + 0.1)
 
 
-def test_an_ordinary_robust_regression_takes_one_fit():
+def test_an_ordinary_robust_regression_pays_only_for_its_outliers():
     X, y = regression(80, 2)
     y[:2] += [15, -12]
     result = bcv.compare({"m": bcv.BayesianGLM("student_t")}, X, y, cv=bcv.LOO())
-    assert result.table.n_fits.item() == 1
+    assert np.isfinite(point(result).pareto_k).all()
+    assert (point(result).source[2:] == "psis").all()
+    assert result.table.n_fits.item() <= 5
 
 
 def test_log_concavity_is_read_from_the_declared_distributions():
