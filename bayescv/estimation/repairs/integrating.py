@@ -15,7 +15,6 @@ from bayescv.estimation.case import Case, Doubt, Improvement
 from bayescv.models.bayesian.integrated import Integrated
 from bayescv.models.bayesian.ownership import Ownership, find_ownership
 from bayescv.models.bayesian.posterior import Posterior, sharing
-from bayescv.running.budget import spare_fits
 from bayescv.running.declining import declining
 from bayescv.stats import psis
 from bayescv.stats.draws import Draws
@@ -25,9 +24,9 @@ from bayescv.stats.pointwise import Pointwise
 
 INTEGRATED = "integrated"
 ACCEPTED_MCSE = 0.1
-# Past this k, a run that misses the tail is too high and understates its error. That matters where
-# the error of a unit's total is large, as for a large group whose rows all err together.
-FINITE_VARIANCE_K, LARGE_MCSE = 0.5, 0.08
+# Past this k the weights' variance is infinite, and the runs that pass are those that missed some
+# of the tail. Their error is understated by about this much for each unit of k beyond it.
+FINITE_VARIANCE_K, UNDERSTATED = 0.5, 2.5
 NO_CLUSTER = -1
 # Rows times draws: of the clusters worked on at once, and of any one cluster.
 BATCH_ELEMENTS, MAX_ELEMENTS = 2**20, 2**24
@@ -64,7 +63,7 @@ def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
 
     ownership = find_ownership(posterior, clusters)
     found: dict[int, _Cluster] = {}
-    settled, can_refit = {}, doubt.refits_left > 0 and spare_fits() > 0
+    settled = {}
     added = np.r_[trials[:n_gained], np.zeros(len(tested))]
     prior_ratios = posterior.prior_ratios(added) if n_gained else 0.0
     for cluster, integrals in _integrals(case, posterior, clusters, trials, ownership, needed):
@@ -73,8 +72,7 @@ def integrate_out(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
         for unit in units_in[cluster] if len(units) > 1 else [0]:
             if found.keys() >= gained | set(tested[units.held_out(unit)[0]]):
                 log_ratios = prior_ratios + sum(found[earlier].log_fitted for earlier in gained)
-                better = _scored(case, unit, tested, found, log_ratios, can_refit)
-                if better is not None:
+                if (better := _scored(case, unit, tested, found, log_ratios)) is not None:
                     settled[unit] = better.from_source(INTEGRATED)
     return Improvement(settled)
 
@@ -154,7 +152,6 @@ def _scored(
     clusters: np.ndarray,
     found: dict[int, _Cluster],
     log_ratios: np.ndarray | float,
-    can_refit: bool,
 ) -> Pointwise | None:
     """Score a unit from its clusters' integrals; None if the result is still in doubt."""
     places, trials = case.units.held_out(unit)
@@ -179,6 +176,7 @@ def _scored(
         k = np.maximum(k, psis.smooth(log_lik + log_weights)[1])
     error = standard_error(better.filled("influence")).max() * size
     threshold = psis.k_threshold(len(log_density))
-    if can_refit and standard_error(trials @ better.filled("influence")) > LARGE_MCSE:
-        threshold = min(threshold, FINITE_VARIANCE_K)
-    return replace(better, lppd=None) if k[0] <= threshold and error <= ACCEPTED_MCSE else None
+    if not (k[0] <= threshold and error <= ACCEPTED_MCSE):
+        return None
+    widening = 1 + UNDERSTATED * max(k[0] - FINITE_VARIANCE_K, 0)
+    return replace(better, lppd=None, influence=better.filled("influence") * widening)
