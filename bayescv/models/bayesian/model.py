@@ -193,7 +193,7 @@ class BayesianModel(Model, Reweighting, Intervening):
 
     def used_part(self, data: Dataset) -> Dataset:
         """Drop the features and the labels."""
-        return replace(data, X=None, lag=None, labels=pd.RangeIndex(len(data.labels)))
+        return replace(data, X=None, lag=None, clocks=(), labels=pd.RangeIndex(len(data.labels)))
 
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the sampler."""

@@ -45,7 +45,8 @@ class Rearranged(Wrapper):
             mixture = replace(mixture, changes=mixture.changes @ self._spread)
         weights = weighting.weights @ self._spread + self.model.weights_of(self.staying)
         training = self._training(weighting.training)
-        return self.model.sample(Weighting(weights, training, mixture, weighting.careful), seed)
+        inner = replace(weighting, weights=weights, training=training, mixture=mixture)
+        return self.model.sample(inner, seed)
 
     def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Ask the model."""
