@@ -40,6 +40,6 @@ def input_findings(models: dict[str, Model], plans: list[Plan]) -> Iterator[Find
         message = "MSE treats the labels as numbers, as you asked, and is not the Brier score."
         yield Finding("classes_as_numbers", None, message)
     for label, model in leaves(models):
-        yield from (replace(finding, model=label) for finding in model.findings)
+        yield from (replace(finding, model=label) for finding in model.traits.findings)
     yield from leaks_in_time(models, plans)
     yield from unseen_levels(models, plans)

@@ -39,7 +39,9 @@ def settings_of(
     return {
         "seed": study.seed,
         "unit": study.data.unit,
-        "samplers": {label: dict(m.sampler) for label, m in models.items() if m.sampler},
+        "samplers": {
+            label: dict(m.traits.sampler) for label, m in models.items() if m.traits.sampler
+        },
         "candidates": {k: list(m.candidates) for k, m in models.items() if m.candidates},
         "versions": imported_versions(),
         "response": None if name in (None, "") else str(name),

@@ -80,7 +80,7 @@ class Case:
     @cached_property
     def out_of_reach(self) -> np.ndarray:
         """Those units, and the ones that alone rule out some values of the parameters."""
-        if self.removes and self.posterior.model.shows_prior:
+        if self.removes and self.posterior.model.prior_terms is not None:
             with declining():
                 return self.changes_mode | sole_objectors(self.posterior, self.units)
         return self.changes_mode
@@ -91,7 +91,11 @@ class Case:
         chains = self.posterior.chains
         # A mixture's chains would not cross between modes that a plain run could not.
         is_split = chains.retried and len(chains.modes) > 1
-        return self.posterior.model.can_mix and self.request.policy.refit != "each" and not is_split
+        return (
+            self.posterior.model.traits.can_mix
+            and self.request.policy.refit != "each"
+            and not is_split
+        )
 
     def fits_for(self, n_units: int) -> int:
         """Guess how many fits it takes to repair so many units."""

@@ -40,7 +40,7 @@ def diagnose(
 
 
 def _remedy(model: Model, news: Diagnostics) -> str:
-    if not model.can_refit:
+    if not model.traits.can_refit:
         return "Pass Bayes(model, idata), or a refit function, so that they can be refitted."
     if not news.fits_short:
         return "Use the default refit settings or, if you did, take more draws."
@@ -117,7 +117,7 @@ def _of_gaps(
             np.isnan(outcome.of(metric).pointwise[plan.design.tested]).any()
         )
 
-    stated = [finding.code for _, leaf in leaves({"": model}) for finding in leaf.findings]
+    stated = [finding.code for _, leaf in leaves({"": model}) for finding in leaf.traits.findings]
     if switches_measure(model, outcome.values, outcome.choices):
         message = (
             "It chose models of counts in some fits and models with a density in others, so its "
@@ -165,7 +165,7 @@ def _why_no_density(model: Model, outcome: Outcome, plan: Plan) -> str:
 def _of_heavy_tails(model: Model, outcome: Outcome, plan: Plan) -> Finding | None:
     """Name the rows whose draws gave no mean, which may differ from scheme to scheme."""
     prediction = outcome.values.prediction
-    is_stated = any(leaf.no_mean for _, leaf in leaves({"": model}))
+    is_stated = any(leaf.traits.no_mean for _, leaf in leaves({"": model}))
     if prediction is None or is_stated or not model.is_sampled or np.isnan(plan.data.target).all():
         return None
     tested = np.arange(len(prediction))[plan.design.tested]
@@ -176,16 +176,16 @@ def _of_heavy_tails(model: Model, outcome: Outcome, plan: Plan) -> Finding | Non
         "link or transform, the usual cause is a scale that few rows or groups inform, or Student "
         "t effects. Compare it by ELPD, or use priors with lighter tails."
     )
-    if model.sampler is None and model.can_refit:
+    if model.traits.sampler is None and model.traits.can_refit:
         message += " A refit function must also return a posterior_predictive group."
     return Finding("no_mean", None, message, rows, cv=plan.label)
 
 
 def _why_no_mean(model: Model, outcome: Outcome) -> str:
     for _, leaf in leaves({"": model}):
-        if leaf.no_mean:
-            return leaf.no_mean
-    if model.sampler is not None:
+        if leaf.traits.no_mean:
+            return leaf.traits.no_mean
+    if model.traits.sampler is not None:
         return (
             "It has no MSE: its predictive mean does not exist (as for a Cauchy), or its "
             "custom likelihood has no random function. Compare it by ELPD."

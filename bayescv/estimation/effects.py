@@ -27,8 +27,10 @@ def settable_column(model: Model, name: Hashable, data: Dataset) -> pd.Series:
     if not isinstance(model, Intervening):
         raise InputError(NO_DRAWS)
     model.check_column(name, data)
-    if model.no_mean:
-        raise InputError(f"an effect compares mean responses, and it has none. {model.no_mean}")
+    if model.traits.no_mean:
+        raise InputError(
+            f"an effect compares mean responses, and it has none. {model.traits.no_mean}"
+        )
     values, given = model.column(name, data), column_of(data.X, name)
     assert values is not None
     if given is not None and _are_codes_of(values, given):

@@ -24,7 +24,11 @@ LOOKS_BACK = (
 
 def initial_rows(model: Model) -> int | None:
     """Count the rows that only start a series, if the model or any candidate is a recursion."""
-    counts = [leaf.n_initial for _, leaf in leaves({"": model}) if leaf.n_initial is not None]
+    counts = [
+        leaf.traits.n_initial
+        for _, leaf in leaves({"": model})
+        if leaf.traits.n_initial is not None
+    ]
     return max(counts, default=None)
 
 
@@ -56,7 +60,7 @@ def obstacle(model: Model, plan: Plan) -> str | None:
             return "WAIC stands in for leaving out a row, not a group. Read the K-fold or LOO row."
         has_formula = isinstance(model, ClosedForm) and model.has_waic
         return None if has_formula or can_reweight(model, plan) else NO_POSTERIOR
-    if not (model.can_refit or design.leaves_one_out):
+    if not (model.traits.can_refit or design.leaves_one_out):
         return (
             "Stored draws cannot be refitted. Pass Bayes(model, idata), or give Bayes a refit "
             "function."
@@ -83,7 +87,7 @@ def check_plan(models: Mapping[str, Model], plan: Plan) -> None:
     data = plan.data
     trainings = [data.training_set(hold_out) for hold_out in plan.hardest]
     for label, model in models.items():
-        if plan.design.is_final and not model.can_refit:
+        if plan.design.is_final and not model.traits.can_refit:
             raise InputError(
                 f"Model {label!r} is stored draws, which have seen the test rows. "
                 "Pass Bayes(model, idata), or leave out test."

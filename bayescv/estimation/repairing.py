@@ -35,7 +35,7 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
     audit = Audit(case, values, flagged, noisy)
 
     refits_left = len(units) if policy.max_refits is None else policy.max_refits
-    if not case.posterior.model.can_refit:
+    if not case.posterior.model.traits.can_refit:
         refits_left = 0
     worst_first = np.argsort(-k, kind="stable")
     doubtful, done = worst_first[(flagged | noisy)[worst_first]], np.zeros(len(units), dtype=bool)

@@ -97,7 +97,7 @@ class Study:
                 self._full_fits[label] = stored
             else:
                 jobs.append(job_for(_fit_task, {label: model}, FULL_FIT, self.data, self.seed))
-                slow = slow or model.sampler is not None
+                slow = slow or model.traits.sampler is not None
         for fits in self.runner.run(jobs, "Full fits", slow=slow):
             self._full_fits.update(fits)
         return {label: self._full_fits[label] for label in models}

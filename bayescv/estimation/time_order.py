@@ -38,7 +38,7 @@ def _unequal_horizons(models: Mapping[str, Model], plans: Sequence[Plan]) -> Ite
         if plan.design.looks_ahead or plan.design.joint:
             continue
         reads_lags = {
-            label: model.n_initial is not None or model.response_lag(plan.data) is not None
+            label: model.traits.n_initial is not None or model.response_lag(plan.data) is not None
             for label, model in leaves(models)
         }
         if len(set(reads_lags.values())) > 1 and any(len(one.test) > 1 for one in plan.hold_outs):

@@ -1,6 +1,7 @@
 """Pick the adapter for whatever the user passed."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import xarray as xr
@@ -50,7 +51,8 @@ def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
     else:
         return None
     if options.normalised:
-        model.findings = [one for one in model.findings if one.code != "unchecked_density"]
+        others = tuple(one for one in model.traits.findings if one.code != "unchecked_density")
+        model.traits = replace(model.traits, findings=others)
     if (transform := options.transform) is not None:
         model = with_transform(model, transform if isinstance(transform, Transform) else LOG)
     if options.censored is not None and options.interleaves:

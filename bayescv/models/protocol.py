@@ -18,6 +18,7 @@ from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.findings import Finding
 from bayescv.models.means import Means, Setting
+from bayescv.models.traits import Traits
 from bayescv.results.outcome import Design
 from bayescv.running.runner import Setup
 from bayescv.stats.draws import Need
@@ -97,29 +98,17 @@ class Model(ABC):
         Whether `predict` can give an ``elpd``.
     takes_weights : bool
         Whether `fit` uses ``training.weights``.
-    no_mean : str or None
-        Why it has no MSE, if that is known before any fit: one or two sentences.
-    n_initial : int or None
-        For a recursion, which can only look forward, the rows before its first step.
-    can_refit : bool
-        False if its one fit to all rows came ready made.
-    sampler : dict or None
-        The settings of the MCMC sampler inside, if there is one.
+    traits : Traits
+        All else that is known of it before any fit.
     candidates : dict
         The models that it chooses among.
-    findings : sequence of Finding
-        What was noticed on reading it.
     """
 
     is_classifier = False
     has_density = False
     takes_weights = False
-    no_mean: str | None = None
-    n_initial: int | None = None
-    can_refit = True
-    sampler: Mapping[str, Any] | None = None
+    traits = Traits()
     candidates: Mapping[str, "Model"] = MappingProxyType({})
-    findings: Sequence[Finding] = ()
 
     @abstractmethod
     def fit(self, training: Dataset, seed: int) -> Fit:
@@ -166,12 +155,14 @@ class Model(ABC):
 
     def uses_threads(self, data: Dataset) -> bool:
         """Tell whether a fit spends most of its time outside the GIL."""
-        return self.sampler is not None
+        return self.traits.sampler is not None
 
     @property
     def is_sampled(self) -> bool:
         """Whether a fit runs a sampler."""
-        return self.sampler is not None or any(m.is_sampled for m in self.candidates.values())
+        return self.traits.sampler is not None or any(
+            m.is_sampled for m in self.candidates.values()
+        )
 
     @property
     def compilation(self) -> Setup | None:
@@ -263,7 +254,7 @@ def predicts_classes(model: Model, data: Dataset) -> bool:
 
 def is_unchecked(model: Model) -> bool:
     """Tell whether a model's density may lack constants, for all that is known."""
-    findings = (finding for _, leaf in leaves({"": model}) for finding in leaf.findings)
+    findings = (finding for _, leaf in leaves({"": model}) for finding in leaf.traits.findings)
     return any(finding.code == "unchecked_density" for finding in findings)
 
 

@@ -88,7 +88,7 @@ class Recall:
     def _is_trusted(self, place: Place) -> bool:
         model = self._model(place)
         # A graph's digest is complete, and sampling is too slow to repeat without cause.
-        is_graph = model.sampler is not None and not self._code[id(model)].is_present
+        is_graph = model.traits.sampler is not None and not self._code[id(model)].is_present
         is_ours = self._entries[place].writer == self._cache.writer
         is_confirmed = self._kind(place) in self._cache.confirmed
         return (is_graph or is_ours or is_confirmed) and not self._is_stale(place)

@@ -28,6 +28,7 @@ from bayescv.models.protocol import (
     leaves,
     mixes_labels_and_chances,
 )
+from bayescv.models.traits import Traits
 from bayescv.results.ranking import Ranking, check_rule
 from bayescv.running.runner import Runner
 from bayescv.schemes.base import Plan
@@ -68,7 +69,8 @@ class Selector(Model, Reweighting, Intervening):
         ((self.metric_name, self.metric),) = self.metrics.items()
         self.is_classifier = all(model.is_classifier for model in candidates.values())
         self.has_density = all(model.has_density for model in candidates.values())
-        self.sampler = next((m.sampler for m in candidates.values() if m.sampler), None)
+        samplers = (model.traits.sampler for model in candidates.values())
+        self.traits = Traits(sampler=next(filter(None, samplers), None))
 
     def check(self, training: Dataset, data: Dataset) -> None:
         """Lay the inner scheme over this training set, and check the candidates against it."""
@@ -83,7 +85,7 @@ class Selector(Model, Reweighting, Intervening):
         check_plan(self.candidates, plan)
 
     def _obstacle(self, model: Model, plan: Plan) -> str | None:
-        if not model.can_refit:
+        if not model.traits.can_refit:
             return "It is stored draws, which have seen every row. Pass Bayes(model, idata)."
         if Need.DENSITY in self.metric.needs and not model.has_density:
             return (
@@ -100,7 +102,7 @@ class Selector(Model, Reweighting, Intervening):
                 "Its density cannot be checked to integrate to 1. If it has every constant, say so "
                 "with Bayes(..., normalised=True)."
             )
-        no_mean = model.no_mean or sees_inside_forecast(model, plan)
+        no_mean = model.traits.no_mean or sees_inside_forecast(model, plan)
         if Need.MEAN in self.metric.needs and no_mean:
             return f"{no_mean} Use Select(..., metric='elpd')."
         return obstacle(model, plan)
@@ -184,8 +186,8 @@ class Selector(Model, Reweighting, Intervening):
             # A winner that takes X may be behind steps that have renamed the column.
             if setting is not None and winner.own_response() is not None:
                 winner.check_column(setting.column, data)
-            if winner.no_mean:
-                raise InputError(winner.no_mean)
+            if winner.traits.no_mean:
+                raise InputError(winner.traits.no_mean)
             return winner.means(fit.state.fit, data, setting)
         except InputError as error:
             raise InputError(f"it chose {label!r}, and {error}") from error
@@ -202,7 +204,7 @@ def _measures_of(model: Model) -> Iterable[bool | bytes | None]:
         return model.measures()
     if (response := model.own_response()) is None:
         # A sampled model may be one of counts.
-        return [None if model.sampler else model.is_classifier]
+        return [None if model.traits.sampler else model.is_classifier]
     if (is_mass := response.is_mass) is None:
         return [None]
     return [bool(is_mass[0]) if np.all(is_mass == is_mass[0]) else is_mass.tobytes()]

@@ -51,13 +51,13 @@ def test_any_likelihood_of_angles_gives_only_densities(name):
     model = adapt(model, Context())
     evaluate = model.evaluator(Chains(np.tile(model.start, (1, 5, 1)), 5, 0))
     draws = evaluate(np.arange(20), Need.MEAN | Need.PIT | Need.REPLICATES)
-    assert "an angle" in model.no_mean
+    assert "an angle" in model.traits.no_mean
     assert (draws.mean, draws.cdf, draws.replicates) == (None, None, None)
 
 
 def test_an_angle_among_the_parameters_leaves_the_mean():
     model = built(lambda: pm.Normal("y", pm.math.cos(pm.VonMises("phase", 0, 1)), observed=ANGLES))
-    assert adapt(model, Context()).no_mean is None
+    assert adapt(model, Context()).traits.no_mean is None
 
 
 def test_the_elpd_stays_and_the_other_scores_and_effects_are_withheld():

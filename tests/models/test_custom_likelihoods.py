@@ -121,7 +121,7 @@ NO_DENSITIES = {
 def test_a_density_is_accepted_and_its_atoms_are_found(name):
     logp, y, is_mass = DENSITIES[name]
     model = adapt(custom(logp, y), Context())
-    assert not model.findings
+    assert not model.traits.findings
     np.testing.assert_array_equal(model.response.is_mass, is_mass)
 
 
@@ -154,7 +154,9 @@ def test_a_multivariate_logp_is_reported_as_unchecked():
             logp=lambda y, m: normal(y, m, 1.0).sum(axis=-1),
             observed=np.column_stack([REAL, X]),
         )
-    assert [finding.code for finding in adapt(model, Context()).findings] == ["unchecked_density"]
+    assert [finding.code for finding in adapt(model, Context()).traits.findings] == [
+        "unchecked_density"
+    ]
 
 
 def test_a_declared_survival_likelihood_equals_its_censored_twin():

@@ -90,7 +90,7 @@ KNOWN_IN_ADVANCE = {
 def test_an_input_that_follows_the_outcome_leaves_only_the_density(name):
     model = read(FOLLOWING[name])
     draws = evaluated(model)
-    assert "follows that row's outcome" in model.no_mean
+    assert "follows that row's outcome" in model.traits.no_mean
     assert (draws.mean, draws.cdf, draws.replicates) == (None, None, None)
     assert np.isfinite(draws.log_lik).all()
 
@@ -98,14 +98,14 @@ def test_an_input_that_follows_the_outcome_leaves_only_the_density(name):
 @pytest.mark.parametrize("name", KNOWN_IN_ADVANCE)
 def test_an_input_known_in_advance_keeps_the_mean(name):
     model = read(KNOWN_IN_ADVANCE[name])
-    assert model.no_mean is None
+    assert model.traits.no_mean is None
     assert np.isfinite(evaluated(model).mean).all()
 
 
 def test_bambis_censoring_has_no_mean_and_its_intervals_are_refused():
     data = pd.DataFrame({"y": Y, "end": Y + 1, "status": np.where(EVENT, "none", "right")})
     model = adapt(bmb.Model("censored(y, status) ~ 1", data, family="exponential"), Context())
-    assert "follows that row's outcome" in model.no_mean
+    assert "follows that row's outcome" in model.traits.no_mean
     np.testing.assert_array_equal(model.response.is_mass, ~EVENT)
     with pytest.raises(bcv.InputError, match="ignores the statuses"):
         bcv.compare({"m": bmb.Model("censored(y, end, status) ~ 1", data, family="exponential")})
@@ -135,8 +135,8 @@ def lagged_logp(y, a, b):
 def test_a_series_that_cannot_be_simulated_from_its_past_has_no_mean(define):
     model = read(define)
     draws = evaluated(model)
-    assert "reads other rows' responses" in model.no_mean
-    assert (model.lag, draws.mean, draws.cdf, draws.replicates) == (1, None, None, None)
+    assert "reads other rows' responses" in model.traits.no_mean
+    assert (model.traits.lag, draws.mean, draws.cdf, draws.replicates) == (1, None, None, None)
 
 
 def test_a_mean_computed_from_earlier_residuals_is_kept_and_its_lag_is_found():
@@ -145,4 +145,4 @@ def test_a_mean_computed_from_earlier_residuals_is_kept_and_its_lag_is_found():
         pm.Normal("y", a * X + b * pt.concatenate([[0, 0], residuals[:-2]]), observed=SERIES)
 
     model = read(define)
-    assert (model.lag, model.no_mean) == (2, None)
+    assert (model.traits.lag, model.traits.no_mean) == (2, None)

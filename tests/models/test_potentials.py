@@ -56,7 +56,7 @@ def test_a_lag_among_a_potentials_data_is_found():
     for past, lag in [(series[:-1], 1), (np.cos(np.arange(60) ** 2), None)]:
         with pm.Model() as model:
             pm.Potential("terms", pm.logp(pm.Normal.dist(pm.Normal("a") * past), series[1:]))
-        assert adapt(bcv.Bayes(model, var_name="terms"), Context()).lag == lag
+        assert adapt(bcv.Bayes(model, var_name="terms"), Context()).traits.lag == lag
 
 
 def events_and_a_potential():

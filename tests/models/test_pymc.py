@@ -363,7 +363,7 @@ class TestOwnDraws:
         other = xr.DataTree.from_dict({"posterior": numbered.assign_coords(draw=range(1, 601))})
         for whole in (idata, other):
             thinned = bcv.Bayes(conjugate_model(X, Y), whole.isel(draw=slice(None, None, 5)))
-            assert adapt(thinned, Context()).sampler["draws"] == 600
+            assert adapt(thinned, Context()).traits.sampler["draws"] == 600
 
     def test_those_of_compound_steps_are_accepted(self):
         def built(y):

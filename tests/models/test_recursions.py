@@ -129,7 +129,7 @@ def test_steps_read_the_observed_past_and_forecasts_only_what_was_known(name):
         error = values.std(axis=1) / np.sqrt(n_draws)
         assert (np.abs(values.mean(axis=1) - expected[30:]) <= 4 * error + 1e-9).all()
     assert ahead.replicates[0].std() == pytest.approx(one_step.std()[0], rel=4 / np.sqrt(n_draws))
-    assert model.lag is None
+    assert model.traits.lag is None
 
 
 SHARE = np.linspace(0.1, 0.9, N)
@@ -230,8 +230,8 @@ def test_composed_innovations_are_scored_and_forecast_step_by_step(name):
 def test_innovations_with_a_logp_of_the_users_are_reported_as_unchecked():
     define = walk(lambda a, b: pm.CustomDist.dist(a, logp=lambda y, a: -abs(y - a) - np.log(2)))
     model = adapt(model_of(define), Context())
-    assert model.n_initial == 1
-    assert [found.code for found in model.findings] == ["unchecked_density"]
+    assert model.traits.n_initial == 1
+    assert [found.code for found in model.traits.findings] == ["unchecked_density"]
 
 
 def autoregression(y=Y):

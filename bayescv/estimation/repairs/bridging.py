@@ -15,7 +15,7 @@ from bayescv.stats.pointwise import REFIT, Pointwise
 
 def bridge(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     """Find each density anew. The prediction and the PIT already come from the right fit."""
-    if case.stand_in is not None or not case.posterior.model.can_bridge:
+    if case.stand_in is not None or not case.posterior.model.traits.can_bridge:
         return Improvement()
     better = {}
     news: list[Diagnostics] = []
@@ -25,7 +25,7 @@ def bridge(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
         sample_at = partial(_sample_at, posterior, trials, case.request.seed, news)
         if (including := sample_at(1.0) if case.including is None else case.including) is None:
             continue
-        tempered = sample_at if posterior.model.can_temper else None
+        tempered = sample_at if posterior.model.traits.can_temper else None
         with declining():
             elpd, influence = climb(posterior.log_lik(trials), including, tempered)
             together = Pointwise(elpd=np.array([elpd]), influence=influence[None])

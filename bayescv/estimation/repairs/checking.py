@@ -21,7 +21,7 @@ MAX_BIAS = 2.5
 
 def needs_checking(case: Case) -> bool:
     """Tell whether leaving a unit out may set a heavy tail free."""
-    return case.removes and case.posterior.model.has_heavy_priors
+    return case.removes and case.posterior.model.traits.has_heavy_priors
 
 
 def checked(case: Case, values: Pointwise, doubt: Doubt, shared: Improvement) -> Improvement:

@@ -90,7 +90,7 @@ def is_integrable(case: Case) -> bool:
 def _may_integrate(case: Case) -> bool:
     model, is_plain = case.posterior.model, not np.any(case.posterior.log_excess)
     is_allowed = case.request.policy.refit != "each"
-    return is_allowed and is_plain and model.shows_prior
+    return is_allowed and is_plain and model.prior_terms is not None
 
 
 def _clusters(case: Case) -> tuple[Posterior, np.ndarray, np.ndarray]:

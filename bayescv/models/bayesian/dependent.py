@@ -44,6 +44,7 @@ class DependentPosterior(Posterior):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        assert self.model.conditioner is not None
         self._condition = self.model.conditioner(self.chains)
         self._known = self.training > 0
         # Copies that are about other rows share it.

@@ -84,6 +84,8 @@ class Integrated:
         self, posterior: Posterior, clusters: np.ndarray, trials: np.ndarray, ownership: Ownership
     ) -> None:
         self._posterior, self._flat = posterior, posterior.flat_draws
+        assert posterior.model.prior_terms is not None
+        self._prior_terms = posterior.model.prior_terms
         self.names, self._cluster_of = np.unique(clusters, return_inverse=True)
         owned = np.flatnonzero(np.isin(ownership.parameters, self.names))
         in_order = owned[np.argsort(ownership.parameters[owned], kind="stable")]
@@ -199,13 +201,13 @@ class Integrated:
         return self._posterior.evaluate_at(self._with(draws, points), needs, seed)
 
     def _log_prior(self, draws: np.ndarray, points: np.ndarray) -> np.ndarray:
-        terms = self._posterior.model.prior_terms(self._with(draws, points))[0]
+        terms = self._prior_terms(self._with(draws, points))[0]
         return _defined(self._sum_terms @ terms)
 
     def _log_joint(self, draws: np.ndarray, points: np.ndarray) -> np.ndarray:
         moved = self._with(draws, points)
         log_lik = self._posterior.evaluate_at(moved, Need.DENSITY).log_lik
-        terms = self._posterior.model.prior_terms(moved)[0]
+        terms = self._prior_terms(moved)[0]
         return _defined(self._sum_terms @ terms + self._sum_fitted @ log_lik)
 
 

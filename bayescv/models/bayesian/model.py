@@ -27,6 +27,9 @@ from bayescv.stats.pointwise import Pointwise
 # (sets, draws) and up to a constant for each set, the log of the prior that the changed set
 # would have had, over the prior that the draws were made with.
 PriorShift = Callable[[sparse.csr_array], np.ndarray]
+# Takes flat draws. Gives all terms of the log density but the scored ones, of shape (terms, draws),
+# and then apart those of the priors that are scaled on the training rows.
+PriorTerms = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 ONLY_DRAWS = (
     "it is stored draws, with no model to predict other rows from. Pass Bayes(model, idata) with "
@@ -37,6 +40,9 @@ ONLY_DRAWS = (
 class BayesianModel(Model, Reweighting, Intervening):
     """The base of every model with posterior draws. It needs `response` and `patterns`.
 
+    `conditioner` and `prior_terms` are abilities. A subclass may write each as a method, and it is
+    None where a model lacks it. So a wrapper has an ability just if the model inside has it.
+
     Attributes
     ----------
     response : Response
@@ -44,33 +50,12 @@ class BayesianModel(Model, Reweighting, Intervening):
         Observations with one code have the same likelihood, prediction and fit weight.
     fit_weights : ndarray of shape (n,) or None
         The user's own weights. They multiply the terms in a fit, and never a held-out density.
-    lag : int or None
-        The nearest earlier row whose response a row's likelihood reads.
-    has_dependent_rows : bool
-        Whether `conditioner` is written, since a prediction turns on which other rows are known.
-    can_bridge : bool
-        Whether a fit with a further row differs from one without by that row's likelihood alone.
-    can_temper : bool
-        Whether `sample` takes weights between 0 and 1.
-    can_mix : bool
-        Whether it takes a mixture.
-    shows_prior : bool
-        Whether `prior_terms` is written, and the draws are continuous parameters in one array.
-    has_heavy_priors : bool
-        Whether some vector of parameters has a prior that may not be log-concave.
-    releases_gil : bool
-    has_power_tails : bool
     """
 
     response: Response
     patterns: np.ndarray
     fit_weights: np.ndarray | None = None
-    lag: int | None = None
     has_density = True
-    can_bridge = can_temper = True
-    can_mix = shows_prior = has_dependent_rows = False
-    releases_gil = True
-    has_power_tails = has_heavy_priors = False
 
     @abstractmethod
     def sample(self, weighting: Weighting, seed: int) -> Chains:
@@ -109,21 +94,30 @@ class BayesianModel(Model, Reweighting, Intervening):
         """Mark the observations of units that alone inform some parameter."""
         return np.zeros(len(units), dtype=bool)
 
-    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give all terms of the log density but the scored ones, each of shape (terms, draws).
+    @property
+    def prior_terms(self) -> PriorTerms | None:
+        """Shows the prior, if the draws are continuous parameters in one array."""
+        return None
 
-        The second array has those of priors that are scaled on the training rows.
-        """
-        raise NotImplementedError
+    @property
+    def conditioner(self) -> Callable[[Chains], Conditioner] | None:
+        """Prepares to predict rows from other rows, if they depend on each other."""
+        return None
 
-    def conditioner(self, chains: Chains) -> Conditioner:
-        """Prepare to predict rows from other rows."""
-        raise NotImplementedError
+    @property
+    def has_dependent_rows(self) -> bool:
+        """Whether a prediction turns on which other rows are known."""
+        return self.conditioner is not None
 
     def draw(self, weighting: Weighting, seed: int) -> Chains:
         """Sample, and if the draws are poor and the budget allows, once more with care."""
         chains = run_sampler(_sample_task, self, weighting, seed)
-        if chains.problem and self.sampler is not None and not weighting.careful and take_spare():
+        if (
+            chains.problem
+            and self.traits.sampler is not None
+            and not weighting.careful
+            and take_spare()
+        ):
             retry = replace(weighting, careful=True, modes=chains.modes or weighting.modes)
             return replace(run_sampler(_sample_task, self, retry, seed), n_runs=2)
         return chains
@@ -189,7 +183,7 @@ class BayesianModel(Model, Reweighting, Intervening):
 
     def response_lag(self, data: Dataset) -> int | None:
         """Go by the model's own data, and not by X."""
-        return self.lag
+        return self.traits.lag
 
     def used_part(self, data: Dataset) -> Dataset:
         """Drop the features and the labels."""
@@ -197,7 +191,7 @@ class BayesianModel(Model, Reweighting, Intervening):
 
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the sampler."""
-        return self.releases_gil
+        return self.traits.releases_gil
 
 
 def _sample_task(

@@ -30,6 +30,8 @@ def find_ownership(posterior: Posterior, clusters: np.ndarray) -> Ownership:
     readers[posterior.rows] = np.where(clusters >= 0, clusters, SHARED)
     everyone = posterior.about_all(np.flatnonzero(readers != NOBODY))
     readers, flat = readers[everyone.rows], posterior.flat_draws
+    prior_terms = posterior.model.prior_terms
+    assert prior_terms is not None
     steps = np.maximum(flat.std(axis=0), 1e-6)
     owners, touches = np.full(len(steps), NOBODY), []
     size = max(1, BLOCK_ELEMENTS // max(len(steps), len(readers)))
@@ -38,7 +40,7 @@ def find_ownership(posterior: Posterior, clusters: np.ndarray) -> Ownership:
             moved = np.arange(start, min(start + size, len(steps)))
             draws = np.tile(base, (1 + len(moved), 1))
             draws[1 + np.arange(len(moved)), moved] += steps[moved]
-            fixed, scaled = posterior.model.prior_terms(draws)
+            fixed, scaled = prior_terms(draws)
             row, column = np.nonzero(_changes(everyone.evaluate_at(draws, Need.DENSITY).log_lik))
             _claim(owners, moved[column], readers[row])
             # A prior that is scaled on the training rows changes when the cluster is left out.

@@ -33,8 +33,8 @@ class Rearranged(Wrapper):
         self.response = model.response.take(chosen)
         if model.fit_weights is not None:
             self.fit_weights = model.fit_weights[chosen]
-        if model.n_initial is not None:
-            self.n_initial = int(np.count_nonzero(chosen < model.n_initial))
+        if (n_initial := model.traits.n_initial) is not None:
+            self.traits = replace(self.traits, n_initial=int(np.count_nonzero(chosen < n_initial)))
 
     def _training(self, training: np.ndarray) -> np.ndarray:
         return training @ self._spread + self.staying
@@ -88,21 +88,20 @@ class Rearranged(Wrapper):
     def _renumbered(self, evaluate: Evaluator) -> Evaluator:
         return lambda rows, needs: evaluate(self.chosen[rows], needs)
 
-    def conditioner(self, chains: Chains) -> Conditioner:
-        """Ask the model."""
-        inner, staying = self.model.conditioner(chains), np.flatnonzero(self.staying)
+    def _in_own_terms(self, condition: Conditioner) -> Conditioner:
+        staying = np.flatnonzero(self.staying)
 
-        def condition(hold_outs: Sequence[HoldOut]) -> list[Conditional]:
+        def renumbered(hold_outs: Sequence[HoldOut]) -> list[Conditional]:
             own = [
                 HoldOut(self.chosen[one.test], np.r_[staying, self.chosen[one.train]])
                 for one in hold_outs
             ]
             return [
                 Conditional(c.log_lik, self._renumbered(c.evaluate), self._renumbered(c.forecast))
-                for c in inner(own)
+                for c in condition(own)
             ]
 
-        return condition
+        return renumbered
 
 
 def on_shared_rows(model: BayesianModel, shared: SharedRows) -> BayesianModel:
@@ -114,7 +113,7 @@ def on_shared_rows(model: BayesianModel, shared: SharedRows) -> BayesianModel:
     chosen, n = shared.places_in(model.response), len(model.patterns)
     has_draws = model.stored_chains(np.ones(n)) is not None
     can_stay = not shared.has_groups and chosen[0] == n - len(chosen)
-    if not (model.can_refit or can_stay or len(chosen) == n):
+    if not (model.traits.can_refit or can_stay or len(chosen) == n):
         raise InputError(
             "its draws have seen rows that other models lack, and cannot be refitted without "
             "them. Pass Bayes(model, idata), or fit all models to the same rows."

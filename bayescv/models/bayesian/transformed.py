@@ -35,8 +35,8 @@ class Transformed(Wrapper):
         with np.errstate(all="ignore"):
             y = np.asarray(warp.inverse(response.values), dtype=float)
             terms = np.where(is_density, warp.log_jacobian(y.ravel()).reshape(len(y), -1), 0.0)
-            if model.has_power_tails and warp.outgrows(np.inf):
-                self.no_mean = self.no_mean or EXPLODES
+            if model.traits.has_power_tails and warp.outgrows(np.inf):
+                self.traits = replace(self.traits, no_mean=self.traits.no_mean or EXPLODES)
         self.log_jacobian = terms.sum(axis=1)
         if not (warp.is_monotone and np.isfinite(self.log_jacobian).all()):
             raise InputError(
@@ -52,9 +52,8 @@ class Transformed(Wrapper):
         """Evaluate on the scale of y."""
         return self._rescaled(self.model.evaluator(chains))
 
-    def conditioner(self, chains: Chains) -> Conditioner:
+    def _in_own_terms(self, condition: Conditioner) -> Conditioner:
         """Condition on the model's scale, and evaluate on that of y."""
-        condition = self.model.conditioner(chains)
 
         def rescaled(hold_out: HoldOut, inner: Conditional) -> Conditional:
             return Conditional(
@@ -77,7 +76,7 @@ class Transformed(Wrapper):
                 if location is not None and (sigma is not None or warp.is_affine):
                     mean = warp.mean(location, sigma)
                     scaled = replace(scaled, mean=mean, simulated=draws.simulated)
-                elif location is not None and not self.no_mean:
+                elif location is not None and not self.traits.no_mean:
                     drawn = location if draws.simulated else inner(rows, Need.REPLICATES).replicates
                     if drawn is not None:
                         scaled = with_simulated_mean(scaled, warp.inverse(drawn))

@@ -17,7 +17,7 @@ class Weighted(Wrapper):
     takes_weights = True
 
     def __init__(self, model: BayesianModel, weights: np.ndarray) -> None:
-        _check_takes(model, model.can_temper)
+        _check_takes(model, model.traits.can_temper)
         super().__init__(model)
         self.fit_weights = model.weights_of(weights)
         self.patterns = row_patterns([model.patterns, weights], len(weights))
@@ -41,7 +41,7 @@ def with_sample_weight(model: BayesianModel, of_rows: np.ndarray) -> BayesianMod
 def _check_takes(model: BayesianModel, takes_such_weights: bool) -> None:
     if model.has_dependent_rows:
         raise InputError("its rows depend on each other, so they cannot have sample_weight.")
-    if not (model.can_refit and takes_such_weights):
+    if not (model.traits.can_refit and takes_such_weights):
         raise InputError(
             "stored draws cannot take sample_weight. Pass the model, or a refit function with "
             "fractional=True."

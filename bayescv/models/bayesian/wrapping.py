@@ -1,6 +1,6 @@
 """The base of models that show another model in other terms."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -8,26 +8,21 @@ import pandas as pd
 
 from bayescv.data.dataset import Dataset
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.dependent import Conditioner
+from bayescv.models.bayesian.model import BayesianModel, PriorShift, PriorTerms
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.means import Means, Setting
 from bayescv.models.protocol import Fit
 from bayescv.running.runner import Setup
-
-TRAITS = (
-    *("response", "patterns", "fit_weights", "lag", "n_initial", "has_dependent_rows"),
-    *("sampler", "findings", "no_mean", "has_power_tails", "releases_gil"),
-    *("can_refit", "can_bridge", "can_temper", "can_mix", "shows_prior", "has_heavy_priors"),
-)
 
 
 class Wrapper(BayesianModel):
     """Starts with the traits of `model`, and leaves everything to it until a subclass steps in."""
 
     def __init__(self, model: BayesianModel) -> None:
-        self.model = model
-        for name in TRAITS:
-            setattr(self, name, getattr(model, name))
+        self.model, self.traits = model, model.traits
+        self.response, self.patterns = model.response, model.patterns
+        self.fit_weights = model.fit_weights
 
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Fit the model."""
@@ -53,9 +48,19 @@ class Wrapper(BayesianModel):
         """Ask the model."""
         return self.model.unseen_levels(data, units)
 
-    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ask the model."""
-        return self.model.prior_terms(draws)
+    @property
+    def prior_terms(self) -> PriorTerms | None:
+        """The model's."""
+        return self.model.prior_terms
+
+    @property
+    def conditioner(self) -> Callable[[Chains], Conditioner] | None:
+        """The model's, in this one's terms."""
+        inner = self.model.conditioner
+        return inner and (lambda chains: self._in_own_terms(inner(chains)))
+
+    def _in_own_terms(self, condition: Conditioner) -> Conditioner:
+        return condition
 
     @property
     def compilation(self) -> Setup | None:

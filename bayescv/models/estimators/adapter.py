@@ -38,6 +38,7 @@ from bayescv.models.estimators.wrappers import Core, innermost, possible_cores
 from bayescv.models.means import Means, Setting
 from bayescv.models.options import Context
 from bayescv.models.protocol import ClosedForm, Fit, Intervening, Model, Reweighting, SharedFits
+from bayescv.models.traits import Traits
 from bayescv.results.outcome import Design
 from bayescv.running.fingerprint import fingerprint
 from bayescv.stats.draws import Need
@@ -57,18 +58,22 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
     def __init__(self, estimator: Any, context: Context) -> None:
         self.estimator, self.seed = seeded_clone(estimator, context.seed), context.seed
         check_copies_stay_together(self.estimator)
+        sampler = None
         for part in (found.estimator for found in walk(self.estimator)):
             if isinstance(part, WithNoise):
                 part._check_parameters()
             if isinstance(part, Sampling):
-                self.sampler = part.sampler = sampler_settings(context.sampler, part.sampler)
+                sampler = part.sampler = sampler_settings(context.sampler, part.sampler)
         self.is_classifier = is_classifier(self.estimator)
         self.has_density = has_density(self.estimator)
         core = innermost(self.estimator)
-        if reason := lost_in_transform(core):
-            self.findings = [Finding("no_density", None, reason)]
-        if core.transformers and all(map(_explodes, possible_cores(self.estimator))):
-            self.no_mean = EXPLODES
+        reason = lost_in_transform(core)
+        explodes = core.transformers and all(map(_explodes, possible_cores(self.estimator)))
+        self.traits = Traits(
+            sampler=sampler,
+            findings=(Finding("no_density", None, reason),) if reason else (),
+            no_mean=EXPLODES if explodes else None,
+        )
         self.steps = steps_of(self.estimator)
         if is_weighted := scaled_weights(context.sample_weight) is not None:
             check_takes_weights(self.steps[-1])
@@ -170,7 +175,7 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
 
     def uses_threads(self, data: Dataset) -> bool:
         """Say yes for sampling, and for large data."""
-        return self.sampler is not None or np.prod(data.X.shape) >= THREADED_SIZE
+        return self.traits.sampler is not None or np.prod(data.X.shape) >= THREADED_SIZE
 
 
 def _explodes(core: Core) -> bool:

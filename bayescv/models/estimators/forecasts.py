@@ -139,7 +139,7 @@ def posterior_of(fitted: Fitted, data: Dataset, hold_out: HoldOut) -> Posterior 
     stand_in = StudentT(*core.estimator.predict(core.X, return_std=True))
     with np.errstate(all="ignore"):
         if np.isnan(Warped(stand_in, warp).mean()).any():
-            model.no_mean = EXPLODES
+            model.traits = replace(model.traits, no_mean=EXPLODES)
     return Posterior(model, inner.chains, inner.training, inner.rows)
 
 

@@ -39,9 +39,8 @@ class Preprocessed(Model, Reweighting, Intervening):
                 "its steps cannot reach candidates that carry their own data. Take them away."
             )
         self.is_classifier, self.has_density = last.is_classifier, last.has_density
-        self.takes_weights = last.takes_weights
-        self.sampler, self.candidates = last.sampler, last.candidates
-        self.no_mean, self.n_initial, self.findings = last.no_mean, last.n_initial, last.findings
+        self.takes_weights, self.traits = last.takes_weights, last.traits
+        self.candidates = last.candidates
 
     def _passed_on(self, table: Table) -> tuple[Any, np.ndarray]:
         X, y = table()
@@ -76,7 +75,7 @@ class Preprocessed(Model, Reweighting, Intervening):
 
     def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior | None:
         """Ask the last step."""
-        if self.sampler is None or not isinstance(self.last, Reweighting):
+        if self.traits.sampler is None or not isinstance(self.last, Reweighting):
             return None
         _, X, last = fit.state
         return self.last.posterior(last, replace(data, X=X), hold_out)

@@ -1,5 +1,6 @@
 """What a scikit-learn estimator adds to have its posterior draws used."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,17 +17,17 @@ class Sampling:
     sampler: Mapping[str, Any] | None
 
 
-class SampledEstimator(Sampling):
+class SampledEstimator(Sampling, ABC):
     """One that also gives its draws, for PSIS and repairs."""
 
+    @abstractmethod
     def _check_response(self, y: np.ndarray) -> None:
         """Raise `InputError` if the response does not suit the estimator."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _diagnostics(self) -> Diagnostics:
         """Give the news of the fit."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _posterior(self, X: Any, data: Dataset, hold_out: HoldOut) -> Posterior:
         """Give the draws as they bear on the test observations, whose features are `X`."""
-        raise NotImplementedError

@@ -1,7 +1,7 @@
 """An unmodified PyMC model as a Bayesian model."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -20,7 +20,7 @@ from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
 from bayescv.models.bayesian.layout import combine, lay_out
-from bayescv.models.bayesian.model import BayesianModel, PriorShift
+from bayescv.models.bayesian.model import BayesianModel, PriorShift, PriorTerms
 from bayescv.models.bayesian.modes import Landscape, survey
 from bayescv.models.bayesian.multimodal import run_over_modes, with_missed_modes
 from bayescv.models.bayesian.posterior import Evaluator
@@ -45,11 +45,13 @@ from bayescv.models.pymc.lifting import lifted
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
+from bayescv.models.pymc.part import DependentPart
 from bayescv.models.pymc.potentials import PotentialLikelihood, kept_as_priors
 from bayescv.models.pymc.scaled_priors import ScaledPriors
 from bayescv.models.pymc.soundness import check_scoring, check_start
 from bayescv.models.pymc.sources import Source, check_has_mean
 from bayescv.models.stored.trees import count_divergences, refuse_approximation
+from bayescv.models.traits import Traits
 from bayescv.running.declining import declining
 from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
@@ -63,7 +65,6 @@ _PROGRAMS = ("prior_program", "_terms_program")
 class PyMCModel(BayesianModel):
     """Reads the user's model once, and works on private copies of its graphs from then on."""
 
-    can_mix = shows_prior = True
     # Deterministics that an exported fit leaves out.
     not_exported: tuple[str, ...] = ()
 
@@ -106,8 +107,8 @@ class PyMCModel(BayesianModel):
         self.priors = self._scaled_priors()
         self.patterns = self._patterns()
         responses = [observed.values for observed in self.terms.values()]
-        self.findings = kept_as_priors(model, rest, options, responses, self.variables)
-        self.findings += [finding for one in likelihoods for finding in one.findings]
+        findings = kept_as_priors(model, rest, options, responses, self.variables)
+        findings += [finding for one in likelihoods for finding in one.findings]
 
         arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]
         arrays += self.priors.arrays
@@ -127,10 +128,7 @@ class PyMCModel(BayesianModel):
         potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
         self._choose_engine(model, freezer, potential)
         is_concave = all(is_log_concave(model, variable) for variable in scored)
-        self.seeks_modes = self.shows_prior and not is_concave
-        # A single scale with a heavy-tailed prior is informed by many rows, and does no harm.
-        vectors = [rv for rv in model.free_RVs if np.size(self.entries.get(rv.name, 0)) > 1]
-        self.has_heavy_priors = not all(is_log_concave(model, rv) for rv in vectors)
+        self.seeks_modes = self.prior_terms is not None and not is_concave
 
         self.idata, self.stored, inherited = options.idata, None, {}
         if options.idata is not None:
@@ -140,35 +138,50 @@ class PyMCModel(BayesianModel):
             theta = posterior.to_theta(model, freezer, self.variables, draws)
             self.stored = self._adopt(theta, same_density=not idle)
             inherited = posterior.inherited_settings(options.idata)
-        self.sampler = sampler_settings(inherited, context.sampler, options.sampler)
+        self.traits = replace(
+            self._traits(model, likelihoods),
+            sampler=sampler_settings(inherited, context.sampler, options.sampler),
+            findings=tuple(findings),
+        )
+
+    def _traits(self, model: Any, likelihoods: list[Likelihood]) -> Traits:
+        """Say what the likelihoods, the priors and the sampler allow."""
+        lags = [self._response_lag(), *(one.lag for one in likelihoods)]
+        uses_nuts = self.engine is self.density
+        # Without some unit, an improper prior may leave no posterior, which only its own fit shows.
+        is_proper = not any(isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in model.free_RVs)
+        # A single scale with a heavy-tailed prior is informed by many rows, and does no harm.
+        vectors = [rv for rv in model.free_RVs if np.size(self.entries.get(rv.name, 0)) > 1]
+        return Traits(
+            no_mean=next((one.no_mean for one in likelihoods if one.no_mean), None),
+            lag=min((lag for lag in lags if lag is not None), default=None),
+            n_initial=next((one.recursion.n_initial for one in likelihoods if one.recursion), None),
+            # The prior of BART's trees follows the training responses.
+            can_bridge=not self.forests,
+            can_mix=uses_nuts and is_proper and self.parts[0].is_additive,
+            releases_gil=uses_nuts,
+            has_power_tails=any(one.has_power_tails for one in likelihoods),
+            has_heavy_priors=not all(is_log_concave(model, rv) for rv in vectors),
+        )
 
     def _lay_out(
         self, likelihoods: list[Likelihood], freezer: Freezer, options: Bayes, context: Context
     ) -> None:
-        """Make one list of observations, and take on what the likelihoods allow."""
+        """Make one list of observations."""
         self.response, selections = lay_out([one.observed for one in likelihoods], options, context)
         self.parts = [
             reading.part_of(likelihood, selection, freezer, self.response.n_classes > 0)
             for likelihood, selection in zip(likelihoods, selections, strict=True)
         ]
-        self.has_power_tails = any(one.has_power_tails for one in likelihoods)
-        self.no_mean = next((one.no_mean for one in likelihoods if one.no_mean), None)
-        self.withheld = Need.MEAN if self.no_mean else Need(0)
+        self.withheld = Need.MEAN if any(one.no_mean for one in likelihoods) else Need(0)
         if any(isinstance(one, PotentialLikelihood) for one in likelihoods):
             # A potential may alter the other variables' distributions, or hold their censored rows.
             self.withheld = ~Need.DENSITY
-        lags = [self._response_lag(), *(one.lag for one in likelihoods)]
-        self.lag = min((lag for lag in lags if lag is not None), default=None)
-        self.has_dependent_rows = any(part.has_dependent_rows for part in self.parts)
-        if self.has_dependent_rows:
-            if len(likelihoods) > 1:
-                raise InputError(
-                    "a variable whose rows depend on each other must be scored alone. Name just "
-                    "that one in var_name, and the others stay in every fit."
-                )
-            self.can_mix, self.shows_prior = self.parts[0].is_additive, False
-            if (recursion := likelihoods[0].recursion) is not None:
-                self.n_initial = recursion.n_initial
+        if len(self.parts) > 1 and any(isinstance(part, DependentPart) for part in self.parts):
+            raise InputError(
+                "a variable whose rows depend on each other must be scored alone. Name just "
+                "that one in var_name, and the others stay in every fit."
+            )
 
     def _choose_engine(self, model: Any, freezer: Freezer, potential: Any) -> None:
         density, self.forests = self.density, find_forests(model, freezer)
@@ -177,17 +190,12 @@ class PyMCModel(BayesianModel):
         if self.forests:
             positions = self.response.positions
             self.engine = TreeSampler(self.forests, density, freezer, positions, self._log_lik_at)
-            # Single rows' sums of trees always mix slowly, and their prior follows the training Y.
-            self.judged, self.can_bridge = self.engine.others, False
+            # Single rows' sums of trees always mix slowly.
+            self.judged = self.engine.others
         elif not freezer.continuous.all() or needs_steps(model, density.logp, freezer.theta):
             shapes = {variable.name: at.shape for variable, at in freezer.entries.items()}
             names, arrays = list(self.terms), density.arrays
             self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, potential)
-        if self.engine is not density:
-            self.releases_gil = self.can_mix = self.shows_prior = False
-        # Without some unit, an improper prior may leave no posterior, which only its own fit shows.
-        if any(isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in model.free_RVs):
-            self.can_mix = False
 
     def _log_lik_at(self, theta: np.ndarray) -> np.ndarray:
         terms = np.zeros(len(self.response.values))
@@ -284,15 +292,16 @@ class PyMCModel(BayesianModel):
 
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Sample with each distinct kept row's log-likelihood multiplied by its weight."""
-        assert self.sampler is not None
+        sampler = self.traits.sampler
+        assert sampler is not None
         data_of = partial(self._fit_data, weighting.training)
         sample_from = partial(self.engine.sample, data_of, weighting)
         if self.seeks_modes:
             landscape = self._landscape(weighting.training)
-            chains = run_over_modes(sample_from, landscape, self.sampler, weighting, seed)
+            chains = run_over_modes(sample_from, landscape, sampler, weighting, seed)
         else:
             sample = partial(sample_from, self.start)
-            chains = diagnosed_run(sample, self.sampler, weighting, seed, self.judged)
+            chains = diagnosed_run(sample, sampler, weighting, seed, self.judged)
         check_scoring(self, chains, weighting)
         return chains
 
@@ -309,7 +318,13 @@ class PyMCModel(BayesianModel):
             scaled = [f.log_density(w) for f, w in zip(self.priors.factors, scales, strict=True)]
             return OverDraws([self.density.theta], stabilised([*self.fixed_terms, *scaled]))
 
-    def prior_terms(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def prior_terms(self) -> PriorTerms | None:
+        """Shows the prior, if NUTS samples the model and its rows are independent."""
+        is_plain = self.engine is self.density and not self.has_dependent_rows
+        return self.terms_of_priors if is_plain else None
+
+    def terms_of_priors(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the terms of the priors, the potentials and any variable that is not scored."""
         terms = [values.reshape(len(draws), -1) for values in self._terms_program(draws)]
         none, n_fixed = np.empty((len(draws), 0)), len(self.fixed_terms)
@@ -330,9 +345,14 @@ class PyMCModel(BayesianModel):
 
         return evaluate
 
-    def conditioner(self, chains: Chains) -> Conditioner:
-        """Predict rows from others, at the fit's draws."""
-        condition = self.parts[0].conditioner(chains)
+    @property
+    def conditioner(self) -> Callable[[Chains], Conditioner] | None:
+        """Predicts rows from others, if they depend on each other."""
+        part = self.parts[0]
+        return partial(self._conditioner, part) if isinstance(part, DependentPart) else None
+
+    def _conditioner(self, part: DependentPart, chains: Chains) -> Conditioner:
+        condition = part.conditioner(chains)
 
         def allowed(evaluate: Evaluator) -> Evaluator:
             return lambda rows, needs: evaluate(rows, needs & ~self.withheld)
@@ -392,7 +412,7 @@ class PyMCModel(BayesianModel):
         log_lik = {}
         for part, (name, observed) in zip(self.parts, self.terms.items(), strict=True):
             whole = part.size == np.prod(observed.terms_shape) and observed.trials is None
-            is_plain = name in self.variables.observed and not part.has_dependent_rows
+            is_plain = name in self.variables.observed and not self.has_dependent_rows
             if whole and is_plain and part.size * chains.n_draws <= posterior.MAX_EXPORTED:
                 evaluate = part.evaluator(chains, part.size)
                 terms = evaluate(np.arange(part.size), Need.DENSITY).log_lik
@@ -411,7 +431,7 @@ class PyMCModel(BayesianModel):
     def fingerprint(self) -> str:
         """Everything that the model's fits and scores depend on."""
         parts = [part.describe() for part in self.parts]
-        inputs = (self.start, self.sampler, self.response, self.stored and self.stored.draws)
+        inputs = (self.start, self.traits.sampler, self.response, self.stored and self.stored.draws)
         scales = (self.priors.columns, self.priors.fit_data(self._all_rows), self.fit_weights)
         return fingerprint(
             [self.density.digest, parts, inputs, scales, self.forests, [*self.numbers.values()]]

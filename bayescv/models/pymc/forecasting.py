@@ -23,19 +23,17 @@ from bayescv.models.pymc.freezing import Freezer
 from bayescv.models.pymc.interpreter import PYTENSOR_LOCK, Program
 from bayescv.models.pymc.likelihood import Likelihood
 from bayescv.models.pymc.moments import expectation
-from bayescv.models.pymc.part import Part
+from bayescv.models.pymc.part import DependentPart
 from bayescv.models.pymc.recursion import Recursion, side_by_side
 from bayescv.models.pymc.rows import select_rows
 from bayescv.stats.draws import Draws, Need
 
 
-class RecursivePart(Part):
+class RecursivePart(DependentPart):
     """Each row's term is conditioned on the observed past, so the terms of a forecast add up.
 
     Only its predictions differ: the later rows of a forecast cannot read the earlier ones.
     """
-
-    has_dependent_rows = True
 
     def __init__(
         self, likelihood: Likelihood, selection: Selection, freezer: Freezer, as_classes: bool

@@ -24,6 +24,7 @@ from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.mixture import FitData
 from bayescv.models.pymc.nuts import Density
 from bayescv.models.stored.trees import DRAW_DIMS
+from bayescv.models.traits import Traits
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.moments import NearbyMoments, moments
 from bayescv.stats.patterns import collapse, collapsed_places, row_patterns, sole_users_of_columns
@@ -81,8 +82,6 @@ def _density(family: str) -> Density:
 class GLM(BayesianModel):
     """A GLM over some rows. Its draws are in the units of the data."""
 
-    can_mix = True
-
     def __init__(
         self,
         family: str,
@@ -93,10 +92,10 @@ class GLM(BayesianModel):
         sampler: Mapping[str, Any],
     ) -> None:
         self.family, self.X, self.y = family, X, y
-        self.prior_scale, self.sampler = prior_scale, sampler
+        self.prior_scale = prior_scale
         self.continuous = "sigma" in EXTRAS[family]
         self.patterns = row_patterns([y, X, weights], len(y))
-        self.has_power_tails = family == "student_t"
+        self.traits = Traits(sampler=sampler, can_mix=True, has_power_tails=family == "student_t")
         self.fit_weights = None if (weights == 1).all() else weights
         self.response = Response(
             values=y,
@@ -118,7 +117,8 @@ class GLM(BayesianModel):
 
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Sample on the scale that standardises the training set."""
-        assert self.sampler is not None
+        sampler = self.traits.sampler
+        assert sampler is not None
         mean, std = moments(np.column_stack([self.y, self.X]), weighting.training)
         centre, scale, x_mean, x_scale = self._scales(
             mean[None], std[None], weighting.training.sum()
@@ -157,9 +157,9 @@ class GLM(BayesianModel):
         # The other families are log-concave.
         if self.family == "student_t":
             landscape = Landscape(partial(density.surface, data_of), terms, start)
-            chains = run_over_modes(sample_from, landscape, self.sampler, weighting, seed)
+            chains = run_over_modes(sample_from, landscape, sampler, weighting, seed)
         else:
-            chains = diagnosed_run(partial(sample_from, start), self.sampler, weighting, seed)
+            chains = diagnosed_run(partial(sample_from, start), sampler, weighting, seed)
         survey = chains.survey and replace(chains.survey, points=unscaled(chains.survey.points))
         return replace(chains, draws=unscaled(chains.draws), survey=survey)
 

@@ -21,7 +21,7 @@ from bayescv.models.pymc.composition import Composition, innermost
 from bayescv.models.pymc.digests import graph_digest
 from bayescv.models.pymc.freezing import Freezer
 from bayescv.models.pymc.likelihood import Likelihood, labels_of, nearest_lag
-from bayescv.models.pymc.part import Part
+from bayescv.models.pymc.part import DependentPart
 from bayescv.models.pymc.rows import select_rows
 from bayescv.running.cores import map_blocks
 from bayescv.stats import conditionals
@@ -53,14 +53,13 @@ class JointLikelihood(Likelihood):
         self.observed = Observed(name, y.astype(float), y.shape, labels, is_mass=is_mass)
 
 
-class JointPart(Part):
+class JointPart(DependentPart):
     """A fit has the marginal density of its rows, and a hold-out the conditional one.
 
     The terms of a fit are those of each row given the rows before it, in order of falling weight.
     So a weight under 1 tempers the density of some rows given all the others.
     """
 
-    has_dependent_rows = True
     is_additive = False
 
     def __init__(self, likelihood: Likelihood, selection: Selection, freezer: Freezer) -> None:

@@ -1,6 +1,7 @@
 """One scored variable, row by row: its share of the sampler's density, and its draws."""
 
 import threading
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -40,13 +41,10 @@ class Part:
     ----------
     predictors : list of ndarray
         The data that its rows read, among which a lag of y may hide.
-    has_dependent_rows : bool
-        Whether `conditioner` is written.
     is_additive : bool
         Whether a row has the same term in every fit.
     """
 
-    has_dependent_rows = False
     is_additive = True
 
     def __init__(
@@ -129,10 +127,6 @@ class Part:
         # Private attributes are programs, which are built again when they are needed.
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
-    def conditioner(self, chains: Chains) -> Conditioner:
-        """Give the function that predicts rows from other rows, at a fit's draws."""
-        raise NotImplementedError
-
     def evaluator(self, chains: Chains, n_observations: int) -> Evaluator:
         """Give the function that evaluates this variable's rows at a fit's draws."""
         draws = chains.draws.reshape(chains.n_draws, -1)
@@ -214,3 +208,11 @@ class _Replicates:
                 continue
             replicates[..., number] = np.atleast_1d(replicate)[index].reshape(len(index[0]), -1)
         return replicates
+
+
+class DependentPart(Part, ABC):
+    """A variable whose rows depend on each other."""
+
+    @abstractmethod
+    def conditioner(self, chains: Chains) -> Conditioner:
+        """Give the function that predicts rows from other rows, at a fit's draws."""

@@ -49,7 +49,7 @@ class Builder:
             built = self.build(snapshot(X), y.copy(), *masks, **named)
         options = built if isinstance(built, Bayes) else Bayes(built)
         model = adapt_bayesian(options, replace(self.context, n_rows=len(y)))
-        if model is None or model.sampler is None or options.idata is not None:
+        if model is None or model.traits.sampler is None or options.idata is not None:
             raise InputError(
                 "its function must return a PyMC or Bambi model, alone or inside Bayes(...), and "
                 f"no draws. It returned an object of type {type(options.model).__name__}."

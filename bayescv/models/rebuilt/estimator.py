@@ -154,7 +154,7 @@ class Rebuild(Sampling, RegressorMixin, BaseEstimator):
         new = HoldOut(data.rows[len(old.rows) :])
         training = data.training_set(new)
         model = self._model.built(training)
-        if model.no_mean or model.lag or model.n_initial is not None:
+        if model.traits.no_mean or model.traits.lag or model.traits.n_initial is not None:
             raise InputError("This model cannot predict from X alone. Score it with compare.")
         fit = carried_over(self._built, model, old.rows) or model.fit(
             training, self.random_state or 0

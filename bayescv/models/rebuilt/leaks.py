@@ -35,7 +35,7 @@ def check_learns_nothing(
     if (shared := _shared_parameters(alone, own, model, rows)) is not None:
         points = _points(model)
         draws, own_draws = _recentred(model, points), _recentred(alone, points[:, shared])
-        prior, own_prior = model.prior_terms(draws)[0], alone.prior_terms(own_draws)[0]
+        prior, own_prior = _fixed_priors(model, draws), _fixed_priors(alone, own_draws)
         # The parameters of a new group or row bring terms of their own.
         is_larger = len(shared) < points.shape[1]
         if not (_contains(prior, own_prior) if is_larger else _same_sets(prior, own_prior)):
@@ -67,14 +67,14 @@ def check_ignores_response(
     """
     beyond = 0 if model.response.n_classes else beyond
     other, rows = _with_other_response(builder, X, y, train, changed, beyond), np.arange(len(y))
-    reads_past = model.lag is not None or model.n_initial is not None
+    reads_past = model.traits.lag is not None or model.traits.n_initial is not None
     if reads_past and not train[changed[0] :].any():
         # A forecast may read the rows before it.
         rows = rows[: changed[0] + 1]
     points, unchanged, fault = _points(model), np.setdiff1d(rows, changed), "its parameters"
     if len(unwrapped(other).start) == points.shape[1]:
         draws, others = _recentred(model, points), _recentred(other, points)
-        if not _same_sets(model.prior_terms(draws)[0], other.prior_terms(others)[0]):
+        if not _same_sets(_fixed_priors(model, draws), _fixed_priors(other, others)):
             fault = "its priors"
         elif not agree(terms_of(model, draws, unchanged), terms_of(other, others, unchanged)):
             fault = "the terms of other rows"
@@ -115,6 +115,10 @@ def _points(model: BayesianModel) -> np.ndarray:
     return inner.start + moves * WIDTHS[:, None] * inner.continuous
 
 
+def _fixed_priors(model: BayesianModel, draws: np.ndarray) -> np.ndarray:
+    return unwrapped(model).terms_of_priors(draws)[0]
+
+
 def _recentred(model: BayesianModel, draws: np.ndarray) -> np.ndarray:
     return unwrapped(model).recentred(draws, +1)
 
@@ -126,7 +130,7 @@ def _chains(draws: np.ndarray) -> Chains:
 def terms_of(model: BayesianModel, draws: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     """Yield all that some rows give to a fit."""
     yield model.evaluator(_chains(draws))(rows, Need.DENSITY).log_lik
-    if model.has_dependent_rows:
+    if model.conditioner is not None:
         yield model.conditioner(_chains(draws))([HoldOut(rows, rows[:0])])[0].log_lik()
     for forest in unwrapped(model).forests:
         yield from (forest.X[rows], forest.Y[rows])

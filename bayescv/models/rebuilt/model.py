@@ -56,10 +56,7 @@ class Rebuilt(Model, Reweighting, Intervening):
         X, y = context.table()
         # This one is never fitted. It shows what kind of model the function makes.
         example = self.builder(X, y, np.ones(len(y), dtype=bool))
-        self.is_classifier, self.sampler = example.response.n_classes > 0, example.sampler
-        self.no_mean, self.findings = example.no_mean, example.findings
-        self.lag, self.n_initial = example.lag, example.n_initial
-        self.releases_gil = example.releases_gil
+        self.is_classifier, self.traits = example.response.n_classes > 0, example.traits
         self._is_fixed_on: dict[str, bool] = {}
 
     @property
@@ -140,11 +137,11 @@ class Rebuilt(Model, Reweighting, Intervening):
 
     def response_lag(self, data: Dataset) -> int | None:
         """Go by the features, and by what the function makes of y."""
-        return min((lag for lag in (data.lag, self.lag) if lag is not None), default=None)
+        return min((lag for lag in (data.lag, self.traits.lag) if lag is not None), default=None)
 
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the sampler."""
-        return self.releases_gil
+        return self.traits.releases_gil
 
 
 def carried_over(built: Built, model: Any, rows: np.ndarray) -> Fit | None:

@@ -37,6 +37,7 @@ from bayescv.models.stored.trees import (
     read_observed,
     stored_problem,
 )
+from bayescv.models.traits import Traits
 from bayescv.running.cores import map_blocks
 from bayescv.stats.draws import Draws, Need
 
@@ -52,11 +53,8 @@ CLASSES_OR_COUNTS = (
 class StoredDraws(BayesianModel):
     """A DataTree with a ``log_likelihood`` group."""
 
-    releases_gil = False
-
     def __init__(self, options: Bayes, context: Context) -> None:
         self.tree, self.refit = options.model, options.refit
-        self.can_refit, self.can_temper = options.refit is not None, options.fractional
         if options.idata is not None:
             raise InputError("it is already a set of draws, so Bayes takes no idata beside it.")
         if "log_likelihood" not in self.tree.children or not self.tree["log_likelihood"].data_vars:
@@ -76,10 +74,14 @@ class StoredDraws(BayesianModel):
         matrices = self._matrices(self.tree)
         self._check_values(matrices)
         self.response = self._with_kind(matrices, context.response)
-        self.no_mean = CLASSES_OR_COUNTS if self._is_in_doubt else None
         self.is_censored = options.censored is not None
-        if self.is_censored:
-            self.no_mean = FOLLOWS_OUTCOME
+        in_doubt = CLASSES_OR_COUNTS if self._is_in_doubt else None
+        self.traits = Traits(
+            no_mean=FOLLOWS_OUTCOME if self.is_censored else in_doubt,
+            can_refit=options.refit is not None,
+            can_temper=options.fractional,
+            releases_gil=False,
+        )
 
     def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior:
         """Score classes or numbers, as the other models do, if the draws leave that open."""
