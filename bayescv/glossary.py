@@ -4,8 +4,8 @@ from bayescv.errors import InputError
 
 MEANINGS = {
     "high_pareto_k": (
-        "Importance sampling failed for these rows. If they were repaired, the scores are sound. "
-        "The rows are influential, so look at them."
+        "Pareto k shows that importance sampling (PSIS) is unreliable for these rows. If they were "
+        "repaired, the scores are sound. The rows are influential, so look at them."
     ),
     "unrepaired": (
         "Flagged rows were not repaired, and likely score too well. Allow refits, or raise "
@@ -19,10 +19,13 @@ MEANINGS = {
         "A refitted density has a Monte Carlo error over 0.25. Take more draws, or let a refit "
         "function take fractional weights."
     ),
-    "waic_unreliable": ("A row's WAIC penalty exceeds 0.4. Go by another scheme."),
+    "waic_unreliable": (
+        "A row's WAIC penalty, the posterior variance of its log-likelihood, exceeds 0.4. Go by "
+        "another scheme."
+    ),
     "poor_fit": (
-        "Diagnostics stayed poor after a retry, or are poor in stored draws. Take more draws, "
-        "raise target_accept, or reparameterise."
+        "R-hat, effective sample size or divergences show a poor fit, which no retry mended. Take "
+        "more draws, raise target_accept, or reparameterise."
     ),
     "zero_density": (
         "A model gave zero probability to what happened. Widen its support, calibrate it, or "
