@@ -41,17 +41,6 @@ def log_posterior(inputs: Sequence[Any], logp: Any, data: Sequence[np.ndarray]) 
     return lambda theta: [value(theta), approx_fprime(theta, value, 1e-4)]
 
 
-def refuse_approximation(idata: xr.DataTree) -> None:
-    """Refuse draws that PyMC made without a sampler, which would have left a record."""
-    attrs = idata["posterior"].attrs
-    sampled = "sampling_time" in attrs or len(sample_stats(idata)) > 0
-    if attrs.get("inference_library") == "pymc" and not sampled:
-        raise InputError(
-            "its idata records no sampler run, so it holds draws from an approximation (ADVI, "
-            f"Laplace, Pathfinder), whose scores are not the model's. {SAMPLE_IT}"
-        )
-
-
 def check_data(idata: xr.DataTree, observed: Mapping[str, np.ndarray]) -> None:
     """Refuse draws that were fitted to other responses."""
     stored = idata["observed_data"].data_vars if "observed_data" in idata.children else {}
