@@ -4,8 +4,9 @@ from bayescv.errors import InputError
 
 MEANINGS = {
     "high_pareto_k": (
-        "Pareto k shows that importance sampling (PSIS) is unreliable for these rows. If they were "
-        "repaired, the scores are sound. The rows are influential, so look at them."
+        "Pareto k shows that importance sampling (PSIS) is unreliable for these rows. An infinite "
+        "k can mean that, without the row, the posterior moves to where no draw has been. If the "
+        "rows were repaired, the scores are sound. They are influential, so look at them."
     ),
     "unrepaired": (
         "Flagged rows were not repaired, and likely score too well. Allow refits, or raise "
@@ -24,8 +25,8 @@ MEANINGS = {
         "another scheme."
     ),
     "poor_fit": (
-        "R-hat, effective sample size or divergences show a poor fit, which no retry mended. Take "
-        "more draws, raise target_accept, or reparameterise."
+        "R-hat, effective sample size, divergences or a missed mode show a poor fit, which no "
+        "retry mended. Take more draws, raise target_accept, or reparameterise."
     ),
     "zero_density": (
         "A model gave zero probability to what happened. Widen its support, calibrate it, or "
@@ -62,7 +63,7 @@ MEANINGS = {
         "Several k are high because the model has many parameters for its units. That does not "
         "make it wrong."
     ),
-    "retried_fit": ("Some fits sampled poorly at first, and passed on a retry."),
+    "retried_fit": ("Some fits sampled poorly or missed a mode at first, and passed on a retry."),
     "not_computed": ("This model has no score under this scheme. The message says why."),
     "no_density": (
         "The model has no ELPD, and the message says why. Wrap a regressor in WithNoise, or a "
