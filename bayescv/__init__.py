@@ -12,17 +12,17 @@ from bayescv.errors import (
     ParetoKWarning,
     WAICWarning,
 )
+from bayescv.estimators.glm import BayesianGLM
+from bayescv.estimators.linear import BayesianLinear
+from bayescv.estimators.noise import WithNoise
+from bayescv.estimators.pretrained import Pretrained
+from bayescv.estimators.rebuild import Rebuild
 from bayescv.findings import Finding
 from bayescv.glossary import explain
-from bayescv.models.estimators.glm import BayesianGLM
-from bayescv.models.estimators.linear import BayesianLinear
-from bayescv.models.estimators.noise import WithNoise
-from bayescv.models.estimators.pretrained import Pretrained
 from bayescv.models.options import Bayes
-from bayescv.models.rebuilt.estimator import Rebuild
 from bayescv.models.transforms import Transform
+from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.result import Result, load
-from bayescv.results.verdict import Verdict
 from bayescv.schemes.folds import Folds
 from bayescv.schemes.lfo import LFO
 from bayescv.schemes.loo import LOO

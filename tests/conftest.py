@@ -38,7 +38,7 @@ def other_seeds():
 @pytest.fixture
 def compilations(monkeypatch):
     """Record each compilation, starting from none in memory."""
-    from bayescv.models.pymc import nuts
+    from bayescv.models.pymc.samplers import nuts
 
     made, compile_density = [], nuts.compile_density
 
@@ -54,6 +54,6 @@ def compilations(monkeypatch):
 @pytest.fixture
 def no_sampling(monkeypatch):
     """Fail the test if anything is compiled or sampled."""
-    from bayescv.models.pymc import nuts
+    from bayescv.models.pymc.samplers import nuts
 
     monkeypatch.setattr(nuts.Density, "sample", lambda *_: pytest.fail("sampling started"))

@@ -25,7 +25,7 @@ from bayescv.models.options import Context
 from bayescv.models.shared_data import adapt_to_shared_rows, shared_data
 from bayescv.results.record import Record
 from bayescv.results.result import Result
-from bayescv.running.cache import Cache
+from bayescv.running.caching.cache import Cache
 from bayescv.running.cores import using_cores
 from bayescv.running.runner import Runner
 from bayescv.schemes.resolving import make_plans

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayescv.comparison.levels import unseen_levels
+from bayescv.comparison.time_order import leaks_in_time
 from bayescv.data.dataset import Dataset
 from bayescv.data.response_kind import NUMBERS
 from bayescv.data.shared_rows import SharedRows
-from bayescv.estimation.levels import unseen_levels
-from bayescv.estimation.time_order import leaks_in_time
 from bayescv.findings import Finding, counted, listing
 from bayescv.models.protocol import Model, leaves
 from bayescv.schemes.base import Plan

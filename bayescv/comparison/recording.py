@@ -10,9 +10,9 @@ from bayescv.estimation.study import Study
 from bayescv.findings import Finding
 from bayescv.models.describing import describe_model
 from bayescv.models.protocol import Model, leaves
+from bayescv.results.decisions.review import review
 from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
-from bayescv.results.review import review
 from bayescv.running.versions import imported_versions
 from bayescv.tuning.members import members_among
 

@@ -127,3 +127,8 @@ def check_same_order(labelled: dict[str, pd.Index | None]) -> None:
                 f"(position {row} is {first[row]} in one and {index[row]} in the other). Rows are "
                 "paired by position: put both in one order."
             )
+
+
+def densified(X: Any) -> Any:
+    """Fill in the zeros of a sparse matrix, such as a one-hot encoder gives."""
+    return X.toarray() if sparse.issparse(X) else X

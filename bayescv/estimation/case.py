@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayescv.estimation.far_modes import mode_changers
+from bayescv.estimation.flagging.far_modes import mode_changers
+from bayescv.estimation.flagging.support import sole_objectors
 from bayescv.estimation.study import Request, Study
-from bayescv.estimation.support import sole_objectors
 from bayescv.estimation.units import Units
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Fit, Model

@@ -11,7 +11,7 @@ from bayescv.metrics.base import Metric, NoScore, Tests
 from bayescv.models.protocol import Diagnostics
 from bayescv.results.outcome import Outcome, Scores
 from bayescv.schemes.base import Plan
-from bayescv.stats.montecarlo import standard_error
+from bayescv.stats.mcmc.montecarlo import standard_error
 from bayescv.stats.pointwise import FOLD, MEAN, SUM, Merger, Pointwise
 
 # Once the scores and their errors are known, a result has no use for these values.

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayescv.estimation.audit import UNITS_PER_PARAMETER
+from bayescv.estimation.flagging.audit import UNITS_PER_PARAMETER
 from bayescv.estimation.obstacles import sees_inside_forecast
 from bayescv.findings import Finding, counted, listing
 from bayescv.models.protocol import Diagnostics, Model, leaves
 from bayescv.results.outcome import Design, Outcome
 from bayescv.schemes.base import Plan
+from bayescv.stats.distributions.predictives import are_counts
 from bayescv.stats.pointwise import REFIT, Pointwise
-from bayescv.stats.scores import are_counts
 from bayescv.stats.waic import PENALTY_LIMIT
 
 # A refit aims for a third of this.

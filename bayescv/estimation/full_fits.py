@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayescv.data.inputs import snapshot
 from bayescv.errors import about_model, while_fitting
-from bayescv.estimation.effects import level_draws, settable_column
+from bayescv.estimation.effects.level_means import level_draws, settable_column
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
 from bayescv.models.protocol import Fit, Intervening, Model, first_column

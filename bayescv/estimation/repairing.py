@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayescv.estimation.audit import Audit
 from bayescv.estimation.case import Case, Doubt, Improvement, Repair
+from bayescv.estimation.flagging.audit import Audit
 from bayescv.estimation.study import Estimate
 from bayescv.estimation.units import Units
 from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import spare_fits
 from bayescv.running.declining import declining
 from bayescv.stats import psis
-from bayescv.stats.montecarlo import standard_error
+from bayescv.stats.mcmc.montecarlo import standard_error
 from bayescv.stats.pointwise import REFIT, Pointwise
 
 # A unit that passes k is still in doubt past either of these. Importance sampling understates

@@ -16,9 +16,9 @@ from bayescv.errors import InputError
 from bayescv.metrics.base import NoScore, Scale, Tests
 from bayescv.metrics.classes import chances_of, with_decisions
 from bayescv.metrics.folds import FoldMetric, fold_shares, margins_of
-from bayescv.stats import jackknife
 from bayescv.stats.patterns import row_patterns
 from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.uncertainty import jackknife
 
 PREDICT, CHANCES, MARGINS = "predict", "predict_proba", "decision_function"
 # What is known of other functions. Of the rest, the most cautious is assumed.

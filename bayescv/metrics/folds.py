@@ -12,10 +12,10 @@ import numpy as np
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.metrics.base import Metric, Scale, Tests
-from bayescv.stats.auc import auc
 from bayescv.stats.draws import Need
 from bayescv.stats.patterns import row_patterns
 from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.uncertainty.auc import auc
 
 
 class FoldMetric(Metric):

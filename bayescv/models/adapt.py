@@ -9,13 +9,13 @@ from sklearn.pipeline import Pipeline
 
 from bayescv.errors import InputError, about_model
 from bayescv.models.bayesian.model import BayesianModel
-from bayescv.models.bayesian.rearranged import interleaved, on_shared_rows
-from bayescv.models.bayesian.transformed import with_transform
-from bayescv.models.bayesian.weighted import with_sample_weight
+from bayescv.models.bayesian.wrappers.rearranged import interleaved, on_shared_rows
+from bayescv.models.bayesian.wrappers.transformed import with_transform
+from bayescv.models.bayesian.wrappers.weighted import with_sample_weight
+from bayescv.models.composite.walk import is_estimator, steps_of
 from bayescv.models.describing import is_model_of
 from bayescv.models.estimators.adapter import EstimatorModel
 from bayescv.models.estimators.preprocessed import Preprocessed
-from bayescv.models.estimators.walk import is_estimator, steps_of
 from bayescv.models.options import Bayes, Context
 from bayescv.models.protocol import Model
 from bayescv.models.stored.adapter import StoredDraws
@@ -44,7 +44,7 @@ def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
 
         model = PyMCModel(options, context)
     elif is_model_of("bambi", options.model):
-        from bayescv.models.pymc.bambi import BambiModel, on_scale_of_y
+        from bayescv.models.bambi.adapter import BambiModel, on_scale_of_y
 
         model = BambiModel(options, context)
         model = on_scale_of_y(model, context.y) if options.transform is None else model

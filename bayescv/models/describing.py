@@ -6,8 +6,8 @@ from typing import Any
 import xarray as xr
 
 from bayescv.findings import listing
-from bayescv.models.estimators.naming import describe_value
-from bayescv.models.estimators.walk import is_estimator
+from bayescv.models.composite.naming import describe_value
+from bayescv.models.composite.walk import is_estimator
 from bayescv.models.options import Bayes
 
 MAX_LENGTH = 400

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayescv.errors import InputError
-from bayescv.stats.warping import Warp
+from bayescv.stats.distributions.warping import Warp
 
 # Takes some observations, and gives an array of shape (observations, draws).
 OfRows = Callable[[np.ndarray], np.ndarray]

@@ -13,9 +13,9 @@ from bayescv.report.model_plots import differences, worth_drawing
 from bayescv.report.plots import Plots, calibrated_models
 from bayescv.report.style import height_for
 from bayescv.report.tables import MANY
+from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
-from bayescv.results.verdict import Verdict
 
 WIDTH, HEIGHT = 4.9, 3.7
 MAX_OF_A_KIND = 4

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from bayescv.errors import InputError
 from bayescv.report import style
 from bayescv.report.style import BLUE, GREEN, GREY, SKY, VERMILION, safe
-from bayescv.results.choosing import simplest
-from bayescv.results.evidence import difference_table
+from bayescv.results.decisions.choosing import simplest
+from bayescv.results.decisions.evidence import difference_table
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
 from bayescv.results.rounding import decimals_for, number, to_error

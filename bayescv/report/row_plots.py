@@ -12,8 +12,8 @@ from bayescv.report import style
 from bayescv.report.style import BLUE, GREEN, GREY, ORANGE, PALETTE, VERMILION, safe
 from bayescv.results.labelled import by_row, randomised_pit, row_merger
 from bayescv.results.record import Record
-from bayescv.stats.differences import effective_size
 from bayescv.stats.pointwise import FIRST_SOURCES, MEAN, REFIT
+from bayescv.stats.uncertainty.differences import effective_size
 
 N_LABELLED = 8
 N_BINS = 10

@@ -6,8 +6,8 @@ import pandas as pd
 
 from bayescv.findings import Finding, counted, merged
 from bayescv.report.tables import Table, ranked_table
+from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.record import Record
-from bayescv.results.verdict import Verdict
 
 WIDTH = 96
 MAX_MODELS, MAX_FINDINGS = 30, 12

@@ -11,8 +11,8 @@ import pandas as pd
 
 from bayescv.errors import BayesCVWarning, InputError
 from bayescv.findings import listing
+from bayescv.results.decisions.verdict import decide
 from bayescv.results.record import Record
-from bayescv.results.verdict import decide
 
 MAX_REASONS = 4
 

@@ -10,8 +10,8 @@ import xarray as xr
 from bayescv.results.outcome import Design
 from bayescv.results.record import Record
 from bayescv.results.weights import with_densities
-from bayescv.stats.differences import WINDOW_PER_OVERLAP
 from bayescv.stats.pointwise import REFIT
+from bayescv.stats.uncertainty.differences import WINDOW_PER_OVERLAP
 
 
 def elpd_data(record: Record, cv: str, models: Sequence[str] | None) -> dict[str, Any]:

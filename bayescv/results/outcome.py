@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayescv.stats.differences import Sample
 from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.uncertainty.differences import Sample
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ from bayescv.data.columns import binned
 from bayescv.findings import Finding
 from bayescv.report.text import summary
 from bayescv.results import storage, table
-from bayescv.results.choosing import choose
 from bayescv.results.columns import Columns
+from bayescv.results.decisions.choosing import choose
+from bayescv.results.decisions.evidence import differences_from
+from bayescv.results.decisions.verdict import Verdict, decide
 from bayescv.results.effects import Fits, effect_of, kept
-from bayescv.results.evidence import differences_from
 from bayescv.results.for_arviz import elpd_data
 from bayescv.results.labelled import labelled
 from bayescv.results.outputs import output_table
 from bayescv.results.record import Record
-from bayescv.results.verdict import Verdict, decide
 from bayescv.results.weights import model_weights
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayescv.running.stopping import raise_if_stopped
-from bayescv.running.usercode import UserCode
+from bayescv.running.workers.usercode import UserCode
 
 
 @dataclass(frozen=True)

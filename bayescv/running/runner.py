@@ -10,13 +10,13 @@ from typing import Any
 from joblib import delayed
 from joblib.parallel import SequentialBackend, ThreadingBackend, get_active_backend
 
-from bayescv.running.cache import Cache
+from bayescv.running.caching.cache import Cache
+from bayescv.running.caching.recall import Place, Recall
 from bayescv.running.jobs import Job, Setup
 from bayescv.running.pace import Pace
-from bayescv.running.processes import in_processes, worker_pool
 from bayescv.running.progress import progress_bar
-from bayescv.running.recall import Place, Recall
-from bayescv.running.threads import in_threads
+from bayescv.running.workers.processes import in_processes, worker_pool
+from bayescv.running.workers.threads import in_threads
 
 # Worker processes take a few seconds to start and import.
 WORTH_PROCESSES = 8.0

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayescv.stats.distributions.heavy_tails import has_no_mean
 from bayescv.stats.draws import Draws
-from bayescv.stats.heavy_tails import has_no_mean
-from bayescv.stats.montecarlo import batch_sums
+from bayescv.stats.mcmc.montecarlo import batch_sums
 from bayescv.stats.pointwise import Pointwise
 
 # A predictive mean exists if the draws that have none carry less weight than this.

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayescv.stats.scores import StudentT
+from bayescv.stats.distributions.predictives import StudentT
 from bayescv.stats.svd import graded_svd, rounding_level
 
 # Where 1 - leverage is smaller, dividing by it loses too many digits.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayescv.stats.heldout import scaled_exp
-from bayescv.stats.montecarlo import log_mean_influence
+from bayescv.stats.mcmc.montecarlo import log_mean_influence
 from bayescv.stats.pointwise import Pointwise
 
 # Past this penalty a row's WAIC is unreliable (Vehtari, Gelman and Gabry 2017).

@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.base import clone
 
 from bayescv.errors import InputError
-from bayescv.models.estimators.naming import describe_parameters, describe_value
-from bayescv.models.estimators.walk import is_estimator
+from bayescv.models.composite.naming import describe_parameters, describe_value
+from bayescv.models.composite.walk import is_estimator
 
 MAX_CANDIDATES = 10_000
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayescv.models.estimators.walk import is_estimator, is_search, steps_of, variants_of
+from bayescv.models.composite.walk import is_estimator, is_search, steps_of, variants_of
 from bayescv.models.protocol import Model
-from bayescv.running.fingerprint import fingerprint
+from bayescv.running.caching.fingerprint import fingerprint
 from bayescv.tuning.family import flatten
 from bayescv.tuning.select import Select
 

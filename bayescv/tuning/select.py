@@ -15,7 +15,7 @@ from bayescv.data.alignment import Inputs
 from bayescv.data.weights import read_weights
 from bayescv.findings import warn_of
 from bayescv.models.adapt import adapt_all
-from bayescv.models.estimators.walk import is_estimator
+from bayescv.models.composite.walk import is_estimator
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Fit, Model
 from bayescv.models.shared_data import shared_data

@@ -33,9 +33,9 @@ from bayescv.results.ranking import Ranking, check_rule
 from bayescv.running.runner import Runner
 from bayescv.schemes.base import Plan
 from bayescv.schemes.resolving import as_scheme
+from bayescv.stats.distributions.predictives import are_counts
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
-from bayescv.stats.scores import are_counts
 
 # Of the inner findings, these notes are passed on beside the serious ones.
 NOTES = ("retried_fit",)

@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
 
-from bayescv.stats import bridge, psis
-from bayescv.stats.convergence import sampling_problem
-from bayescv.stats.differences import Sample
+from bayescv.stats import psis
+from bayescv.stats.distributions.predictives import StudentT, crps_of_draws
 from bayescv.stats.draws import Draws
 from bayescv.stats.heldout import summarise
-from bayescv.stats.montecarlo import standard_error
+from bayescv.stats.mcmc import bridge
+from bayescv.stats.mcmc.convergence import sampling_problem
+from bayescv.stats.mcmc.montecarlo import standard_error
 from bayescv.stats.patterns import collapse, response_lag, row_patterns
-from bayescv.stats.scores import StudentT, crps_of_draws
 from bayescv.stats.stacking import pseudo_bma_plus, stacking
+from bayescv.stats.uncertainty.differences import Sample
 
 
 @pytest.mark.parametrize("k", [0.2, 0.7, 1.2])

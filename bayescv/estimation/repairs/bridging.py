@@ -9,7 +9,7 @@ from bayescv.models.bayesian.posterior import Posterior, sharing
 from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import take_spare
 from bayescv.running.declining import declining
-from bayescv.stats.bridge import climb
+from bayescv.stats.mcmc.bridge import climb
 from bayescv.stats.pointwise import REFIT, Pointwise
 
 

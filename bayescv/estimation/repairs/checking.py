@@ -11,7 +11,7 @@ import numpy as np
 
 from bayescv.estimation.case import Case, Doubt, Improvement
 from bayescv.estimation.repairs.refitting import refit
-from bayescv.stats.montecarlo import as_influence, standard_error
+from bayescv.stats.mcmc.montecarlo import as_influence, standard_error
 from bayescv.stats.pointwise import Pointwise
 
 N_CHECKED = 5

@@ -13,13 +13,13 @@ import pandas as pd
 
 from bayescv.estimation.case import Case, Doubt, Improvement
 from bayescv.models.bayesian.integrated import Integrated
-from bayescv.models.bayesian.ownership import Ownership, find_ownership
+from bayescv.models.bayesian.local_parameters import Ownership, find_ownership
 from bayescv.models.bayesian.posterior import Posterior, sharing
 from bayescv.running.declining import declining
 from bayescv.stats import psis
 from bayescv.stats.draws import Draws
 from bayescv.stats.heldout import summarise
-from bayescv.stats.montecarlo import standard_error
+from bayescv.stats.mcmc.montecarlo import standard_error
 from bayescv.stats.pointwise import Pointwise
 
 INTEGRATED = "integrated"

@@ -24,8 +24,8 @@ from bayescv.running.declining import declining
 from bayescv.running.jobs import Job
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.heldout import log_mean_exp
-from bayescv.stats.montecarlo import standard_error
-from bayescv.stats.multistate import Pool
+from bayescv.stats.mcmc.montecarlo import standard_error
+from bayescv.stats.mcmc.multistate import Pool
 from bayescv.stats.pointwise import REFIT, Pointwise
 
 # Rounds go on until each density has the first Monte Carlo error. One that ends over the second

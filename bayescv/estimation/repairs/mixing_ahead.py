@@ -17,7 +17,7 @@ from bayescv.models.bayesian.chains import Mixture
 from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import take_spare
 from bayescv.stats import psis
-from bayescv.stats.montecarlo import standard_error
+from bayescv.stats.mcmc.montecarlo import standard_error
 from bayescv.stats.pointwise import REFIT, Pointwise
 
 MIN_ORIGINS, MAX_ORIGINS = 3, 8

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from bayescv.models.bayesian.layout import pit_draws
-from bayescv.models.bayesian.ownership import Ownership
+from bayescv.models.bayesian.local_parameters import Ownership
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.running.cores import map_blocks
 from bayescv.stats.draws import Draws, Need

@@ -17,10 +17,10 @@ from bayescv.models.bayesian.chains import Chains, Mode, Weighting
 from bayescv.models.bayesian.modes import Landscape, Surface, survey
 from bayescv.models.bayesian.sampling import diagnosed_run
 from bayescv.running.declining import declining
-from bayescv.stats.bridge import bridge
-from bayescv.stats.convergence import sampling_problem
 from bayescv.stats.heldout import log_mean_exp
-from bayescv.stats.montecarlo import N_BATCHES, standard_error
+from bayescv.stats.mcmc.bridge import bridge
+from bayescv.stats.mcmc.convergence import sampling_problem
+from bayescv.stats.mcmc.montecarlo import N_BATCHES, standard_error
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 

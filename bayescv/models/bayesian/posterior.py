@@ -14,11 +14,11 @@ from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.running.cores import map_blocks
 from bayescv.running.seeds import derive_seed
 from bayescv.stats import psis
+from bayescv.stats.distributions.predictives import crps_of_draws
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.heldout import scaled_exp, summarise
 from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.pointwise import Pointwise
-from bayescv.stats.scores import crps_of_draws
 from bayescv.stats.waic import waic
 
 if TYPE_CHECKING:

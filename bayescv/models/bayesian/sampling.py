@@ -9,8 +9,8 @@ import numpy as np
 from bayescv.errors import InputError
 from bayescv.findings import listing
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.stats.convergence import sampling_problem
-from bayescv.stats.montecarlo import N_BATCHES
+from bayescv.stats.mcmc.convergence import sampling_problem
+from bayescv.stats.mcmc.montecarlo import N_BATCHES
 
 DEFAULTS = {"draws": 1000, "tune": 500, "chains": 4, "target_accept": 0.8, "max_treedepth": 10}
 OPTIONAL = ("adaptation", "initvals")

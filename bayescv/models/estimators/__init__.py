@@ -1,1 +1,1 @@
-"""scikit-learn estimators: their adapter, exact shortcuts, and the built-in ones."""
+"""The adapter for scikit-learn estimators, with its exact shortcuts."""

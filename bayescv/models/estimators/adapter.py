@@ -12,35 +12,31 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import take_rows
 from bayescv.data.weights import scaled_weights
+from bayescv.estimators.linear import BayesianLinear
+from bayescv.estimators.noise import WithNoise
+from bayescv.estimators.sampled import SampledEstimator, Sampling
 from bayescv.findings import Finding
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.sampling import sampler_settings
-from bayescv.models.bayesian.transformed import EXPLODES
-from bayescv.models.estimators import shortcuts
-from bayescv.models.estimators.forecasts import Fitted, forecast, posterior_of
-from bayescv.models.estimators.grouping import check_copies_stay_together, fit_whole
-from bayescv.models.estimators.limits import check_training_set
-from bayescv.models.estimators.linear import BayesianLinear
+from bayescv.models.bayesian.wrappers.transformed import EXPLODES
+from bayescv.models.composite.grouping import check_copies_stay_together, fit_whole
+from bayescv.models.composite.predictor import Core, innermost, possible_cores
+from bayescv.models.composite.walk import steps_of, walk
+from bayescv.models.composite.weighting import check_takes_weights
+from bayescv.models.estimators import closed_form
 from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
-from bayescv.models.estimators.noise import WithNoise
-from bayescv.models.estimators.pipelines import (
-    changes_features,
-    has_own_level,
-    seeded_clone,
-    suits_waic,
-)
+from bayescv.models.estimators.pipelines import changes_features, has_own_level, suits_waic
+from bayescv.models.estimators.predictions import Fitted, forecast, posterior_of
 from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_transform
-from bayescv.models.estimators.sampled import SampledEstimator, Sampling
+from bayescv.models.estimators.refusals import check_training_set
+from bayescv.models.estimators.seeding import seeded_clone
 from bayescv.models.estimators.sharing import Recipe, fit_recipes
-from bayescv.models.estimators.walk import steps_of, walk
-from bayescv.models.estimators.weighting import check_takes_weights
-from bayescv.models.estimators.wrappers import Core, innermost, possible_cores
 from bayescv.models.means import Means, Setting
 from bayescv.models.options import Context
 from bayescv.models.protocol import ClosedForm, Fit, Intervening, Model, Reweighting, SharedFits
 from bayescv.models.traits import Traits
 from bayescv.results.outcome import Design
-from bayescv.running.fingerprint import fingerprint
+from bayescv.running.caching.fingerprint import fingerprint
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 
@@ -77,7 +73,7 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
         self.steps = steps_of(self.estimator)
         if is_weighted := scaled_weights(context.sample_weight) is not None:
             check_takes_weights(self.steps[-1])
-        self.has_formula = not is_weighted and shortcuts.has_formula(self.steps)
+        self.has_formula = not is_weighted and closed_form.has_formula(self.steps)
         is_conjugate = self.has_formula and type(self.steps[-1]) is BayesianLinear
         self.has_waic = is_conjugate and suits_waic(self.steps[:-1])
         self.recipe = Recipe(self.steps)
@@ -145,11 +141,11 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
 
     def leave_one_out(self, data: Dataset, needs: Need) -> tuple[Pointwise, np.ndarray] | None:
         """Give leave-one-out values for least squares, ridge and `BayesianLinear`."""
-        return shortcuts.leave_one_out(self.steps, data, needs) if self.has_formula else None
+        return closed_form.leave_one_out(self.steps, data, needs) if self.has_formula else None
 
     def waic(self, data: Dataset) -> Pointwise | None:
         """Give the WAIC of `BayesianLinear`."""
-        return shortcuts.waic(self.steps, data) if self.has_waic else None
+        return closed_form.waic(self.steps, data) if self.has_waic else None
 
     def check(self, training: Dataset, data: Dataset) -> None:
         """Refuse what this training set cannot support."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bayescv.data.inputs import densified
 from bayescv.errors import InputError
-from bayescv.models.estimators.forecasts import Fitted
-from bayescv.models.estimators.glm import BayesianGLM
-from bayescv.models.estimators.linear import BayesianLinear
-from bayescv.models.estimators.pipelines import densified
-from bayescv.models.estimators.wrappers import innermost, possible_cores
+from bayescv.estimators.glm import BayesianGLM
+from bayescv.estimators.linear import BayesianLinear
+from bayescv.models.composite.predictor import innermost, possible_cores
+from bayescv.models.estimators.predictions import Fitted
 from bayescv.models.means import NO_DRAWS, Means
 from bayescv.stats.draws import Need
 

@@ -1,9 +1,5 @@
-"""Looking inside pipelines and other composite estimators."""
+"""What a pipeline's steps learn from the rows, which decides whether a shortcut is exact."""
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import count
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,17 +8,12 @@ from scipy import sparse
 from sklearn import impute, preprocessing
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_selector
-from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import snapshot, take_rows
-from bayescv.data.splitting import TargetFolds, seeded_splitter
-from bayescv.errors import InputError
-from bayescv.models.estimators.pretrained import check_not_trained
-from bayescv.models.estimators.walk import inside, is_estimator, steps_of, walk
-from bayescv.running.seeds import derive_seed
+from bayescv.models.composite.walk import inside, is_estimator, steps_of, walk
 from bayescv.stats.patterns import sole_users
 
 # Steps are matched by exact type, since a subclass may learn anything.
@@ -41,64 +32,6 @@ COLUMN_SUMMARIES = (
     preprocessing.SplineTransformer,
     preprocessing.StandardScaler,
 )
-
-
-def seeded_clone(estimator: Any, seed: int) -> Any:
-    """Clone an estimator, and seed every part whose randomness was left open.
-
-    Parts with one seed would be copies of each other. The first gets `seed`, and the others get
-    seeds from their places in line, so that pipelines which start alike are seeded alike.
-    """
-    if not hasattr(estimator, "__sklearn_tags__"):
-        raise InputError(
-            f"{type(estimator).__name__} does not say what kind of estimator it is, which "
-            "scikit-learn requires. Let it inherit from RegressorMixin or ClassifierMixin, and "
-            "then from BaseEstimator."
-        )
-    given, estimator = estimator, clone(estimator)
-    check_not_trained(given, estimator)
-    seeds, splitter_seeds = _seeds_from(seed), _seeds_from(seed)
-    for part in (found.estimator for found in walk(estimator)):
-        parameters = part.get_params(deep=False)
-        if parameters.get("random_state", 0) is None:
-            part.set_params(random_state=next(seeds))
-        elif _shuffles_unseeded(part):
-            part.set_params(cv=TargetFolds(part.cv or 5, part.target_type, next(seeds)))
-        elif parameters.get("score_func") in (mutual_info_classif, mutual_info_regression):
-            part.set_params(score_func=partial(part.score_func, random_state=next(seeds)))
-        if hasattr(parameters.get("cv"), "split"):
-            part.set_params(cv=seeded_splitter(parameters["cv"], next(splitter_seeds)))
-    return estimator
-
-
-def _seeds_from(seed: int) -> Iterator[int]:
-    yield seed
-    for place in count(1):
-        yield derive_seed(seed, f"part {place}")
-
-
-def _shuffles_unseeded(part: Any) -> bool:
-    """Recognise a TargetEncoder that needs a splitter, as its own random_state is deprecated."""
-    return (
-        isinstance(part, preprocessing.TargetEncoder)
-        and isinstance(part.cv, Integral | None)
-        and getattr(part, "shuffle", True)
-        and getattr(part, "random_state", "deprecated") == "deprecated"
-    )
-
-
-def fit_transform(step: Any, X: Any, y: np.ndarray | None, **options: Any) -> Any:
-    """Fit a step as a Pipeline does."""
-    if hasattr(step, "fit_transform"):
-        features = step.fit_transform(X, y, **options)
-        # PLS and CCA also give the scores of y.
-        return features[0] if isinstance(features, tuple) else features
-    return step.fit(X, y, **options).transform(X)
-
-
-def densified(X: Any) -> Any:
-    """Fill in the zeros of a sparse matrix, such as a one-hot encoder gives."""
-    return X.toarray() if sparse.issparse(X) else X
 
 
 def as_matrix(X: Any) -> np.ndarray | None:

@@ -12,12 +12,12 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import PoissonRegressor, TweedieRegressor
 from sklearn.preprocessing import KBinsDiscretizer, QuantileTransformer
 
-from bayescv.models.estimators.glm import BayesianGLM
-from bayescv.models.estimators.linear import BayesianLinear
-from bayescv.models.estimators.noise import COUNT_NOISES, WithNoise
-from bayescv.models.estimators.sampled import SampledEstimator
-from bayescv.models.estimators.wrappers import Core, innermost
-from bayescv.stats.scores import Counts, StudentT
+from bayescv.estimators.glm import BayesianGLM
+from bayescv.estimators.linear import BayesianLinear
+from bayescv.estimators.noise import COUNT_NOISES, WithNoise
+from bayescv.estimators.sampled import SampledEstimator
+from bayescv.models.composite.predictor import Core, innermost
+from bayescv.stats.distributions.predictives import Counts, StudentT
 
 # Steps that follow the ranks of y have no slope that a density could use.
 RANK_BASED = (KBinsDiscretizer, QuantileTransformer)

@@ -14,9 +14,9 @@ from bayescv.data.inputs import read_features, snapshot, take_rows
 from bayescv.data.stacking import stack_rows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.posterior import Posterior
-from bayescv.models.estimators.grouping import fit_step
-from bayescv.models.estimators.pipelines import fit_transform, seeded_clone
-from bayescv.models.estimators.walk import steps_of
+from bayescv.models.composite.grouping import fit_step, fit_transform
+from bayescv.models.composite.walk import steps_of
+from bayescv.models.estimators.seeding import seeded_clone
 from bayescv.models.means import NO_DRAWS, Means, Setting
 from bayescv.models.options import Context, Table
 from bayescv.models.protocol import Fit, Intervening, Model, Reweighting, leaves

@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, clone
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import snapshot, take_rows
 from bayescv.errors import while_fitting
-from bayescv.models.estimators.forecasts import Fitted
-from bayescv.models.estimators.grouping import fit_predictor, fit_step
+from bayescv.models.composite.grouping import fit_predictor, fit_step
+from bayescv.models.composite.walk import is_estimator
 from bayescv.models.estimators.paths import find_path
 from bayescv.models.estimators.pipelines import as_matrix
-from bayescv.models.estimators.walk import is_estimator
+from bayescv.models.estimators.predictions import Fitted
 from bayescv.models.protocol import Fit
-from bayescv.running.fingerprint import fingerprint
+from bayescv.running.caching.fingerprint import fingerprint
 
 
 class Recipe:

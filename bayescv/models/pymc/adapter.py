@@ -34,29 +34,30 @@ from bayescv.models.bayesian.sampling import (
 from bayescv.models.means import Means, Setting
 from bayescv.models.options import Bayes, Context
 from bayescv.models.protocol import Fit
-from bayescv.models.pymc import belonging, posterior, reading, refusals
-from bayescv.models.pymc.bart import TreeSampler, find_forests
-from bayescv.models.pymc.batching import OverDraws, stabilised
-from bayescv.models.pymc.compound import CompoundSampler, needs_steps
+from bayescv.models.pymc import datatrees, idata_checks, refusals
 from bayescv.models.pymc.concavity import is_log_concave
-from bayescv.models.pymc.freezing import Freezer, initial_values
-from bayescv.models.pymc.interpreter import PYTENSOR_LOCK, Program
-from bayescv.models.pymc.lifting import lifted
-from bayescv.models.pymc.likelihood import Likelihood
-from bayescv.models.pymc.mixture import FitData
-from bayescv.models.pymc.nuts import Density
-from bayescv.models.pymc.part import DependentPart
-from bayescv.models.pymc.potentials import PotentialLikelihood, kept_as_priors
+from bayescv.models.pymc.density_checks import check_scoring, check_start
+from bayescv.models.pymc.graphs.batching import OverDraws, stabilised
+from bayescv.models.pymc.graphs.constants import lifted
+from bayescv.models.pymc.graphs.freezing import Freezer, initial_values
+from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK, Program
+from bayescv.models.pymc.interventions import Source, check_has_mean
+from bayescv.models.pymc.likelihoods import reading
+from bayescv.models.pymc.likelihoods.likelihood import Likelihood
+from bayescv.models.pymc.likelihoods.potentials import PotentialLikelihood, kept_as_priors
+from bayescv.models.pymc.likelihoods.row_terms import DependentPart
+from bayescv.models.pymc.samplers.bart import TreeSampler, find_forests
+from bayescv.models.pymc.samplers.mixture import FitData
+from bayescv.models.pymc.samplers.nuts import Density
+from bayescv.models.pymc.samplers.step_methods import CompoundSampler, needs_steps
 from bayescv.models.pymc.scaled_priors import ScaledPriors
-from bayescv.models.pymc.soundness import check_scoring, check_start
-from bayescv.models.pymc.sources import Source, check_has_mean
 from bayescv.models.stored.trees import count_divergences, refuse_approximation
 from bayescv.models.traits import Traits
+from bayescv.running.caching.fingerprint import fingerprint
 from bayescv.running.declining import declining
-from bayescv.running.fingerprint import fingerprint
 from bayescv.running.runner import Setup
-from bayescv.stats.convergence import sampling_problem
 from bayescv.stats.draws import Draws, Need
+from bayescv.stats.mcmc.convergence import sampling_problem
 from bayescv.stats.patterns import response_lag, row_patterns, sole_users_of_columns
 
 _PROGRAMS = ("prior_program", "_terms_program")
@@ -103,7 +104,7 @@ class PyMCModel(BayesianModel):
         self.terms = {v.name: one.observed for v, one in zip(scored, likelihoods, strict=True)}
         self._lay_out(likelihoods, freezer, options, context)
         rest = dict(zip(others, freezer.freeze([logps[v] for v in others]), strict=True))
-        self.variables = posterior.Variables(model, freezer)
+        self.variables = datatrees.Variables(model, freezer)
         self.priors = self._scaled_priors()
         self.patterns = self._patterns()
         responses = [observed.values for observed in self.terms.values()]
@@ -132,12 +133,12 @@ class PyMCModel(BayesianModel):
 
         self.idata, self.stored, inherited = options.idata, None, {}
         if options.idata is not None:
-            draws = posterior.read_posterior(options.idata)
+            draws = datatrees.read_posterior(options.idata)
             refuse_approximation(options.idata)
             draws = self._in_graph_terms(draws)
-            theta = posterior.to_theta(model, freezer, self.variables, draws)
+            theta = datatrees.to_theta(model, freezer, self.variables, draws)
             self.stored = self._adopt(theta, same_density=not idle)
-            inherited = posterior.inherited_settings(options.idata)
+            inherited = datatrees.inherited_settings(options.idata)
         self.traits = replace(
             self._traits(model, likelihoods),
             sampler=sampler_settings(inherited, context.sampler, options.sampler),
@@ -256,11 +257,11 @@ class PyMCModel(BayesianModel):
         (logp,) = stabilised([self.density.logp])
         inputs = [self.density.theta, *self.density.arrays]
         data = self._fit_data(self._all_rows, self.weights_of(self._all_rows)).arrays
-        belonging.check_data(self.idata, self.variables.observed)
+        idata_checks.check_data(self.idata, self.variables.observed)
         # Trees have no density to check their draws against.
         if not self.forests:
-            density = belonging.log_posterior(inputs, logp, data)
-            belonging.check_posterior(self.idata, theta, density, self.continuous, same_density)
+            density = idata_checks.log_posterior(inputs, logp, data)
+            idata_checks.check_posterior(self.idata, theta, density, self.continuous, same_density)
         problem = sampling_problem(theta[..., self.judged], count_divergences(self.idata))
         return Chains(theta, n_draws, 0, problem, n_runs=0)
 
@@ -413,7 +414,7 @@ class PyMCModel(BayesianModel):
         for part, (name, observed) in zip(self.parts, self.terms.items(), strict=True):
             whole = part.size == np.prod(observed.terms_shape) and observed.trials is None
             is_plain = name in self.variables.observed and not self.has_dependent_rows
-            if whole and is_plain and part.size * chains.n_draws <= posterior.MAX_EXPORTED:
+            if whole and is_plain and part.size * chains.n_draws <= datatrees.MAX_EXPORTED:
                 evaluate = part.evaluator(chains, part.size)
                 terms = evaluate(np.arange(part.size), Need.DENSITY).log_lik
                 shape = observed.terms_shape if self.variables.observed[name].ndim else ()

@@ -4,7 +4,7 @@ from typing import Any
 
 from pytensor.graph.traversal import toposort
 
-from bayescv.models.pymc.custom import is_custom
+from bayescv.models.pymc.likelihoods.custom import is_custom
 
 # Under their usual links, these pull ever harder on a parameter as it moves away from the data.
 # Any other family may let go of an outlier, and so give a posterior several modes.

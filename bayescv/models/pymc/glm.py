@@ -20,9 +20,9 @@ from bayescv.models.bayesian.multimodal import run_over_modes
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import diagnosed_run
 from bayescv.models.means import Means
-from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
-from bayescv.models.pymc.mixture import FitData
-from bayescv.models.pymc.nuts import Density
+from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
+from bayescv.models.pymc.samplers.mixture import FitData
+from bayescv.models.pymc.samplers.nuts import Density
 from bayescv.models.stored.trees import DRAW_DIMS
 from bayescv.models.traits import Traits
 from bayescv.stats.draws import Draws, Need

@@ -14,8 +14,8 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayescv.models.bayesian.model import PriorShift
-from bayescv.models.pymc.batching import OverDraws
-from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+from bayescv.models.pymc.graphs.batching import OverDraws
+from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
 from bayescv.stats.moments import NearbyMoments, moments
 
 NU = 4

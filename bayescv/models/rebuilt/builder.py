@@ -41,7 +41,7 @@ class Builder:
 
     def __call__(self, X: Any, y: np.ndarray, train: np.ndarray) -> BayesianModel:
         """Build on copies of the data, and check that the model observes y."""
-        from bayescv.models.pymc.interpreter import PYTENSOR_LOCK
+        from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
 
         masks = [train.copy()] if self.takes_mask and not self._by_name else []
         named = {"train": train.copy()} if self._by_name else {}

@@ -12,7 +12,7 @@ from bayescv.data.inputs import take_rows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains
 from bayescv.models.bayesian.model import BayesianModel
-from bayescv.models.bayesian.wrapping import unwrapped
+from bayescv.models.bayesian.wrappers.base import unwrapped
 from bayescv.models.rebuilt.builder import Builder
 from bayescv.stats.draws import Need
 

@@ -11,8 +11,8 @@ from bayescv.data.stacking import stack_rows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.posterior import Posterior
-from bayescv.models.bayesian.weighted import Weighted
-from bayescv.models.bayesian.wrapping import unwrapped
+from bayescv.models.bayesian.wrappers.base import unwrapped
+from bayescv.models.bayesian.wrappers.weighted import Weighted
 from bayescv.models.means import Means, Setting
 from bayescv.models.options import Context
 from bayescv.models.protocol import Fit, Intervening, Model, Reweighting
@@ -24,7 +24,7 @@ from bayescv.models.rebuilt.leaks import (
     terms_of,
 )
 from bayescv.results.outcome import Design
-from bayescv.running.fingerprint import fingerprint
+from bayescv.running.caching.fingerprint import fingerprint
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 

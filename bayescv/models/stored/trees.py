@@ -9,7 +9,7 @@ import xarray as xr
 from bayescv.data.inputs import read_labels
 from bayescv.errors import InputError
 from bayescv.models.bayesian.layout import Observed, check_pointwise
-from bayescv.stats.convergence import problem_among
+from bayescv.stats.mcmc.convergence import problem_among
 
 DRAW_DIMS = ("chain", "draw")
 MAX_COMPARED = 200

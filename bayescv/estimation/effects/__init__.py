@@ -1,0 +1,1 @@
+"""The mean response with a column set to each level, and when that is no effect."""

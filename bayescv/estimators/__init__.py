@@ -1,0 +1,1 @@
+"""The scikit-learn estimators that users import from this package."""

@@ -1,0 +1,179 @@
+"""A model function as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from bayescv.data.alignment import Inputs
+from bayescv.data.dataset import HoldOut
+from bayescv.data.inputs import read_features, take_rows
+from bayescv.data.stacking import stack_rows
+from bayescv.errors import ConvergenceWarning, InputError
+from bayescv.estimators.sampled import Sampling
+from bayescv.models.options import Context, table_of
+from bayescv.models.protocol import Fit
+from bayescv.models.rebuilt.model import Built, Rebuilt, carried_over
+from bayescv.models.shared_data import shared_data
+from bayescv.stats.draws import Need
+
+
+class Rebuild(Sampling, RegressorMixin, BaseEstimator):
+    """A PyMC or Bambi model that is built afresh for each training set.
+
+    It may end a pipeline, so that steps such as feature selection are learned inside each fold.
+    A function that learns anything from held-out rows is refused.
+
+    Parameters
+    ----------
+    build : callable
+        Returns a PyMC model, a Bambi model or a `Bayes`, with one observed row for each row of X.
+        ``build(X, y)`` must learn nothing from its rows. ``build(X, y, train)`` gets all rows and
+        a boolean mask, and may learn scales, knots or priors from ``X[train]`` and ``y[train]``.
+    sampler : dict, optional
+        Sampler settings, over those given to `compare`.
+    random_state : int, optional
+        Seeds `fit`. Inside `compare`, that call's seed is used.
+
+    Attributes
+    ----------
+    idata_ : xarray.DataTree
+        The posterior draws.
+    classes_ : ndarray of shape (n_classes,)
+        If the likelihood is Bernoulli or categorical.
+    """
+
+    _model: Rebuilt
+    _built: Built
+    classes_: np.ndarray
+
+    def __init__(
+        self,
+        build: Callable[..., Any],
+        sampler: Mapping[str, Any] | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.build = build
+        self.sampler = sampler
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Build the model and sample it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
+        model = self._as_model(Context(table=table_of(X, y)))
+        fit = model.fit(shared_data({"Rebuild": model}, Inputs(X, y)), self.random_state or 0)
+        for problem in fit.diagnostics.problems:
+            message = f"{self!r} sampled poorly: {problem}. Take more draws."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self._holding(model, fit)
+
+    def _holding(self, model: Rebuilt, fit: Fit) -> Self:
+        self._model, self._built = model, fit.state
+        if model.is_classifier:
+            self.classes_ = fit.state.training.kind.classes
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give the posterior predictive mean, or the most probable class.
+
+        If the new rows bring parameters of their own, as new groups do, it samples again.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        if hasattr(self, "classes_"):
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        means = self._means(X)
+        return means[:, 0] if means.shape[1] == 1 else means
+
+    @available_if(lambda self: hasattr(self, "classes_"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the posterior predictive probability of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        chances = self._means(X)
+        return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+
+    def score(self, X: Any, y: Any) -> float:
+        """Give the accuracy for classes, and R² otherwise.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        float
+        """
+        return (accuracy_score if hasattr(self, "classes_") else r2_score)(y, self.predict(X))
+
+    @property
+    def idata_(self) -> Any:
+        """The posterior draws."""
+        return self._built.model.export(self._built.fit)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_built")
+
+    def _means(self, X: Any) -> np.ndarray:
+        """Put the new rows after the training rows, with a response that nothing may read."""
+        check_is_fitted(self)
+        old, X = self._built.training, read_features(X)
+        y = old.y[np.r_[old.rows, old.rows[:1].repeat(X.shape[0])]]
+        both = stack_rows(take_rows(old.X, old.rows), X)
+        data = shared_data({"": self._model}, Inputs(both, y))
+        new = HoldOut(data.rows[len(old.rows) :])
+        training = data.training_set(new)
+        model = self._model.built(training)
+        if model.traits.no_mean or model.traits.lag or model.traits.n_initial is not None:
+            raise InputError("This model cannot predict from X alone. Score it with compare.")
+        fit = carried_over(self._built, model, old.rows) or model.fit(
+            training, self.random_state or 0
+        )
+        if (means := model.predict(fit, data, new, Need.MEAN).prediction) is None:
+            raise InputError("This model has no predictive mean. Compare it by ELPD.")
+        return means
+
+    def _as_model(self, context: Context) -> Rebuilt:
+        return _RebuildModel(self, context)
+
+
+class _RebuildModel(Rebuilt):
+    """A model whose fits are given back as a fitted `Rebuild`."""
+
+    def __init__(self, given: Rebuild, context: Context) -> None:
+        sampler = {**(context.sampler or {}), **(given.sampler or {})}
+        super().__init__(given.build, replace(context, sampler=sampler))
+        self.given = clone(given)
+
+    def export(self, fit: Fit) -> Rebuild:
+        return copy(self.given)._holding(self, fit)

@@ -1,0 +1,1 @@
+"""Bambi models: the adapter, their automatic priors, and their formulas."""

@@ -1,0 +1,1 @@
+"""Models that show another model with other rows, weights or a transformed response."""

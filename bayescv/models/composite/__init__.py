@@ -1,0 +1,1 @@
+"""Looking inside pipelines, searches and other estimators that hold estimators."""

@@ -1,0 +1,1 @@
+"""Tools for PyTensor graphs: freezing them, choosing rows, and running them with NumPy."""

@@ -1,0 +1,1 @@
+"""NUTS, PyMC's other step methods, BART, and mixtures of posteriors."""

@@ -1,0 +1,1 @@
+"""Which model is best, how sure that is, and which to use."""

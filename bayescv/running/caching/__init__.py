@@ -1,0 +1,1 @@
+"""Keeping finished fits in a folder, and knowing when they still stand."""

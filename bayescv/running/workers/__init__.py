@@ -1,0 +1,1 @@
+"""Running jobs in threads and in other processes."""

@@ -1,0 +1,1 @@
+"""Predictive distributions: their scores, their fits and their changes of scale."""

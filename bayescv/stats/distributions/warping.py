@@ -1,0 +1,165 @@
+"""The one map from a model's scale to that of y, for densities, means and distributions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayescv.stats.distributions.predictives import Predictive, StudentT, crps_of_draws
+
+# Means are sums over quantiles, which lie at these evenly spaced normal scores.
+PER_UNIT, WIDE, NARROW = 16, 12, 6
+SCORES = np.arange(-WIDE * PER_UNIT, WIDE * PER_UNIT + 1) / PER_UNIT
+WEIGHTS = special.softmax(-(SCORES**2) / 2)
+# A mean stands if it is settled to this share of the spread of y.
+TOLERANCE = 1e-3
+BLOCK_ROWS = 2048
+# For the mean in each posterior draw, where so many quantiles would take too long.
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
+
+Function = Callable[[np.ndarray], np.ndarray]
+
+
+class Warp:
+    """A change of scale from y to z, known only by two elementwise functions.
+
+    Parameters
+    ----------
+    forward, inverse : callable
+        They give NaN outside their domains.
+    y : ndarray
+        Typical responses.
+
+    Attributes
+    ----------
+    is_monotone : bool
+        Whether it keeps or reverses the order of those responses, and `inverse` undoes it there.
+    """
+
+    def __init__(self, forward: Function, inverse: Function, y: np.ndarray) -> None:
+        self.forward, self._inverse = forward, inverse
+        self._is_log = (forward, inverse) == (np.log, np.exp)
+        y = np.sort(y, axis=None)
+        z = forward(y)
+        self.z_centre, self.y_centre = z[len(z) // 2], y[len(y) // 2]
+        self.z_spread = np.abs(z - self.z_centre).mean() or 1.0
+        self.y_spread = np.abs(y - self.y_centre).mean() or 1.0
+        self.is_increasing = bool(z[-1] >= z[0])
+        rises = np.diff(z if self.is_increasing else -z)
+        self.is_monotone = bool((rises > -1e-9 * self.z_spread).all() and self._undoes(y, z).all())
+
+    def _undoes(self, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return np.isclose(self._inverse(z), y, rtol=1e-9, atol=1e-6 * self.y_spread)
+
+    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
+        """Give log |dz/dy|, or NaN where the slope is 0, infinite or undefined."""
+        if self._is_log:
+            return np.log(1 / y)
+        z = self.forward(y)[:, None]
+        # Long steps may leave the domain and short ones round, so take the two that agree best.
+        steps = self.z_spread * np.exp(-np.arange(2, 26, 1.5))
+        above, below = z + steps, z - steps
+        slopes = (self._inverse(above) - self._inverse(below)) / (above - below)
+        gaps = np.nan_to_num(np.abs(slopes[:, :-1] / slopes[:, 1:] - 1), nan=np.inf)
+        slope = slopes[np.arange(len(y)), gaps.argmin(axis=1) + 1]
+        is_sound = (gaps.min(axis=1) < 1e-4) & self._undoes(y, z[:, 0])
+        return np.where(is_sound, -np.log(np.abs(slope)), np.nan)
+
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        """Give y. Where z is beyond the range of `forward`, give the limit of y at that end."""
+        y = self._inverse(z)
+        if not np.isnan(y).any():
+            return y
+        for side in (z < self.z_centre, z > self.z_centre):
+            if (beyond := side & np.isnan(y)).any():
+                y[beyond] = self._limit(z[beyond][np.abs(z[beyond] - self.z_centre).argmin()])
+        return y
+
+    @cached_property
+    def is_affine(self) -> bool:
+        """Whether it only shifts and scales, so that it takes any mean to the mean of y."""
+        z = np.array([0, 1e6, -1e6, -30, -1, 0.3, 1, 30])
+        with np.errstate(all="ignore"):
+            y = self._inverse(z)
+            line = y[0] + (y[1] - y[0]) / z[1] * z
+        return bool(np.isfinite(y).all() and np.allclose(y, line, rtol=1e-9, atol=0))
+
+    def mean(self, mean_of_z: np.ndarray, sigma: np.ndarray | None) -> np.ndarray:
+        """Give the mean of y. Unless the map is affine, z must be normal, with this `sigma`."""
+        if self.is_affine:
+            return self._inverse(mean_of_z)
+        assert sigma is not None
+        if self._is_log:
+            return np.exp(mean_of_z + sigma**2 / 2)
+        total = np.zeros(np.broadcast_shapes(mean_of_z.shape, sigma.shape))
+        for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
+            total += weight * self.inverse(mean_of_z + node * sigma)
+        return total
+
+    def _limit(self, outside: float) -> float:
+        """Find the end of the range. Box-Cox has y = 0 there, or for a negative power infinity."""
+        inside = self.z_centre
+        for _ in range(8):
+            grid = np.linspace(inside, outside, 256)
+            first = np.isnan(self._inverse(grid)).argmax()
+            inside, outside = grid[first - 1], grid[first]
+        last, near = self._inverse(inside + np.array([0, 1e-10]) * (self.z_centre - inside))
+        return last if abs(last - near) < 10 * TOLERANCE * self.y_spread else np.inf
+
+    def outgrows(self, df: float) -> bool:
+        """Tell whether y grows so fast that it has no mean if z is a Student t."""
+        far = max(self.z_spread, 1.0) * np.array([[-1e5, 1e5], [-1e6, 1e6]])
+        nearer, further = np.abs(self.inverse(self.z_centre + far) - self.y_centre) + self.y_spread
+        return not (np.log10(further / nearer) < df).all()
+
+
+@dataclass(frozen=True)
+class Warped(Predictive):
+    """The distribution of y, where `base` is that of ``warp.forward(y)``."""
+
+    base: StudentT
+    warp: Warp
+
+    def mean(self) -> np.ndarray:
+        """Give the mean, or NaN where there is none."""
+        return np.concatenate([quantiles @ WEIGHTS for _, quantiles in self._quantiles()])
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """Give the log density of `y`, with the Jacobian."""
+        return self.base.logpdf(self.warp.forward(y)) + self.warp.log_jacobian(y)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """Give the probability of a value up to `y`."""
+        below = self.base.cdf(self.warp.forward(y))
+        return below if self.warp.is_increasing else 1 - below
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        """Give the continuous ranked probability score of `y`, where there is a mean."""
+        errors = (quantiles - y[rows, None] for rows, quantiles in self._quantiles())
+        return np.concatenate([crps_of_draws(block, WEIGHTS) for block in errors])
+
+    def _quantiles(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Give blocks of rows with their quantiles of y, which are NaN if they have no mean."""
+        base, standard = self.base, SCORES
+        if base.df is not None:
+            standard = -np.sign(SCORES) * special.stdtrit(base.df, special.ndtr(-np.abs(SCORES)))
+            if self.warp.outgrows(float(base.df)):
+                yield slice(None), np.full((len(base.loc), 1), np.nan) + standard
+                return
+        for start in range(0, len(base.loc), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            wide = self.warp.inverse(base.loc[rows, None] + base.scale[rows, None] * standard)
+            # A fitted power often has a pole far out, where nothing is ever predicted.
+            margin = (WIDE - NARROW) * PER_UNIT
+            narrow = np.pad(wide[:, margin:-margin], [(0, 0), (margin, margin)], mode="edge")
+            fallback = np.where(self._is_settled(narrow, margin), narrow, np.nan)
+            yield rows, np.where(self._is_settled(wide, 0), wide, fallback)
+
+    def _is_settled(self, quantiles: np.ndarray, margin: int) -> np.ndarray:
+        """Tell whether the ends add nothing to a mean, and the odd and even points agree on it."""
+        terms = (quantiles - quantiles[:, [len(SCORES) // 2]]) * WEIGHTS
+        ends = PER_UNIT * np.abs(terms[:, [margin, -1 - margin]]).sum(axis=1)
+        doubt = ends + np.abs(terms[:, ::2].sum(axis=1) - terms[:, 1::2].sum(axis=1))
+        return (doubt < TOLERANCE * (np.abs(terms).sum(axis=1) + self.warp.y_spread))[:, None]

@@ -1,0 +1,1 @@
+"""Convergence, Monte Carlo error, and pooling the draws of related posteriors."""

@@ -1,0 +1,1 @@
+"""Standard errors of scores, of their differences and of effects."""
