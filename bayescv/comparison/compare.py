@@ -85,8 +85,8 @@ def compare(
         ``loss(y, prediction)`` gives one value a row.
     rank_by : str, optional
         The metric that decides: the verdict, `Result.select`, the printed order, plots and reports
-        follow it. By default it is ELPD if all models have comparable ones, else the error rate if
-        some classifier gives only labels, and else MSE.
+        follow it. By default it is ELPD if all models have finite, comparable ones, else the error
+        rate if some classifier gives only labels, and else MSE.
     test : array-like or tuple, optional
         Rows that no scheme or fit sees: their positions, a mask, or ``(X_test, y_test)``, with
         ``groups_test`` after those if there are groups. They are scored once, as the scheme

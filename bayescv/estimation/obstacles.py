@@ -12,7 +12,7 @@ from bayescv.schemes.base import Plan
 
 NO_POSTERIOR = (
     "WAIC needs a posterior over all that the model learns, steps such as PCA included, and this "
-    "model has none. Read its K-fold or LOO row."
+    "model gives none, or none under sample_weight. Read its K-fold or LOO row."
 )
 
 

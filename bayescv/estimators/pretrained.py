@@ -15,10 +15,7 @@ class Pretrained(FrozenEstimator):
     its scores would be in-sample if it was trained on these rows. Using this class vouches that it
     was not.
 
-    Parameters
-    ----------
-    estimator : estimator
-        Fitted on other rows, and on other groups if there are groups.
+    It takes one estimator, fitted on other rows, and on other groups if there are groups.
     """
 
 

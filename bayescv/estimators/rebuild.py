@@ -29,7 +29,8 @@ class Rebuild(Sampling, RegressorMixin, BaseEstimator):
     """A PyMC or Bambi model that is built afresh for each training set.
 
     It may end a pipeline, so that steps such as feature selection are learned inside each fold.
-    A function that learns anything from held-out rows is refused.
+    A function that learns from held-out responses is refused. Without a mask, so is one that
+    learns from held-out rows of X.
 
     Parameters
     ----------

@@ -26,8 +26,8 @@ class Bayes:
     model : pymc.Model, bambi.Model or xarray.DataTree
         The model, or stored draws with a ``log_likelihood`` group.
     idata : xarray.DataTree, optional
-        Draws of this model on all its data, used in place of the full fit. Refits inherit their
-        sampler settings.
+        Draws of this model on all its data, used in place of the full fit unless there are sample
+        weights or a test set. Refits inherit their sampler settings.
     var_name : str or sequence of str, optional
         The observed variable to score, or several. Others stay in every fit. It may also name a
         potential that holds likelihood, with one term for each row and perhaps a final sum.

@@ -12,13 +12,17 @@ def methods(record: Record) -> list[str]:
     response = "Brier score" if record.classes else "mean squared error"
     of_response = f" of {settings['response']}" if settings.get("response") else ""
     weighted = any(design.weights is not None for design in record.designs.values())
+    _, metric = record.view(None, None)
+    instead = f", but no model has it, so {record.title(metric)} decided"
+    instead = "" if metric == record.deciding_metric else instead
     paragraphs = [
         f"We scored {counted(len(record.models), 'model')}{of_response} "
         f"on {len(record.labels):,} rows, "
         f"holding out {settings['unit']}s, with random seed {settings['seed']}. ELPD is the sum "
         f"of held-out log predictive densities, and MSE is the {response} pooled over all "
         "held-out rows. Differences are paired, and values after ± are standard errors. "
-        f"{record.title(record.deciding_metric)} was fixed beforehand as the metric that decides. "
+        f"{record.title(record.deciding_metric)} was fixed beforehand as the metric that decides"
+        f"{instead}. "
         "Two models were told apart if their difference exceeded both a floor worth 4 ELPD and "
         "about two standard errors, or that floor and the 1% level of a Bayesian bootstrap. "
         "Intervals also allow for the noise of training sets, folds and Monte Carlo sampling.",

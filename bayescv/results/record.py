@@ -149,7 +149,8 @@ class Record:
             design, present = self.designs[name], among.intersection(self.under(name))
             scored = among.intersection(self.ranking(name, metric).scored)
             unfit = design.is_final, len(scored) < min(2, len(among)), self.is_leaky(name)
-            return unfit, -len(scored), -len(present), design.precedence
+            doubts = design.in_sample, bool(self.doubts(name))
+            return unfit, -len(scored), -len(present), doubts, design.precedence
 
         return min(self.schemes, key=merit)
 

@@ -32,7 +32,8 @@ class Result:
     """What `compare` found. Print it for a ranked table, the verdict and the findings.
 
     Wherever a method takes ``cv``, the default is the scheme that scores the most models,
-    LOO before K-fold, and never one that leaks in time while another does not.
+    LFO before LOO before K-fold. It is never one that leaks in time, or that a finding undermines,
+    while another is sound. `select` and `differences` default to the scheme that decides.
     """
 
     def __init__(self, record: Record, fits: Fits | None = None, X: Any = None) -> None:
@@ -58,7 +59,7 @@ class Result:
 
         The variables are ``elpd``, ``elpd_mcse``, ``prediction``, ``squared_error``, ``pit``,
         ``p_eff``, ``pareto_k``, ``source``, ``flagged``, ``unrepaired`` and any further metrics;
-        ``elpd_first`` and ``prediction_first`` are the estimates from before any refit. With
+        ``elpd_first`` and ``prediction_first`` are the estimates from before any repair. With
         repeats, ``prediction`` is their average, and ``prediction_by_repeat`` has each one.
         """
         return labelled(self._record)
@@ -108,8 +109,9 @@ class Result:
         rule : {"one_se", "min"}, optional
             ``"min"`` takes the best score. ``"one_se"`` takes the first model, in the order
             given, whose score is within the best model's own pointwise standard error
-            (``mse_se`` or ``elpd_se``) of it; so give the simplest models first. The default
-            takes the best score, and then applies ``"one_se"`` within that model's family.
+            (``mse_se`` or ``elpd_se``) of it, and which is not shown to be worse; so give the
+            simplest models first. The default takes the best score, and then applies
+            ``"one_se"`` within that model's family.
         family : str, optional
             Choose only among this family's members.
 

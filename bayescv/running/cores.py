@@ -78,7 +78,7 @@ def _keep_freed_memory() -> None:
 
 @contextmanager
 def using_cores(count: int) -> Iterator[None]:
-    """Allow `count` cores, and keep BLAS and OpenMP to one thread.
+    """Allow `count` cores, and keep OpenMP and any BLAS but Accelerate to one thread.
 
     Their rounding depends on their thread count, so results would otherwise vary with n_jobs.
     """

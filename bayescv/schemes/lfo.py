@@ -19,7 +19,7 @@ class LFO(Scheme):
 
     A Bayesian model is fitted at the first origin, carried forward by PSIS, and refitted whenever
     Pareto k grows too high. Estimators are fitted at every origin. With ``groups``, a step is one
-    group, such as a day of a panel.
+    group, such as a day of a panel, and the horizon must be 1.
 
     Parameters
     ----------

@@ -26,8 +26,8 @@ class LOO(Scheme):
         True repairs the units in doubt by the cheapest route that is accurate. ``"each"`` gives
         every one a refit of its own. False leaves them, and reports them as unrepaired.
     k_threshold : float, optional
-        Refit exactly the units whose Pareto k is higher. By default the threshold is
-        min(1 - 1 / log10(draws), 0.7), and noisy or suspect units are refitted as well.
+        Repair exactly the units whose Pareto k is higher. By default the threshold is
+        min(1 - 1 / log10(draws), 0.7), and noisy or suspect units are repaired as well.
     max_refits : int, optional
         The most units to refit for each model, highest k first.
     joint : bool, default False

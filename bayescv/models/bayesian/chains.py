@@ -81,6 +81,11 @@ class Weighting:
     careful: bool = False
     modes: tuple[Mode, ...] = ()
 
+    @property
+    def n_runs(self) -> int:
+        """The sampler runs that it takes: one in each mode, unless it is a mixture."""
+        return len(self.modes) if self.modes and self.mixture is None else 1
+
     def without(self, constants: np.ndarray) -> "Weighting":
         """Ask the same of a sampler whose log-likelihood terms lack these constants."""
         if self.mixture is None:
@@ -93,7 +98,7 @@ class Weighting:
 class Chains:
     """Posterior draws, which only the model that made them can read, and their diagnosis.
 
-    `n_runs` counts the sampler runs behind them: 2 after a retry, and 0 if they came ready made.
+    `n_runs` counts the sampler runs behind them, retries too. It is 0 if they came ready made.
     There is a `survey` only if the likelihood allows several modes.
     """
 

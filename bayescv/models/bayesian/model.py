@@ -18,7 +18,7 @@ from bayescv.models.bayesian.posterior import Evaluator, Posterior
 from bayescv.models.means import Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model, Reweighting
 from bayescv.results.outcome import Design
-from bayescv.running.budget import run_sampler, take_spare
+from bayescv.running.budget import run_sampler, spare_fits, take_spare
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
@@ -112,15 +112,12 @@ class BayesianModel(Model, Reweighting, Intervening):
     def draw(self, weighting: Weighting, seed: int) -> Chains:
         """Sample, and if the draws are poor and the budget allows, once more with care."""
         chains = run_sampler(_sample_task, self, weighting, seed)
-        if (
-            chains.problem
-            and self.traits.sampler is not None
-            and not weighting.careful
-            and take_spare()
-        ):
-            retry = replace(weighting, careful=True, modes=chains.modes or weighting.modes)
-            return replace(run_sampler(_sample_task, self, retry, seed), n_runs=2)
-        return chains
+        retry = replace(weighting, careful=True, modes=chains.modes)
+        is_wanted = chains.problem and self.traits.sampler is not None and not weighting.careful
+        if not is_wanted or spare_fits() < retry.n_runs:
+            return chains
+        take_spare(retry.n_runs)
+        return replace(run_sampler(_sample_task, self, retry, seed), n_runs=1 + retry.n_runs)
 
     def fit(self, training: Dataset, seed: int) -> Fit:
         """Sample, with a seed that depends on the training set, so that no two fits share one."""

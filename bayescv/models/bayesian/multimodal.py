@@ -46,7 +46,7 @@ def run_over_modes(
 ) -> Chains:
     """Do as `diagnosed_run`, and look for other modes. `sample_from` takes a start first."""
     rng = np.random.default_rng(seed)
-    modes = weighting.modes if weighting.mixture is None else weighting.modes[:1]
+    modes = weighting.modes[: weighting.n_runs]
     # Starts lie well inside a mode, and off its peak, where there is no gradient to scale steps by.
     starts = [
         mode.peak + rng.normal(0, 0.5, (N_STARTS, len(mode.peak))) @ mode.axes.T for mode in modes

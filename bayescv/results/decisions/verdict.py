@@ -96,6 +96,8 @@ def decide(record: Record) -> Verdict:
         details.append(f"{_quoted(worse)} {'is' if len(worse) == 1 else 'are'} worse.")
     if absent := sorted(set(record.models) - {best, *others}):
         details.append(f"This ranking leaves out {_quoted(absent)}.")
+    if metric != record.deciding_metric:
+        details.append(f"{record.title(record.deciding_metric)} cannot decide, as no model has it.")
     if record.ruled_out_by_elpd and not record.metrics[metric].is_log_density:
         details.append(
             f"ELPD does not decide, because a probability of 0 makes it infinite for "
@@ -155,7 +157,7 @@ def _advice(recommended: str | None, best: str, is_tied: bool, is_level: bool) -
     if recommended != best:
         return f"Use '{recommended}', the family's simplest within one standard error of '{best}'."
     if is_level:
-        return f"Use '{best}': level scores give way to the better ELPD, and then the better MSE."
+        return f"Use '{best}': level scores give way to a comparable ELPD, then MSE, then label."
     if is_tied:
         return f"Use '{best}', which has the best score, unless a tied model is simpler or cheaper."
     return f"Use '{best}'."

@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import bayescv as bcv
 from bayescv.models.pymc.concavity import is_log_concave
+from bayescv.models.pymc.samplers.nuts import Density
 from bayescv.stats.mcmc.bridge import bridge
 from bayescv.stats.mcmc.montecarlo import standard_error
 from tests.support import assert_within_mcse, codes, each_left_out, point, regression
@@ -132,3 +133,15 @@ def test_log_concavity_is_read_from_the_declared_distributions():
 def test_a_bridge_between_draws_that_share_nothing_admits_its_error():
     low, high = np.random.default_rng(0).normal([[-15], [15]], 0.1, (2, 4000))
     assert standard_error(bridge(low, high)[1]) > 0.5
+
+
+@pytest.mark.parametrize(("max_fits", "n_fits"), [(2, 1), (3, 3)])
+def test_a_retry_pays_for_a_run_in_each_mode(max_fits, n_fits, monkeypatch):
+    runs, sample = [], Density.sample
+    monkeypatch.setattr(Density, "sample", lambda *given: runs.append(1) or sample(*given))
+    clump = np.linspace(-0.4, 0.4, 10)
+    with pm.Model() as model:
+        centre = pm.Normal("centre", 6, 20)
+        pm.StudentT("y", nu=2, mu=centre, sigma=0.3, observed=np.r_[clump, clump + 12])
+    result = bcv.compare({"m": model}, cv=bcv.WAIC(), max_fits=max_fits, n_jobs=1)
+    assert result.table.n_fits.item() == len(runs) == n_fits

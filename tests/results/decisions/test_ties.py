@@ -83,3 +83,10 @@ def test_steps_ahead_of_a_choice_belong_to_its_candidates():
     }
     members = bcv.compare(models, *regression(), cv=2)._record.settings["members"]
     assert members == {"chooser": ["same[alpha=1000000.0]", "same[alpha=1]"]}
+
+
+def test_the_verdict_says_when_the_chosen_metric_cannot_decide():
+    models = {"a": bcv.BayesianLinear(), "b": bcv.BayesianLinear(alpha=100)}
+    verdict = bcv.compare(models, *regression(40, 2), cv=bcv.WAIC(), rank_by="mse").verdict
+    assert verdict.metric == "elpd"
+    assert "MSE cannot decide" in " ".join(str(verdict).split())
