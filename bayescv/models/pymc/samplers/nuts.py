@@ -271,7 +271,8 @@ def compile_density(density: Density) -> Any:
         )
         # Under the key that PyTensor gave the density, the callback joins it in PyTensor's cache.
         key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
-        key = key and fingerprint([key, source, SelfContained.__name__])
+        # Numba imports a cached function's module by name, and another release may have moved it.
+        key = key and fingerprint([key, source, __name__, SelfContained.__name__])
         callback = compile_numba_function_src(source, "callback", scope, cache_key=key)
         is_cached = bool(key and pytensor.config.numba__cache)
         return numba.cfunc(SIGNATURE, cache=is_cached, pipeline_class=SelfContained)(callback)
