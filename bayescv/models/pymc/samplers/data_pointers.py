@@ -63,7 +63,7 @@ def c_function(function: Callable[..., int], signature: Any) -> Any:
     """Compile a function that reads tables, once for all processes."""
     # Numba's own cache is beside the source, which may be read-only, so it goes into PyTensor's.
     module, name = sys.modules[function.__module__], function.__name__
-    key = fingerprint([inspect.getsource(module), name, TERMS, WEIGHTS])
+    key = fingerprint([inspect.getsource(module), module.__name__, name, TERMS, WEIGHTS])
     source = inspect.getsource(function)
     copy = compile_numba_function_src(source, name, dict(vars(module)), cache_key=key)
     return numba.cfunc(signature, cache=pytensor.config.numba__cache)(copy)
