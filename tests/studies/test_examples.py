@@ -1,11 +1,13 @@
 """The examples, the manual's code and the quick benchmarks all run."""
 
+import multiprocessing
 import re
 import subprocess
 import sys
 
 import pytest
 
+from tests.studies.scripts import run_script
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -20,10 +22,15 @@ PAGES = [
 ]
 
 
-def run(folder, *arguments):
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def run(folder, script):
+    """Give a script's output. It runs in a process of its own, which has its imports done."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["bayescv", "bambi", "nutpie", "matplotlib.pyplot"])
+    process = context.Process(target=run_script, args=(script, folder))
+    process.start()
+    process.join()
+    assert process.exitcode == 0, (folder / "errors.txt").read_text()
+    return (folder / "output.txt").read_text()
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
@@ -55,4 +62,7 @@ def test_manual(page, tmp_path):
 
 @pytest.mark.parametrize("name", ["kfold", "double_cv", "stored_draws", "memory"])
 def test_a_benchmark_agrees_with_its_peer(name, tmp_path):
-    assert "GiB" in run(tmp_path, EXAMPLES / "benchmarks" / f"{name}.py", "--small")
+    command = [sys.executable, EXAMPLES / "benchmarks" / f"{name}.py", "--small"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "GiB" in done.stdout

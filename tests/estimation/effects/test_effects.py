@@ -303,7 +303,7 @@ def test_the_headline_claims_no_more_than_the_draws(means, headline):
         (
             "np.log(y + 2) ~ C(arm, Treatment('B')) + (1 | arm) + (0 + arm | shop)",
             "gaussian",
-            lambda d: np.exp(d.mu + d.sigma**2 / 2),
+            lambda d: np.exp(d.mu + d.sigma**2 / 2) - 2,
         ),
         ("p(orders, visitors) ~ arm * shop", "binomial", lambda d: d.p),
         ("bought ~ arm", "bernoulli", lambda d: 1 - d.p),

@@ -136,7 +136,8 @@ def test_a_student_t_equals_the_grid():
 
 @pytest.mark.slow
 def test_a_marginal_gp_and_its_latent_twin_agree():
-    result = bcv.compare({"m": gp(), "latent": gp("latent")}, cv=bcv.LOO())
+    latent = bcv.Bayes(gp("latent"), sampler={"adaptation": "low_rank"})
+    result = bcv.compare({"m": gp(), "latent": latent}, cv=bcv.LOO())
     twins = point(result), point(result, "latent")
     error = np.hypot(*(values.elpd_mcse for values in twins))
     assert (np.abs(twins[0].elpd - twins[1].elpd) < 4.5 * error + 0.03).all()
