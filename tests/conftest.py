@@ -32,7 +32,13 @@ def other_seeds():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(model, "_sample_task", shifted if shift else sample)
-        yield
+        yield sample
+
+
+@pytest.fixture
+def same_seeds(other_seeds, monkeypatch):
+    """Undo that shift, which does not reach other processes and which a cache would notice."""
+    monkeypatch.setattr(model, "_sample_task", other_seeds)
 
 
 @pytest.fixture

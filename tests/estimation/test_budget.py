@@ -121,7 +121,7 @@ def test_the_users_draws_with_no_budget_sample_nothing(request):
 
 
 @pytest.mark.parametrize("cv", [bcv.LOO(), bcv.LOO(refit="each"), 2])
-def test_a_larger_budget_continues_from_the_cache(cv, sampler, tmp_path):
+def test_a_larger_budget_continues_from_the_cache(cv, sampler, same_seeds, tmp_path):
     models = {"m": conjugate_model(X, Y)}
     bcv.compare(models, cv=cv, max_fits=2, cache=tmp_path)
     resumed = bcv.compare(models, cv=cv, max_fits=60, cache=tmp_path)

@@ -12,6 +12,7 @@ from sklearn.model_selection import (
     RepeatedKFold,
     cross_val_predict,
 )
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
@@ -169,14 +170,14 @@ def test_pymc_candidates_are_chosen_by_inner_psis_loo():
 
 
 def test_select_is_an_estimator_that_can_end_a_pipeline():
-    select = bcv.Select(
-        bcv.family(LogisticRegression(), {"alpha": [99, 0.01]}), cv=3, metric="elpd"
-    )
+    family = bcv.family(GaussianNB(), {"var_smoothing": [99, 0.01]})
+    select = bcv.Select(family, cv=3, metric="elpd")
     model, y = make_pipeline(StandardScaler(), select), np.where(Y > 0, "up", "down")
     expected = cross_val_predict(model, X, y, cv=KFold(3), method="predict_proba")[:, 1]
     result = bcv.compare({"m": model}, X, y, cv=KFold(3))
     np.testing.assert_allclose(point(result).prediction, expected)
-    assert result.fits["m"][-1].best_label_ == result.fits["m"][-1].scores_.idxmax() == "alpha=0.01"
+    assert result.fits["m"][-1].best_label_ == result.fits["m"][-1].scores_.idxmax()
+    assert result.fits["m"][-1].best_label_ == "var_smoothing=0.01"
 
 
 def test_a_pipeline_that_ends_in_select_has_a_density_and_keeps_groups():

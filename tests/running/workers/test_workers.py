@@ -179,7 +179,7 @@ def test_the_first_run_on_an_empty_compile_cache_equals_later_ones(tmp_path):
     assert first == later
 
 
-def test_spawned_processes_give_the_same_numbers_and_show_the_real_error():
+def test_spawned_processes_give_the_same_numbers_and_show_the_real_error(same_seeds):
     scope = notebook(ESTIMATOR)
     with joblib.parallel_config(backend="loky", n_jobs=2):
         table = run()
@@ -193,7 +193,7 @@ def test_spawned_processes_give_the_same_numbers_and_show_the_real_error():
 @pytest.mark.slow
 # Dask leaves MALLOC_TRIM_THRESHOLD_ behind, which slows later subprocesses several times over.
 @mock.patch.dict(os.environ)
-def test_a_dask_cluster_gives_the_same_table_although_a_worker_is_killed(monkeypatch):
+def test_a_dask_cluster_gives_the_same_table_although_a_worker_is_killed(same_seeds, monkeypatch):
     from distributed import Client, LocalCluster
 
     def count_compilations():

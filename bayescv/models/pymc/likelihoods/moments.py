@@ -44,7 +44,7 @@ def expectation(rv: Any) -> Any:
         low, high = (pt.clip((bound - mu) / sigma, -FAR, FAR) for bound in bounds)
         # Mirrored so that the interval's mass is a difference of lower tails, which is accurate.
         side = pt.switch(low + high > 0, -1.0, 1.0)
-        first, second = (pm.logcdf(pm.Normal.dist(), side * z, warn_rvs=False) for z in (low, high))
+        first, second = (_log_below(side * z) for z in (low, high))
         log_mass = pm.math.logdiffexp(pt.maximum(first, second), pt.minimum(first, second))
         return mu + sigma * (pt.exp(_log_phi(low) - log_mass) - pt.exp(_log_phi(high) - log_mass))
     return mean(rv)
@@ -61,6 +61,12 @@ def log_cdf(rv: Any, y: np.ndarray) -> Any:
 
 def _below(z: Any) -> Any:
     return pt.erfc(-z / np.sqrt(2)) / 2
+
+
+def _log_below(z: Any) -> Any:
+    # PyMC's own has a constant in single precision in some releases.
+    far_below = pt.log(pt.erfcx(pt.abs(z) / np.sqrt(2)) / 2) - z**2 / 2
+    return pt.switch(z < -1, far_below, pt.log1p(-_below(-z)))
 
 
 def _log_phi(z: Any) -> Any:

@@ -24,6 +24,8 @@ def around(mu, size=None):
 
 
 def with_dims(mu):
+    if not hasattr(pmd, "VonMises"):
+        pytest.skip("This PyMC has no von Mises with named dimensions.")
     pm.modelcontext(None).add_coord("row", range(20))
     pmd.VonMises("y", pmd.as_xtensor(mu), 4, observed=pmd.as_xtensor(ANGLES, dims=("row",)))
 

@@ -131,19 +131,25 @@ def test_what_is_no_density_is_refused(name, no_sampling):
         bcv.compare({"m": custom(*NO_DENSITIES[name], class_name="Mine")})
 
 
-def test_a_logp_is_checked_inside_a_mixture_and_with_named_dimensions(no_sampling):
-    def halved(y, m):
-        return -((y - m) ** 2) / 4
+def halved(y, m):
+    return -((y - m) ** 2) / 4
 
-    with pm.Model() as mixture:
+
+def test_a_logp_is_checked_inside_a_mixture(no_sampling):
+    with pm.Model() as model:
         parts = [pm.CustomDist.dist(pm.Normal("a"), logp=halved), pm.Normal.dist()]
         pm.Mixture("y", [0.5, 0.5], parts, observed=REAL)
-    with warnings.catch_warnings(action="ignore"), pm.Model(coords={"row": range(N)}) as named:
+    with pytest.raises(bcv.InputError, match="does not sum or integrate to 1"):
+        bcv.compare({"m": model})
+
+
+@pytest.mark.skipif(not hasattr(pmd, "CustomDist"), reason="This PyMC has no such distribution.")
+def test_a_logp_is_checked_with_named_dimensions(no_sampling):
+    with warnings.catch_warnings(action="ignore"), pm.Model(coords={"row": range(N)}) as model:
         y = pmd.as_xtensor(REAL, dims=("row",))
         pmd.CustomDist("y", pmd.Normal("a"), logp=halved, observed=y)
-    for model in (mixture, named):
-        with pytest.raises(bcv.InputError, match="does not sum or integrate to 1"):
-            bcv.compare({"m": model})
+    with pytest.raises(bcv.InputError, match="does not sum or integrate to 1"):
+        bcv.compare({"m": model})
 
 
 def test_a_multivariate_logp_is_reported_as_unchecked():

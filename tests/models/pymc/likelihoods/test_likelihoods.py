@@ -170,8 +170,10 @@ def test_a_held_out_row_is_gone_and_each_row_is_scored_as_pymc_scores_it(name):
     log_lik = ours.evaluator(Chains(draws[None], 3, 0))(np.arange(N), Need.DENSITY).log_lik
     logp, terms = without.compile_logp(), full.compile_logp(full["y"], sum=False)
     start = full.initial_point()
+    # Some releases of PyMC compute part of the LKJ prior in single precision.
+    rel = 1e-7 if name == "multivariate" else 1e-9
     for number, theta in enumerate(draws):
-        assert density(theta, *data)[0] == pytest.approx(logp(as_point(start, theta)), rel=1e-9)
+        assert density(theta, *data)[0] == pytest.approx(logp(as_point(start, theta)), rel=rel)
         expected = terms(as_point(start, theta))[0].reshape(N, -1).sum(axis=1)
         np.testing.assert_allclose(log_lik[:, number], expected, rtol=1e-9)
 
