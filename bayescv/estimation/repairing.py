@@ -19,6 +19,8 @@ from bayescv.stats.pointwise import REFIT, Pointwise
 # its own error when the draws miss the tail, so the limit is half of what a refit may have.
 NOISY_MCSE = 0.05
 NOISY_P_EFF = 1.5
+# Past this k the ratios have no finite variance, so their error is understated further.
+UNSTEADY_K = 0.5
 
 
 def repaired(case: Case, values: Pointwise) -> Estimate:
@@ -87,6 +89,7 @@ def _attempt(repair: Repair, case: Case, values: Pointwise, doubt: Doubt) -> Imp
 def _noisy(case: Case, values: Pointwise) -> np.ndarray:
     """Mark the units whose estimates are too rough to keep."""
     limit = NOISY_MCSE * np.clip(np.sqrt(4000 / case.posterior.chains.n_draws), 1, 2)
+    limit = limit / np.where(values.filled("pareto_k")[case.units.first] > UNSTEADY_K, 2, 1)
     rough = standard_error(case.units.of_held_out(values.filled("influence"))) > limit
     return rough | (case.units.of_held_out(values.filled("p_eff")) > NOISY_P_EFF)
 
