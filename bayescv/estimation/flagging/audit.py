@@ -78,7 +78,7 @@ def _neighbours_of_outliers(case: Case, values: Pointwise) -> np.ndarray:
     p_eff = units.of_held_out(values.filled("p_eff"))
     outliers = np.flatnonzero(p_eff > max(OUTLYING_P_EFF, OUTLYING_RATIO * np.median(p_eff)))
     n_parameters = model.count_parameters(posterior.chains) or 0
-    is_flexible = model.has_dependent_rows or n_parameters > len(units) / UNITS_PER_PARAMETER
+    is_flexible = model.conditioner is not None or n_parameters > len(units) / UNITS_PER_PARAMETER
     if not (is_flexible and len(outliers)):
         return marked
 

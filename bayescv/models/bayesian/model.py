@@ -104,11 +104,6 @@ class BayesianModel(Model, Reweighting, Intervening):
         """Prepares to predict rows from other rows, if they depend on each other."""
         return None
 
-    @property
-    def has_dependent_rows(self) -> bool:
-        """Whether a prediction turns on which other rows are known."""
-        return self.conditioner is not None
-
     def draw(self, weighting: Weighting, seed: int) -> Chains:
         """Sample, and if the draws are poor and the budget allows, once more with care."""
         chains = run_sampler(_sample_task, self, weighting, seed)
@@ -146,7 +141,7 @@ class BayesianModel(Model, Reweighting, Intervening):
         class_targets: np.ndarray | None = None,
     ) -> Posterior:
         """Give the kind of `Posterior` that the model's rows need."""
-        kind = DependentPosterior if self.has_dependent_rows else Posterior
+        kind = Posterior if self.conditioner is None else DependentPosterior
         return kind(self, chains, training, rows, class_targets)
 
     def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:

@@ -322,7 +322,7 @@ class PyMCModel(BayesianModel):
     @property
     def prior_terms(self) -> PriorTerms | None:
         """Shows the prior, if NUTS samples the model and its rows are independent."""
-        is_plain = self.engine is self.density and not self.has_dependent_rows
+        is_plain = self.engine is self.density and self.conditioner is None
         return self.terms_of_priors if is_plain else None
 
     def terms_of_priors(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -413,7 +413,7 @@ class PyMCModel(BayesianModel):
         log_lik = {}
         for part, (name, observed) in zip(self.parts, self.terms.items(), strict=True):
             whole = part.size == np.prod(observed.terms_shape) and observed.trials is None
-            is_plain = name in self.variables.observed and not self.has_dependent_rows
+            is_plain = name in self.variables.observed and self.conditioner is None
             if whole and is_plain and part.size * chains.n_draws <= datatrees.MAX_EXPORTED:
                 evaluate = part.evaluator(chains, part.size)
                 terms = evaluate(np.arange(part.size), Need.DENSITY).log_lik

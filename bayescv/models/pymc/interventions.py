@@ -97,7 +97,7 @@ def check_has_mean(adapter: "PyMCModel") -> None:
             "an effect needs one number a row, but it has several variables, outputs or classes. "
             "Compare models of the one outcome that decides."
         )
-    if adapter.has_dependent_rows or adapter.forests:
+    if adapter.conditioner is not None or adapter.forests:
         raise InputError(
             "its trees or its dependent rows tie each mean to the data that it was fitted on. "
             "Use a regression with independent rows, and group effects if they are needed."

@@ -39,7 +39,7 @@ def with_sample_weight(model: BayesianModel, of_rows: np.ndarray) -> BayesianMod
 
 
 def _check_takes(model: BayesianModel, takes_such_weights: bool) -> None:
-    if model.has_dependent_rows:
+    if model.conditioner is not None:
         raise InputError("its rows depend on each other, so they cannot have sample_weight.")
     if not (model.traits.can_refit and takes_such_weights):
         raise InputError(
