@@ -11,6 +11,8 @@ matplotlib.use("Agg")
 # Densities are compiled by Numba. PyTensor would also start a C compiler for stray operations,
 # at a second or two each. The examples run in processes of their own, with the defaults.
 pytensor.config.cxx = ""
+# Recording where each variable was made takes a tenth of the time spent on graphs.
+pytensor.config.traceback__limit = 0
 # The test workers, which start from this environment, fill the cores. Threads that spin while they
 # wait for each other would slow the oracles many times over.
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}

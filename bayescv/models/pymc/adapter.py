@@ -193,7 +193,7 @@ class PyMCModel(BayesianModel):
             self.engine = TreeSampler(self.forests, density, freezer, positions, self._log_lik_at)
             # Single rows' sums of trees always mix slowly.
             self.judged = self.engine.others
-        elif not freezer.continuous.all() or needs_steps(model, density.logp, freezer.theta):
+        elif not freezer.continuous.all() or needs_steps(model, density):
             shapes = {variable.name: at.shape for variable, at in freezer.entries.items()}
             names, arrays = list(self.terms), density.arrays
             self.engine = CompoundSampler(model, names, shapes, freezer.theta, arrays, potential)

@@ -18,6 +18,7 @@ from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.graphs.freezing import as_tensors
 from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.samplers.mixture import FitData
+from bayescv.models.pymc.samplers.nuts import Density
 from bayescv.running.stopping import raise_if_stopped
 
 
@@ -99,14 +100,14 @@ class CompoundSampler:
         return np.array(chains, float), {n: np.array([one[n] for one in stats]) for n in stats[0]}
 
 
-def needs_steps(model: Any, logp: Any, theta: Any) -> bool:
+def needs_steps(model: Any, density: Density) -> bool:
     """Tell whether a density has no gradient, or some variable a step method of its own."""
     for rv in model.free_RVs:
         # This is how pm.sample chooses, among methods that other packages may add to.
         method = max(pm.STEP_METHODS, key=lambda method: method._competence([rv], True))
         if not method.__module__.startswith("pymc."):
             return True
-    return not has_gradient(logp, theta)
+    return not (density.is_compiled or has_gradient(density.logp, density.theta))
 
 
 def has_gradient(logp: Any, theta: Any) -> bool:
