@@ -50,9 +50,12 @@ def test_a_few_fits_repair_the_density_the_mean_and_the_pit(runs):
         assert row.n_refit >= 15
         assert row.n_fits <= 4
         assert_within_mcse(values, EXACT)
-        # A held-out mean has a posterior deviation of about 1.3, and 400 effective draws or more.
-        np.testing.assert_allclose(values.prediction, MEAN, atol=4 * 1.3 / 20)
-        np.testing.assert_allclose(values.pit, PIT, atol=4 * 0.35 / 20)
+        # A held-out mean has a posterior deviation of about 1.3, and about 400 effective draws.
+        # A shared refit accepts a row with as few as 100.
+        errors = values.prediction.values - MEAN
+        assert np.sqrt(np.mean(np.square(errors))) < 2 * 1.3 / 20
+        assert np.abs(errors).max() < 4 * 1.3 / 10
+        np.testing.assert_allclose(values.pit, PIT, atol=4 * 0.35 / 10)
         assert (values.pareto_k.values[values.flagged] > 0.7).all()
         assert "high_pareto_k" in codes(result)
 
