@@ -12,6 +12,7 @@ shares no refit, because a mixture's chains spend too little time without it to 
 
 import numpy as np
 
+from bayescv.data.dataset import HoldOut
 from bayescv.estimation.case import Case
 from bayescv.stats.pointwise import Pointwise
 
@@ -70,7 +71,7 @@ def _suspects(case: Case, has_high_k: np.ndarray) -> np.ndarray:
 
 
 def _neighbours_of_outliers(case: Case, values: Pointwise) -> np.ndarray:
-    """Mark, for each outlier, the unit whose log-likelihood is most closely tied to its own."""
+    """Mark, for each outlier, the unit of the row whose log-likelihood is most tied to its own."""
     units, posterior, model = case.units, case.posterior, case.posterior.model
     marked = np.zeros(len(units), dtype=bool)
     if not case.removes:
@@ -82,15 +83,17 @@ def _neighbours_of_outliers(case: Case, values: Pointwise) -> np.ndarray:
     if not (is_flexible and len(outliers)):
         return marked
 
-    def deviations(unit: int) -> np.ndarray:
-        places, trials = units.held_out(unit)
+    def deviations(places: np.ndarray, trials: np.ndarray) -> np.ndarray:
         log_lik = posterior.about(places).log_lik(trials)
         return log_lik - log_lik.mean()
 
-    of_outliers = np.array([deviations(unit) for unit in outliers.tolist()])
-    links = np.array([of_outliers @ deviations(unit) for unit in range(len(units))])
-    # All units share a link through the scale of the noise.
+    # In a group's total, the other rows would drown the link of the one neighbour.
+    places = np.arange(len(units.trials)) if units.whole else units.first
+    posterior.prepare([HoldOut(row) for row in posterior.rows[places, None]])
+    of_outliers = np.array([deviations(*units.held_out(unit)) for unit in outliers.tolist()])
+    links = np.array([of_outliers @ deviations(place, np.ones(1)) for place in places[:, None]])
+    # All rows share a link through the scale of the noise.
     closeness = np.abs(links - np.median(links, axis=0))
-    closeness[outliers, np.arange(len(outliers))] = -1
-    marked[closeness.argmax(axis=0)] = True
+    closeness[units.unit_of[places, None] == outliers] = -1
+    marked[units.unit_of[places[closeness.argmax(axis=0)]]] = True
     return marked

@@ -105,6 +105,8 @@ def test_a_marginal_gp_equals_the_grid(scheme):
     values = point(bcv.compare({"m": gp()}, **options, sampler=QUICK))
     assert_on_the_grid(values, splits)
     assert (values.source == "refit").any()
+    # Without row 15, the curve can bend to the outlier beside it.
+    assert values.source[15] == "refit" or scheme in ("folds", "lfo")
 
 
 @pytest.mark.slow
