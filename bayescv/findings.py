@@ -29,6 +29,8 @@ CODES: dict[str, type[BayesCVWarning] | None] = {
     "misspecified": None,
     "flexible": None,
     "retried_fit": None,
+    "laplace": None,
+    "moves_failed": None,
     "not_computed": None,
     "no_density": None,
     "no_mean": None,

@@ -64,6 +64,14 @@ MEANINGS = {
         "make it wrong."
     ),
     "retried_fit": ("Some fits sampled poorly or missed a mode at first, and passed on a retry."),
+    "laplace": (
+        "The model has many rows and few parameters, so its draws came from a normal proposal that "
+        "was weighted to the exact posterior. Pass sampler={'method': 'nuts'} to use NUTS."
+    ),
+    "moves_failed": (
+        "A sampler run disagreed with draws that were moved to its posterior, so all the model's "
+        "scores come from sampler runs. They are sound, but took longer."
+    ),
     "not_computed": ("This model has no score under this scheme. The message says why."),
     "no_density": (
         "The model has no ELPD, and the message says why. Wrap a regressor in WithNoise, or a "

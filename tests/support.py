@@ -16,6 +16,8 @@ ROOT = Path(__file__).parents[1]
 FILES = ROOT / "tests" / "files"
 SHARED = ROOT.parent / "shared" / "data"
 QUICK = {"draws": 500, "tune": 300, "chains": 2}
+# For tests of the repairs that sample, which moved draws would otherwise forestall.
+NUTS = {"method": "nuts"}
 
 
 def shared(name):

@@ -15,8 +15,8 @@ from bayescv.comparison.options import (
 )
 from bayescv.comparison.recording import outcomes_of, settings_of, with_findings
 from bayescv.data.alignment import Inputs
+from bayescv.estimation.confirming import evaluate_all
 from bayescv.estimation.costs import allot, by_urgency, expect_fits
-from bayescv.estimation.evaluation import evaluate
 from bayescv.estimation.full_fits import FullFits, training_errors
 from bayescv.estimation.obstacles import check_default_schemes, check_plan
 from bayescv.estimation.study import Study
@@ -95,6 +95,8 @@ def compare(
         ``draws`` (1,000), ``tune`` (500), ``chains`` (4), ``target_accept`` (0.8) and
         ``max_treedepth`` (10), for the full fit and every refit. Also ``adaptation``, which is
         ``"diag"`` or ``"low_rank"``, and ``initvals``, a dict of starting values by variable name.
+        With ``method="nuts"`` in place of ``"auto"``, every posterior comes from a sampler run,
+        and none from moved draws or a Laplace proposal.
     max_fits : int, optional
         The most sampler runs for each Bayesian model, over all schemes: folds, repairs and retries
         all count. What is left undone is marked, and a finding says how many more it needs.
@@ -146,10 +148,8 @@ def compare(
 
         # Score each model under each scheme.
         study = Study(data, runner, context.seed, budgets)
-        evaluations = {
-            plan.label: evaluate(adapted, plan, all_metrics, study, Need.PIT)
-            for plan in (by_urgency(plans) if budgets else plans)
-        }
+        in_turn = by_urgency(plans) if budgets else plans
+        evaluations = evaluate_all(adapted, in_turn, all_metrics, study, Need.PIT)
         members = {label: adapted[label] for family in families.values() for label in family}
         train_mse = training_errors(members, study)
 

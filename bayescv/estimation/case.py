@@ -10,6 +10,7 @@ from bayescv.estimation.flagging.far_modes import mode_changers
 from bayescv.estimation.flagging.support import sole_objectors
 from bayescv.estimation.study import Request, Study
 from bayescv.estimation.units import Units
+from bayescv.models.bayesian.moving import Move, Mover
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Fit, Model
 from bayescv.running.budget import spare_fits
@@ -23,7 +24,8 @@ class StandIn:
     """Says that one fit stands in for the units' own, and holds what it takes to make those.
 
     Unit ``u`` is ``plan.hold_outs[numbers[u]]``. Where training sets grow, `gained` lists the
-    observations that the units train on and the fit did not.
+    observations that the units train on and the fit did not. `movers` have the draws of the last
+    sampler run, and are tried in turn.
     """
 
     label: str
@@ -31,6 +33,7 @@ class StandIn:
     plan: Plan
     numbers: np.ndarray
     study: Study
+    movers: list[Mover]
     gained: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
 
 
@@ -52,6 +55,8 @@ class Case:
         None if the posterior is that of the units' own training set.
     including : ndarray of shape (draws,) or None
         For a single unit, its log-likelihood in a fit that also had it, if one is at hand.
+    move : Move or None
+        How the posterior of the units' own training set was reached, if further moves may follow.
     """
 
     posterior: Posterior
@@ -61,6 +66,7 @@ class Case:
     request: Request
     stand_in: StandIn | None = None
     including: np.ndarray | None = None
+    move: Move | None = None
 
     @property
     def removes(self) -> bool:
@@ -137,14 +143,14 @@ class Doubt:
 class Improvement:
     """For each unit that a repair settled, the values of ``units.held_out(unit)``.
 
-    `diagnostics` covers all its fits, useful or not. `fit` and `mixture` are as in `Estimate`. The
+    `diagnostics` covers all its fits, useful or not. `fit` and `carried` are as in `Estimate`. The
     units in `rough` stay in doubt, but their values there are better than those they had.
     """
 
     values: dict[int, Pointwise] = field(default_factory=dict)
     diagnostics: Diagnostics = Diagnostics()
     fit: Fit | None = None
-    mixture: Posterior | None = None
+    carried: Posterior | None = None
     rough: dict[int, Pointwise] = field(default_factory=dict)
 
 

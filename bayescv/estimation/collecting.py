@@ -106,7 +106,14 @@ class Collector:
             merged.prediction_by_repeat = np.full(shape, np.nan)
             merged.prediction_by_repeat[repeats.places, self._turns] = values.prediction
         return Outcome(
-            merged, all_scores, elpd_mcse, news.choices, news.n_draws, news.k_threshold, news.n_fits
+            merged,
+            all_scores,
+            elpd_mcse,
+            news.choices,
+            news.n_draws,
+            news.k_threshold,
+            news.n_fits,
+            n_moves=news.n_moves,
         )
 
     def _with_spread(self, means: np.ndarray, scores: np.ndarray) -> Scores:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from bayescv.errors import InputError
-from bayescv.estimation.obstacles import can_reweight, obstacle
+from bayescv.estimation.obstacles import can_move_folds, can_reweight, obstacle
 from bayescv.findings import counted
 from bayescv.models.protocol import ClosedForm, Model
 from bayescv.running.budget import Budget
@@ -24,6 +24,11 @@ def needed_fits(model: Model, plan: Plan) -> int:
         return 1
     is_too_many = plan.most_fits is not None and len(plan.hold_outs) > plan.most_fits
     return 0 if is_too_many else len(plan.hold_outs) * (model.cost(plan.data) or 1)
+
+
+def _sure_fits(model: Model, plan: Plan) -> int:
+    """Count the fits to give notice of. Folds that no move reaches are announced later."""
+    return 1 if can_move_folds(model, plan) else needed_fits(model, plan)
 
 
 def cheaper_than(plan: Plan) -> str:
@@ -54,7 +59,7 @@ def allot(
                 "for max_fits. Let the sampled estimator end a pipeline, a GridSearchCV or a "
                 "Select; or leave out max_fits."
             )
-        budgets[label] = budget = Budget(label, max_fits, runner)
+        budgets[label] = budget = Budget(label, max_fits, max_fits, runner)
         for plan in by_urgency(plans):
             is_full = uses_full_fit(model, plan)
             needed = 0 if is_full and budget.covers_full_fit else needed_fits(model, plan)
@@ -63,7 +68,9 @@ def allot(
             else:
                 budget.spare -= needed
                 budget.covers_full_fit |= is_full
-                runner.pace.expect(label, needed, "A lower max_fits costs less.")
+                runner.pace.expect(
+                    label, min(needed, _sure_fits(model, plan)), "A lower max_fits costs less."
+                )
     return budgets
 
 
@@ -96,4 +103,4 @@ def expect_fits(
         for plan in [*(p for p in plans if not uses_full_fit(model, p)), *shared[:1]]:
             has_formula = isinstance(model, ClosedForm) and model.has_formula
             if not (has_formula and plan.design.leaves_one_out):
-                runner.pace.expect(label, needed_fits(model, plan), cheaper_than(plan))
+                runner.pace.expect(label, _sure_fits(model, plan), cheaper_than(plan))

@@ -13,7 +13,7 @@ from bayescv.models.protocol import Diagnostics, Model, leaves
 from bayescv.results.outcome import Design, Outcome
 from bayescv.schemes.base import Plan
 from bayescv.stats.distributions.predictives import are_counts
-from bayescv.stats.pointwise import REFIT, Pointwise
+from bayescv.stats.pointwise import REFIT, Pointwise, repair_names
 from bayescv.stats.waic import PENALTY_LIMIT
 
 # A refit aims for a third of this.
@@ -30,7 +30,7 @@ def diagnose(
     metrics: Collection[str],
 ) -> list[Finding]:
     """Give the findings, each with its model and, unless it holds under all, its scheme."""
-    found = [*_of_fits(news), *_while_choosing(news.inner_findings)]
+    found = [*of_fits(news), *_while_choosing(news.inner_findings)]
     if outcome.values.elpd is not None:
         found[:0] = _of_densities(outcome, plan, _remedy(model, news))
         found += _of_high_k(outcome, plan.design, news.n_parameters)
@@ -61,9 +61,10 @@ def _of_densities(outcome: Outcome, plan: Plan, remedy: str) -> Iterator[Finding
             yield Finding(code, None, message.replace("{rows}", named), rows)
 
     flagged, unrepaired = outcome.marked("flagged"), outcome.marked("unrepaired")
-    fate = "Those estimates were repaired, so the scores are sound."
+    fate = f"Those estimates were repaired {_how(outcome, plan)}, so the scores are sound."
     if len(unrepaired):
-        fate = "Some remain unrepaired." if len(unrepaired) < len(flagged) else "None was repaired."
+        fate = f"Some were repaired {_how(outcome, plan)}, and some remain unrepaired."
+        fate = fate if len(unrepaired) < len(flagged) else "None was repaired."
     yield from about("high_pareto_k", flagged, f"Pareto k is too high for {{rows}}. {fate}")
     yield from about(
         "unrepaired",
@@ -105,6 +106,15 @@ def _of_densities(outcome: Outcome, plan: Plan, remedy: str) -> Iterator[Finding
             np.flatnonzero(values.filled("p_eff") > PENALTY_LIMIT),
             f"WAIC's penalty exceeds {PENALTY_LIMIT} for {{rows}}, so go by another scheme.",
         )
+
+
+def _how(outcome: Outcome, plan: Plan) -> str:
+    """Say how the flagged rows were repaired, and name the rows if that differs among them."""
+    rows = np.setdiff1d(outcome.marked("flagged"), outcome.marked("unrepaired"))
+    ways = repair_names(outcome.values.take(rows)) if len(rows) else np.empty(0)
+    if len(names := np.unique(ways)) == 1:
+        return f"by {names[0]}"
+    return " and ".join(f"by {n} ({listing(plan.data.name_rows(rows[ways == n]))})" for n in names)
 
 
 def _of_gaps(
@@ -203,7 +213,8 @@ def _why_no_mean(model: Model, outcome: Outcome) -> str:
     )
 
 
-def _of_fits(news: Diagnostics) -> Iterator[Finding]:
+def of_fits(news: Diagnostics) -> Iterator[Finding]:
+    """Give the findings about how some fits were sampled."""
     if news.problems:
         message = (
             f"Sampling stayed poor in {counted(len(news.problems), 'fit')} (first: "
@@ -215,6 +226,9 @@ def _of_fits(news: Diagnostics) -> Iterator[Finding]:
         fits = counted(news.n_retried, "fit")
         message = f"{fits} sampled poorly at first, and passed on a careful retry."
         yield Finding("retried_fit", None, message)
+    if news.n_laplace:
+        message = "Its draws came from a Laplace proposal, checked and weighted, and not from NUTS."
+        yield Finding("laplace", None, message)
 
 
 def _while_choosing(inner: Sequence[Finding]) -> Iterator[Finding]:

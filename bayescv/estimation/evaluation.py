@@ -1,4 +1,4 @@
-"""`evaluate`: score models under one plan. `compare` and `Select` both go through here."""
+"""`evaluate`: score models under one plan."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,11 +12,13 @@ from bayescv.estimation.obstacles import obstacle, sees_inside_forecast
 from bayescv.estimation.rank_folds import rank_folds
 from bayescv.estimation.repairs import REPAIRS
 from bayescv.estimation.routes import ROUTES
+from bayescv.estimation.routes.moved_folds import by_moves_alone
 from bayescv.estimation.study import Answer, Request, Study
 from bayescv.findings import Finding, listing
 from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import with_decisions
 from bayescv.metrics.folds import lack_a_class
+from bayescv.models.bayesian.moving import Move
 from bayescv.models.protocol import Diagnostics, Model, is_unchecked, predicts_classes
 from bayescv.results.outcome import Outcome
 from bayescv.schemes.base import Plan
@@ -26,10 +28,14 @@ from bayescv.stats.pointwise import Pointwise
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The outcome of each model that could be scored, and what to be careful about."""
+    """The outcome of each model that could be scored, and what to be careful about.
+
+    `moves` holds each model's furthest move, with its label. They are yet to be checked.
+    """
 
     outcomes: dict[str, Outcome]
     findings: list[Finding]
+    moves: list[tuple[str, Move]]
 
 
 def evaluate(
@@ -46,15 +52,18 @@ def evaluate(
     answers: dict[str, Answer] = {}
     for label, model in models.items():
         budget = study.budgets.get(label)
-        if reason := obstacle(model, plan) or (budget and out_of_reach(budget, plan)):
+        if reason := obstacle(model, plan):
             answers[label] = reason
         elif budget:
             with study.spending_of(label) as alone:
-                answers |= _answers({label: model}, plan, request, alone)
+                if reason := out_of_reach(budget, plan):
+                    answers[label] = by_moves_alone(label, model, plan, request, alone) or reason
+                else:
+                    answers |= _answers({label: model}, plan, request, alone)
     others = {label: model for label, model in models.items() if label not in answers}
     answers |= _answers(others, plan, request, study)
 
-    outcomes, findings, collector = {}, [], None
+    outcomes, findings, moves, collector = {}, [], [], None
     for label, model in models.items():
         if isinstance(answer := answers.pop(label), str):
             findings.append(Finding("not_computed", label, answer, cv=plan.label))
@@ -70,6 +79,8 @@ def evaluate(
                 else replace(values, decision=None)
             )
         news = Diagnostics.total([estimate.diagnostics for _, estimate in answer])
+        if news.furthest is not None:
+            moves.append((label, news.furthest))
         if switches_measure(model, values, news.choices):
             values = replace(values, elpd=np.full(len(values), np.nan))
         hold_outs = [hold_out for hold_out, _ in answer]
@@ -86,8 +97,8 @@ def evaluate(
     ranking = {name: metric for name, metric in metrics.items() if metric.ranks_rows}
     if ranking and not plan.design.in_sample:
         scored = {label: models[label] for label in outcomes}
-        return _with_ranks(Evaluation(outcomes, findings), scored, plan, ranking, study)
-    return Evaluation(outcomes, findings)
+        return _with_ranks(Evaluation(outcomes, findings, moves), scored, plan, ranking, study)
+    return Evaluation(outcomes, findings, moves)
 
 
 def _with_ranks(
@@ -99,7 +110,7 @@ def _with_ranks(
 ) -> Evaluation:
     """Take the metrics that rank rows from folds of their own, if the plan's will not do."""
     outcomes, names, design = dict(evaluation.outcomes), listing(list(metrics)), plan.design
-    findings = list(evaluation.findings)
+    findings, moves = list(evaluation.findings), list(evaluation.moves)
     message = f"{names} cannot rank rows that were predicted by different fits."
     if not design.tests_singly:
         if not (n_lacking := sum(lack_a_class(plan.data, [one.test for one in plan.hold_outs]))):
@@ -119,9 +130,11 @@ def _with_ranks(
         for label, found in ranked.outcomes.items():
             own = outcomes[label]
             n_fits = (own.n_fits or 0) + (found.n_fits or 0)
-            outcomes[label] = replace(own, scores=own.scores | found.scores, n_fits=n_fits)
+            scores, n_moves = own.scores | found.scores, own.n_moves + found.n_moves
+            outcomes[label] = replace(own, scores=scores, n_fits=n_fits, n_moves=n_moves)
+        moves += ranked.moves
     noted = Finding("ranks_by_fold", None, message, cv=plan.label)
-    return Evaluation(outcomes, [*findings, noted])
+    return Evaluation(outcomes, [*findings, noted], moves)
 
 
 def _answers(

@@ -11,7 +11,10 @@ from bayescv.errors import while_fitting
 from bayescv.estimation.case import Case, Units
 from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import Estimate, Request
-from bayescv.models.protocol import Fit, Model, Reweighting, SharedFits
+from bayescv.models.bayesian.moving import Move
+from bayescv.models.bayesian.posterior import Posterior
+from bayescv.models.protocol import Diagnostics, Fit, Model, Reweighting, SharedFits
+from bayescv.running.budget import without_sampling
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import FOLD
 
@@ -58,9 +61,35 @@ def score_hold_out(
         posterior = model.posterior(fit, data, hold_out)
     if posterior is None:
         return Estimate(model.predict(fit, data, hold_out, request.needs), fit.diagnostics)
+    estimate = _scored(posterior, data, hold_out, request, including=including)
+    return Estimate(estimate.values, fit.diagnostics + estimate.diagnostics)
+
+
+def score_move(
+    move: Move, tested: Posterior, data: Dataset, hold_out: HoldOut, request: Request
+) -> Estimate | None:
+    """Score a hold-out from moved draws; None if some of its rows would still need a sampler.
+
+    `tested` is any posterior of the model that is about the test observations.
+    """
+    training, model = move.weighting.training, tested.model
+    posterior = model.bearing_on(move.chains, training, tested.rows, tested.class_targets)
+    if Need.DENSITY not in request.needs:
+        estimate = Estimate(posterior.unseen(data.test_trials(hold_out), request.needs, False))
+    else:
+        with without_sampling():
+            estimate = _scored(posterior, data, hold_out, request, move=move)
+    if request.policy.refit and not estimate.is_settled:
+        return None
+    news = Diagnostics(n_moves=1, furthest=move, n_draws=posterior.chains.n_draws)
+    return Estimate(estimate.values, news + estimate.diagnostics, carried=posterior)
+
+
+def _scored(
+    posterior: Posterior, data: Dataset, hold_out: HoldOut, request: Request, **at_hand: Any
+) -> Estimate:
     trials, joint = data.test_trials(hold_out), hold_out.joint
     units = Units(np.zeros(len(trials)) if joint else posterior.patterns, trials, whole=joint)
     values = posterior.unseen(trials, request.needs, joint).from_source(FOLD)
     groups = None if data.groups is None else data.groups[hold_out.test]
-    estimate = repaired(Case(posterior, units, groups, joint, request, including=including), values)
-    return Estimate(estimate.values, fit.diagnostics + estimate.diagnostics)
+    return repaired(Case(posterior, units, groups, joint, request, **at_hand), values)

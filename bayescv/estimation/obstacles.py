@@ -1,6 +1,7 @@
 """What keeps a model from being scored under a plan, found before any fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from bayescv.errors import InputError, about_model
 from bayescv.findings import counted
 from bayescv.models.protocol import ClosedForm, Model, Reweighting, leaves
 from bayescv.schemes.base import Plan
+
+# One fit to move from, and one to check, leave nothing to gain on fewer.
+MIN_MOVED_FOLDS = 3
 
 NO_POSTERIOR = (
     "WAIC needs a posterior over all that the model learns, steps such as PCA included, and this "
@@ -45,6 +49,18 @@ def check_default_schemes(models: Mapping[str, Model], data: Dataset) -> None:
 def can_reweight(model: Model, plan: Plan) -> bool:
     """Tell whether one of a model's fits can stand in for the plan's others."""
     return isinstance(model, Reweighting) and model.can_reweight(plan.data, plan.design)
+
+
+def can_move_folds(model: Model, plan: Plan) -> bool:
+    """Tell whether the posteriors of a plan's folds may be reached by moving one fit's draws."""
+    design = plan.design
+    if not (model.traits.can_move and isinstance(model, Reweighting)):
+        return False
+    if design.leaves_one_out or design.in_sample or plan.policy.refit == "each":
+        return False
+    # Origins that a model cannot be carried forward over are folds like any others.
+    as_folds = replace(design, grows=False)
+    return len(plan.hold_outs) >= MIN_MOVED_FOLDS and model.can_reweight(plan.data, as_folds)
 
 
 def obstacle(model: Model, plan: Plan) -> str | None:

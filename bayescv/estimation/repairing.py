@@ -23,15 +23,18 @@ NOISY_P_EFF = 1.5
 UNSTEADY_K = 0.5
 
 
-def repaired(case: Case, values: Pointwise) -> Estimate:
-    """Replace the estimates that cannot be trusted, as far as the policy allows."""
+def repaired(case: Case, values: Pointwise, offers_all: bool = False) -> Estimate:
+    """Replace the estimates that cannot be trusted, as far as the policy allows.
+
+    With `offers_all`, a repair may also take sound units, if they cost it no fit.
+    """
     units, policy = case.units, case.request.policy
     by_k_alone, threshold = policy.k_threshold is not None, policy.k_threshold
     if threshold is None:
         threshold = psis.k_threshold(case.posterior.chains.n_draws)
     # Weights cannot show mass that no draw reaches.
     k = np.where(case.out_of_reach[units.unit_of], np.inf, values.filled("pareto_k"))
-    values, k = replace(values, pareto_k=k), k[units.first]
+    values, k = replace(values, pareto_k=k, moved=values.filled("moved")), k[units.first]
     flagged = k > threshold
     noisy = _noisy(case, values) & ~flagged & (not by_k_alone)
     audit = Audit(case, values, flagged, noisy)
@@ -41,9 +44,10 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
         refits_left = 0
     worst_first = np.argsort(-k, kind="stable")
     doubtful, done = worst_first[(flagged | noisy)[worst_first]], np.zeros(len(units), dtype=bool)
-    news, fit, mixture, cleared = Diagnostics(k_threshold=threshold), None, None, False
+    news, fit, carried, cleared = Diagnostics(k_threshold=threshold), None, None, False
     rough: dict[int, Pointwise] = {}
-    suspects = worst_first[audit.suspect[worst_first] & (not by_k_alone)]
+    is_offered = (audit.suspect | (offers_all & ~flagged & ~noisy)) & (not by_k_alone)
+    suspects = worst_first[is_offered[worst_first]]
     while not cleared:
         for repair in case.request.repairs if policy.refit else ():
             doubtful, suspects = doubtful[~done[doubtful]], suspects[~done[suspects]]
@@ -53,7 +57,7 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
                 values, done[list(found.values)] = _with_better(values, found.values, units), True
                 rough |= found.rough
                 news += found.diagnostics
-                fit, mixture = found.fit or fit, found.mixture or mixture
+                fit, carried = found.fit or fit, found.carried or carried
                 refits_left -= sum(
                     one.filled("source")[0] == REFIT for one in found.values.values()
                 )
@@ -68,15 +72,15 @@ def repaired(case: Case, values: Pointwise) -> Estimate:
     marks = {
         "flagged": flagged,
         "unrepaired": flagged & ~done,
-        "noisy": noisy & done,
+        "noisy": done & ~flagged & ~audit.suspect,
         "audited": audit.suspect & done,
         "unaudited": audit.suspect & ~done & (not cleared),
     }
+    n_left = np.count_nonzero((flagged | noisy | marks["unaudited"]) & ~done)
     if policy.refit and refits_left and not spare_fits():
-        n_left = np.count_nonzero((flagged | noisy | marks["unaudited"]) & ~done)
         news += Diagnostics(fits_short=case.fits_for(int(n_left)))
     by_row = {name: marked[units.unit_of] for name, marked in marks.items()}
-    return Estimate(replace(values, **by_row), news, fit, mixture)
+    return Estimate(replace(values, **by_row), news, fit, carried, is_settled=not n_left)
 
 
 def _attempt(repair: Repair, case: Case, values: Pointwise, doubt: Doubt) -> Improvement:

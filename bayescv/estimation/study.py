@@ -7,9 +7,10 @@ from typing import Any
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import while_fitting
+from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Fit, Model
-from bayescv.running.budget import Budget, spending
+from bayescv.running.budget import Budget, spending, take_spare
 from bayescv.running.runner import Job, Runner
 from bayescv.schemes.base import RepairPolicy
 from bayescv.stats.draws import Need
@@ -34,13 +35,20 @@ class Estimate:
     """The values of some held-out observations, and beside them the news of their fits.
 
     `fit` is the fit behind the values, kept only where the next hold-out can start from it.
-    `mixture` takes its place after a refit that was shared with later hold-outs.
+    `carried` takes its place after a move, or a refit that was shared with later hold-outs.
+    `is_settled` says that no unit was left in doubt.
     """
 
     values: Pointwise
     diagnostics: Diagnostics = Diagnostics()
     fit: Fit | None = None
-    mixture: Posterior | None = None
+    carried: Posterior | None = None
+    is_settled: bool = True
+
+    @property
+    def is_far(self) -> bool:
+        """Whether it rests on a move that a sampler run must confirm."""
+        return self.diagnostics.furthest is not None and self.diagnostics.furthest.is_far
 
 
 # A model's estimates, each with its hold-out; or why it has none.
@@ -60,20 +68,34 @@ def _fit_task(models: dict[str, Model], where: str, data: Dataset, seed: int) ->
         return {label: model.fit(data, seed)}
 
 
+def _draw_task(
+    models: dict[str, Any], where: str, weighting: Weighting, seed: int
+) -> dict[str, Chains]:
+    return {label: model.draw(weighting, seed) for label, model in models.items()}
+
+
 @dataclass(frozen=True)
 class Study:
-    """The data and means of one comparison, or of one inner loop."""
+    """The data and means of one comparison, or of one inner loop.
+
+    `may_move` is False while a model whose moved draws failed their check is scored again.
+    """
 
     data: Dataset
     runner: Runner
     seed: int
     budgets: Mapping[str, Budget] = field(default_factory=dict)
+    may_move: bool = True
+    _checked: set[str] = field(default_factory=set)
     _full_fits: dict[str, Fit] = field(default_factory=dict)
     _charged: set[str] = field(default_factory=set)
 
     @contextmanager
     def spending_of(self, label: str) -> Iterator["Study"]:
-        """Give a study that works in this thread, with each sampler run charged to a budget."""
+        """Give a study that works in this thread, with each sampler run charged to any budget."""
+        if label not in self.budgets:
+            yield self
+            return
         with spending(self.budgets[label]):
             yield replace(self, runner=Runner(pace=self.runner.pace), budgets={})
 
@@ -82,6 +104,21 @@ class Study:
         is_new = label not in self._charged
         self._charged.add(label)
         return self._full_fits[label].diagnostics.n_fits if is_new else 0
+
+    def can_check(self, label: str) -> bool:
+        """Set aside the one fit that checks a model's far moves, if its budget allows."""
+        if label not in self._checked and take_spare():
+            self._checked.add(label)
+        return label in self._checked
+
+    def has_full_fit(self, label: str, model: Model) -> bool:
+        """Tell whether a model's full fit is at hand."""
+        return label in self._full_fits or model.stored_fit(self.data) is not None
+
+    def draw(self, label: str, model: Any, weighting: Weighting, seed: int, where: str) -> Chains:
+        """Run the sampler of the `BayesianModel` behind some draws, as a job."""
+        job = Job(_draw_task, {label: model}, where, (weighting, seed), setup=model.compilation)
+        return self.runner.run([job], f"Refitting {label!r}", slow=True)[0][label]
 
     def quietly(self) -> "Study":
         """Give the same study without progress bars, for work that shows its own."""

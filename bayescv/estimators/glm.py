@@ -207,4 +207,4 @@ class BayesianGLM(SampledEstimator, BaseEstimator):
             rows = np.flatnonzero(training == 0)
         if self.family == "bernoulli" and data.kind.targets is not None:
             classes = data.kind.targets[data.kind.codes_of(self.classes_)]
-        return Posterior(model, self._chains, training, rows, classes)
+        return model.bearing_on(self._chains, training, rows, classes)

@@ -25,6 +25,7 @@ from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 
 if TYPE_CHECKING:
+    from bayescv.models.bayesian.moving import Move
     from bayescv.models.bayesian.posterior import Posterior
 
 
@@ -40,7 +41,12 @@ class Diagnostics:
         About how many more would settle the units that the budget left in doubt.
     problems : tuple of str
         What was wrong with each fit that sampled poorly.
-    n_retried : int
+    n_retried, n_laplace : int
+        The fits that were retried, and those that came from a Laplace proposal.
+    n_moves : int
+        The hold-outs whose posterior was reached by moving draws.
+    furthest : Move or None
+        The move that went furthest, until it has been checked.
     choices : tuple of str
         What a model that selects chose in each fit.
     inner_findings : tuple of Finding
@@ -53,6 +59,9 @@ class Diagnostics:
     fits_short: int = 0
     problems: tuple[str, ...] = ()
     n_retried: int = 0
+    n_laplace: int = 0
+    n_moves: int = 0
+    furthest: "Move | None" = None
     choices: tuple[str, ...] = ()
     inner_findings: tuple[Finding, ...] = ()
     n_draws: int | None = None
@@ -66,11 +75,15 @@ class Diagnostics:
         def first(name: str) -> Any:
             return next((v for part in parts if (v := getattr(part, name)) is not None), None)
 
+        moves = (part.furthest for part in parts if part.furthest is not None)
         return cls(
             sum(part.n_fits for part in parts),
             sum(part.fits_short for part in parts),
             tuple(problem for part in parts for problem in part.problems),
             sum(part.n_retried for part in parts),
+            sum(part.n_laplace for part in parts),
+            sum(part.n_moves for part in parts),
+            max(moves, key=lambda move: move.distance, default=None),
             tuple(choice for part in parts for choice in part.choices),
             tuple(finding for part in parts for finding in part.inner_findings),
             *map(first, ("n_draws", "n_parameters", "k_threshold")),

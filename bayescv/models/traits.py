@@ -31,6 +31,8 @@ class Traits:
         Whether its sampler takes weights between 0 and 1.
     can_mix : bool
         Whether its sampler takes a mixture of several sets of weights.
+    can_move : bool
+        Whether draws that are moved and weighted may stand in for its sampler.
     releases_gil : bool
         Whether its sampler can run in threads.
     has_power_tails : bool
@@ -48,6 +50,7 @@ class Traits:
     can_bridge: bool = True
     can_temper: bool = True
     can_mix: bool = False
+    can_move: bool = False
     releases_gil: bool = True
     has_power_tails: bool = False
     has_heavy_priors: bool = False

@@ -2,8 +2,20 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from bayescv.findings import counted, listing
+from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
+from bayescv.stats.pointwise import FIRST_SOURCES, INTEGRATING, REFITTING, repair_names
+
+REPAIRS = {
+    INTEGRATING: "integrating out a unit's own parameters",
+    REFITTING: (
+        "refitting, for several units at once (Silva and Zanella 2024) or for each with bridge "
+        "sampling (Meng and Wong 1996)"
+    ),
+}
 
 
 def methods(record: Record) -> list[str]:
@@ -69,14 +81,24 @@ def _schemes(record: Record) -> Iterator[str]:
                 f" For {listing(weighted)} we used Pareto-smoothed importance sampling (Vehtari, "
                 "Simpson, Gelman, Yao and Gabry 2024)."
             )
-        if any(outcome.values.elpd_first is not None for outcome in record.under(cv).values()):
+        outcomes = record.under(cv).values()
+        if any(outcome.values.elpd_first is not None for outcome in outcomes):
+            ways = {way for outcome in outcomes for way in _repairs(outcome)}
+            described = " or by ".join(REPAIRS.get(way, way) for way in sorted(ways))
+            text += f" Unreliable densities were estimated again, by {described}."
+        if n_moves := sum(outcome.n_moves for outcome in outcomes):
             text += (
-                " Unreliable densities were estimated again: by integrating out a unit's own "
-                "parameters, from a refit that units shared (Silva and Zanella 2024), or from a "
-                "unit's own refit and bridge sampling (Meng and Wong 1996)."
+                f" For {counted(n_moves, 'hold-out')}, the draws of another fit were moved by an "
+                "affine map and weighted to the exact posterior. Moves were checked against "
+                "climbs from dispersed starts and, if any went far, against a run of NUTS."
             )
         counts = [outcome.n_fits for outcome in record.under(cv).values() if outcome.n_fits]
         yield f"{text} It took {counted(sum(counts), 'fit')}." if counts else text
+
+
+def _repairs(outcome: Outcome) -> list[str]:
+    is_repaired = ~np.isin(outcome.values.filled("source"), ("", *FIRST_SOURCES))
+    return repair_names(outcome.values.take(np.flatnonzero(is_repaired))).tolist()
 
 
 def _sampling(record: Record) -> Iterator[str]:
@@ -91,6 +113,12 @@ def _sampling(record: Record) -> Iterator[str]:
             f"acceptance {sampler['target_accept']} and tree depth up to "
             f"{sampler['max_treedepth']}. Each was checked by R-hat, effective sample size and "
             "divergences, and repeated once with stricter settings if it failed."
+        )
+    if by_laplace := list(dict.fromkeys(f.model for f in record.findings if f.code == "laplace")):
+        yield (
+            f"For {listing(by_laplace)}, a Laplace proposal stood in for the sampler wherever it "
+            "passed its checks. Its draws were weighted to the exact posterior, and rows of little "
+            "influence were scored from a part of them."
         )
     draws = {model: outcome.n_draws for (model, _), outcome in record.outcomes.items()}
     for model, n_draws in draws.items():

@@ -14,7 +14,7 @@ from bayescv.results.labelled import by_row, row_merger
 from bayescv.results.outputs import output_table
 from bayescv.results.record import DEFAULT_METRICS, Record
 from bayescv.results.rounding import ERROR_DIGITS, decimals_for, number, with_error
-from bayescv.stats.pointwise import MEAN, REFIT
+from bayescv.stats.pointwise import MEAN, repair_names
 
 N_RIVALS = 4
 MAX_FLAGGED = MAX_OUTPUTS = 25
@@ -168,9 +168,6 @@ def flagged_tables(record: Record) -> list[Table]:
                 shown["predicted after"] = np.where(repaired, after, np.nan)
             decimals = decimals_for(record.target.std(axis=0), 3)
             columns |= {name: [number(v, decimals) for v in vs] for name, vs in shown.items()}
-        columns["status"] = [
-            {REFIT: "refitted"}.get(source, source) if done else "unrepaired"
-            for source, done in zip(values.filled("source"), repaired, strict=True)
-        ]
+        columns["repaired by"] = np.where(repaired, repair_names(values), "unrepaired").tolist()
         tables.append(Table.of_columns(f"{model} under {cv}", "", columns, n_hidden))
     return tables

@@ -159,6 +159,8 @@ class Outcome:
         The fits that it took; None in a file that did not record them.
     is_unchecked : bool
         Whether its densities may lack constants, which keeps its ELPD apart from all others.
+    n_moves : int
+        The hold-outs whose posterior was reached by moving draws.
     """
 
     values: Pointwise
@@ -169,6 +171,7 @@ class Outcome:
     k_threshold: float | None = None
     n_fits: int | None = None
     is_unchecked: bool = False
+    n_moves: int = 0
 
     def marked(self, flag: str) -> np.ndarray:
         """Give the observations that have a flag."""

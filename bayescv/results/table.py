@@ -46,6 +46,7 @@ def _row(record: Record, model: str, cv: str) -> dict[str, float]:
     row["n_refit"] = _count_units(record, design, np.flatnonzero(outcome.values.source == REFIT))
     row["n_unrepaired"] = _count_units(record, design, outcome.marked("unrepaired"))
     row["n_fits"] = np.nan if outcome.n_fits is None else outcome.n_fits
+    row["n_moves"] = outcome.n_moves
     row["n_scored"] = int(elpd.sample.size)
     row["elpd_mcse"] = outcome.elpd_mcse if np.isfinite(row["elpd"]) else np.nan
     for metric in record.further_metrics:

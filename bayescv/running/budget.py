@@ -6,7 +6,7 @@ ask for spare ones, from however deep inside a fit they are.
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +22,7 @@ class Budget:
     Attributes
     ----------
     label : str
-    spare : int
+    max_fits, spare : int
     runner : Runner
         Makes each sampler run as a job of its own, so that the cache can give it back under a
         larger budget.
@@ -32,6 +32,7 @@ class Budget:
     """
 
     label: str
+    max_fits: int
     spare: int
     runner: Runner
     shortfalls: dict[str, int] = field(default_factory=dict)
@@ -63,6 +64,17 @@ def take_spare(wanted: int = 1) -> int:
     granted = min(wanted, budget.spare)
     budget.spare -= granted
     return granted
+
+
+def give_back(n_runs: int) -> None:
+    """Make runs that were set aside, and are not needed after all, spare."""
+    if (budget := _current.get()) is not None:
+        budget.spare += n_runs
+
+
+def without_sampling() -> AbstractContextManager[None]:
+    """Grant no spare runs, so that only the repairs that need none are made."""
+    return spending(Budget("", 0, 0, Runner()))
 
 
 def run_sampler(task: Callable[..., dict[str, Any]], model: Any, *args: Any) -> Any:

@@ -9,7 +9,9 @@ import numpy as np
 
 # How an estimate was first made. A repair gives its own name, as `REFIT` is one.
 PSIS, FOLD, CLOSED_FORM, WAIC = FIRST_SOURCES = "psis", "fold", "closed_form", "waic"
-REFIT = "refit"
+REFIT, INTEGRATED = "refit", "integrated"
+# The repairs, as a reader is told of them.
+MOVING, REFITTING, INTEGRATING = "moving draws", "refitting", "integrating out"
 
 
 class Rule(Enum):
@@ -72,6 +74,8 @@ class Pointwise:
     # Whether `prediction` is a bare class label, where others may give a probability.
     is_label: np.ndarray | None = _flag()
     source: np.ndarray | None = _declare(REPAIRED, FIRST, REPAIRED, replaced=True, blank="")
+    # Whether a repair moved draws, where `source` does not tell that from a sampler run.
+    moved: np.ndarray | None = _declare(HIGHEST, FIRST, HIGHEST, replaced=True, blank=False)
     # These three keep what was found before any repair.
     pareto_k: np.ndarray | None = _declare(HIGHEST, FIRST, HIGHEST)
     elpd_first: np.ndarray | None = _declare(MEAN, SUM, SUM)
@@ -143,6 +147,13 @@ SHOWN = (
     *("elpd", "elpd_mcse", "p_eff", "prediction", "source"),
     *("pareto_k", "elpd_first", "prediction_first", "flagged", "unrepaired"),
 )
+
+
+def repair_names(values: Pointwise) -> np.ndarray:
+    """Say in words how each of some repaired entries was repaired."""
+    words = {REFIT: REFITTING, INTEGRATED: INTEGRATING}
+    names = [words.get(source, source) for source in values.filled("source")]
+    return np.where(values.filled("moved"), MOVING, np.array(names, dtype=str))
 
 
 def blanks(name: str, shape: tuple[int, ...]) -> np.ndarray:

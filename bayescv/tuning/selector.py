@@ -9,8 +9,8 @@ import pandas as pd
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
+from bayescv.estimation.confirming import evaluate_all
 from bayescv.estimation.costs import needed_fits, uses_full_fit
-from bayescv.estimation.evaluation import evaluate
 from bayescv.estimation.obstacles import check_plan, obstacle, sees_inside_forecast
 from bayescv.estimation.study import Study
 from bayescv.metrics import read_metrics
@@ -38,7 +38,7 @@ from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 
 # Of the inner findings, these notes are passed on beside the serious ones.
-NOTES = ("retried_fit",)
+NOTES = ("retried_fit", "laplace")
 # These say why a score is missing.
 GAPS = ("no_density", "no_mean", "no_score")
 
@@ -137,7 +137,7 @@ class Selector(Model, Reweighting, Intervening):
         """Run the inner comparison, and fit its winner to the whole training set."""
         study = Study(training, Runner(), self.seed)
         plan = replace(self.scheme.plan(training, self.seed), label="inner")
-        inner = evaluate(self.candidates, plan, self.metrics, study)
+        inner = evaluate_all(self.candidates, [plan], self.metrics, study)[plan.label]
         scale = self.metric.scale_on(training)
         ranking = Ranking(inner.outcomes, plan.design, self.metric_name, scale)
         if unscored := self.candidates.keys() - ranking.scored:

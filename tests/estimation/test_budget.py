@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import bayescv as bcv
 from bayescv.running import pace
 from tests.support import (
+    NUTS,
     QUICK,
     codes,
     conjugate_covariance,
@@ -51,7 +52,9 @@ def test_the_table_counts_every_run_once(sampler):
 
 @pytest.mark.parametrize("cap", [0, 1, 2, 11, 13])
 def test_no_cap_is_ever_passed(cap, sampler):
-    result = bcv.compare({"m": conjugate_model(X, Y), "ridge": Ridge()}, X, Y, max_fits=cap)
+    result = bcv.compare(
+        {"m": conjugate_model(X, Y), "ridge": Ridge()}, X, Y, max_fits=cap, sampler=NUTS
+    )
     assert result.table.n_fits.drop("ridge").sum() == sampler.call_count <= cap
     assert (("m", "loo") in result.table.index) == (cap >= 1)
     assert (("m", "kfold") in result.table.index) == (cap >= 11)
@@ -101,7 +104,9 @@ def test_a_small_budget_goes_to_the_worst_row_and_says_what_it_lacks():
 
 def test_one_spare_fit_removes_most_of_the_error():
     exact = exact_scores(conjugate_covariance(X), Y, each_left_out(20))[0]
-    values = point(bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(), max_fits=2))
+    values = point(
+        bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(), max_fits=2, sampler=NUTS)
+    )
     is_rough = values.unrepaired & (values.source == "refit")
     assert is_rough.any()
     assert (
@@ -123,10 +128,10 @@ def test_the_users_draws_with_no_budget_sample_nothing(request):
 @pytest.mark.parametrize("cv", [bcv.LOO(), bcv.LOO(refit="each"), 2])
 def test_a_larger_budget_continues_from_the_cache(cv, sampler, same_seeds, tmp_path):
     models = {"m": conjugate_model(X, Y)}
-    bcv.compare(models, cv=cv, max_fits=2, cache=tmp_path)
-    resumed = bcv.compare(models, cv=cv, max_fits=60, cache=tmp_path)
+    bcv.compare(models, cv=cv, max_fits=2, cache=tmp_path, sampler=NUTS)
+    resumed = bcv.compare(models, cv=cv, max_fits=60, cache=tmp_path, sampler=NUTS)
     assert sampler.call_count == resumed.table.n_fits.item() > 2
-    fresh = bcv.compare(models, cv=cv, max_fits=60)
+    fresh = bcv.compare(models, cv=cv, max_fits=60, sampler=NUTS)
     np.testing.assert_array_equal(resumed.pointwise.elpd, fresh.pointwise.elpd)
 
 

@@ -7,6 +7,7 @@ from sklearn.model_selection import TimeSeriesSplit
 import bayescv as bcv
 from bayescv.estimation import repairs
 from tests.support import (
+    NUTS,
     QUICK,
     assert_within_mcse,
     codes,
@@ -44,13 +45,14 @@ def test_forecasts_equal_the_closed_form(horizon):
 
 def test_origins_share_refits(monkeypatch):
     models, forecasts = {"m": conjugate_model(X, Y)}, [(range(t), [t]) for t in range(6, 40)]
-    shared = bcv.compare(models, cv=bcv.LFO(6))
+    shared = bcv.compare(models, cv=bcv.LFO(6), sampler=NUTS)
     elpd, mean, pit = exact_scores(conjugate_covariance(X), Y, forecasts)
     assert_within_mcse(point(shared), elpd)
     np.testing.assert_allclose(point(shared).prediction, mean, atol=4 * 0.5 / np.sqrt(200))
     np.testing.assert_allclose(point(shared).pit, pit, atol=4 * 0.15 / np.sqrt(200))
     monkeypatch.setattr(repairs.mixing_ahead, "MIN_ORIGINS", np.inf)
-    assert shared.table.n_fits.item() < bcv.compare(models, cv=bcv.LFO(6)).table.n_fits.item()
+    each = bcv.compare(models, cv=bcv.LFO(6), sampler=NUTS)
+    assert shared.table.n_fits.item() < each.table.n_fits.item()
 
 
 def test_groups_are_time_steps():

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayescv as bcv
-from tests.support import QUICK, codes, conjugate_model, finding, point, regression, stored
+from tests.support import NUTS, QUICK, codes, conjugate_model, finding, point, regression, stored
 
 X, Y = regression(36)
 GROUPS = np.arange(36) // 3
@@ -199,7 +199,7 @@ def test_a_rows_own_y_never_changes_its_prediction(options):
 def test_nor_does_it_change_a_sampled_prediction():
     def prediction(y):
         models = {"pymc": conjugate_model(X, y), "glm": bcv.BayesianGLM()}
-        result = bcv.compare(models, X, y, cv=bcv.Folds(3, refit=False), sampler=QUICK)
+        result = bcv.compare(models, X, y, cv=bcv.Folds(3, refit=False), sampler=QUICK | NUTS)
         return result.pointwise.prediction.sel(obs=0)
 
     np.testing.assert_array_equal(prediction(Y), prediction(np.r_[50, Y[1:]]))

@@ -20,9 +20,8 @@ from bayescv.stats import psis
 from bayescv.stats.draws import Draws
 from bayescv.stats.heldout import summarise
 from bayescv.stats.mcmc.montecarlo import standard_error
-from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.pointwise import INTEGRATED, Pointwise
 
-INTEGRATED = "integrated"
 ACCEPTED_MCSE = 0.1
 # Past this k the weights' variance is infinite, and the runs that pass are those that missed some
 # of the tail. Their error is understated by about this much for each unit of k beyond it.

@@ -8,7 +8,6 @@ estimates, drops the units that are accurate, and is pooled with all earlier dra
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +20,6 @@ from bayescv.models.protocol import Diagnostics
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import map_blocks
 from bayescv.running.declining import declining
-from bayescv.running.jobs import Job
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.heldout import log_mean_exp
 from bayescv.stats.mcmc.montecarlo import standard_error
@@ -271,14 +269,4 @@ def sample_mixture(
     seed = derive_seed(case.request.seed, weights, rows, f"mixture {name}")
     if case.stand_in is None:
         return model.draw(weighting, seed)
-    label, runner = case.stand_in.label, case.stand_in.study.runner
-    job = Job(_mixture_task, {label: model}, "a shared refit", (weighting, seed))
-    job = replace(job, setup=model.compilation)
-    return runner.run([job], f"Refitting {label!r}", slow=True)[0][label]
-
-
-def _mixture_task(
-    models: dict[str, Any], where: str, weighting: Weighting, seed: int
-) -> dict[str, Any]:
-    ((label, model),) = models.items()
-    return {label: model.draw(weighting, seed)}
+    return case.stand_in.study.draw(case.stand_in.label, model, weighting, seed, "a shared refit")

@@ -30,7 +30,7 @@ def mix_ahead(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     """Settle an origin by a refit that also serves the next ones."""
     if (stand_in := case.stand_in) is None or case.removes or not case.can_mix:
         return Improvement()
-    if doubt.cannot_share[0]:
+    if doubt.cannot_share[0] or not len(doubt.units):
         return Improvement()
     if np.any(case.posterior.log_excess) and _is_accurate(case, values):
         # This origin was among those of the last mixture, or near enough.
@@ -63,7 +63,7 @@ def mix_ahead(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     if chains.problem or not _is_accurate(case, better):
         return Improvement(diagnostics=Diagnostics(n_fits=chains.n_runs))
     better = replace(better, lppd=None).from_source(REFIT)
-    return Improvement({0: better}, chains.diagnostics, mixture=mixed)
+    return Improvement({0: better}, chains.diagnostics, carried=mixed)
 
 
 def _is_accurate(case: Case, values: Pointwise) -> bool:

@@ -10,16 +10,22 @@ import numpy as np
 from bayescv.data.dataset import HoldOut
 from bayescv.errors import while_fitting
 from bayescv.estimation.case import Case, StandIn
-from bayescv.estimation.fitting import hold_out_task
 from bayescv.estimation.obstacles import can_reweight
 from bayescv.estimation.repairing import repaired
-from bayescv.estimation.study import Answer, Estimate, Request, Study, job_for
+from bayescv.estimation.routes.first_fit import first_estimates
+from bayescv.estimation.study import Answer, Estimate, Request, Study
 from bayescv.estimation.units import Units
+from bayescv.models.bayesian.moving import Mover
 from bayescv.models.protocol import Model
 from bayescv.running.progress import progress_bar
 from bayescv.schemes.base import Plan
 from bayescv.stats.draws import Need
+from bayescv.stats.mcmc.transport import efficiency
 from bayescv.stats.pointwise import PSIS, REFIT
+
+# Origins that share worn draws share their errors too, which add up. So moved draws are moved
+# afresh once they keep less than this share of their worth.
+WORN = 0.5
 
 
 def by_carrying_forward(
@@ -35,7 +41,7 @@ def by_carrying_forward(
             with progress_bar(study.runner.progress, title, total, slow=True) as bar:
                 estimates = _estimates(label, model, plan, request, study.quietly())
                 for hold_out, estimate in zip(plan.hold_outs, estimates, strict=True):
-                    parts.append((hold_out, replace(estimate, fit=None, mixture=None)))
+                    parts.append((hold_out, replace(estimate, fit=None, carried=None)))
                     bar.update()
     return answers
 
@@ -44,14 +50,16 @@ def _estimates(
     label: str, model: Any, plan: Plan, request: Request, study: Study
 ) -> Iterator[Estimate]:
     data, previous = plan.data, plan.hold_outs[0]
-    arguments = (previous, request, None, True)
-    job = job_for(hold_out_task, {label: model}, plan.name(0), data, *arguments)
-    estimate = study.runner.run([job], "")[0][label]
+    estimate = first_estimates({label: model}, plan, request, study)[label]
     yield replace(estimate, values=estimate.values.from_source(REFIT))
     for number, hold_out in enumerate(plan.hold_outs[1:], start=1):
         with while_fitting(label, plan.name(number)):
-            if estimate.fit or estimate.mixture:
-                last = estimate.mixture or model.posterior(estimate.fit, data, previous)
+            if estimate.fit or estimate.carried:
+                last = estimate.carried or model.posterior(estimate.fit, data, previous)
+                if estimate.fit:
+                    moved = (last.model, last.chains, last.training)
+                    movers = [Mover(*moved), Mover(*moved, as_normal=True)]
+                may_refresh = estimate.diagnostics.n_moves > 0
                 posterior = last.about_all(np.arange(len(data.trials)))
                 posterior.prepare(_still_to_ask(plan.hold_outs[number - 1 :]))
                 trained, likelihood_ratios = data.training_trials(previous), -posterior.log_excess
@@ -62,13 +70,15 @@ def _estimates(
             ahead = posterior.given(training).about(hold_out.test)
             values = ahead.reweighted(log_ratios, trials, request.needs, hold_out.joint)
         units = Units(np.zeros(len(trials)), trials, whole=True)
-        stand_in = StandIn(
-            label, model, plan, np.array([number]), study, np.flatnonzero(training > trained)
-        )
+        gained = np.flatnonzero(training > trained)
+        stand_in = StandIn(label, model, plan, np.array([number]), study, movers, gained)
         groups = None if data.groups is None else data.groups[hold_out.test]
         case = Case(ahead, units, groups, hold_out.joint, request, stand_in)
         first = replace(values, lppd=None).from_source(PSIS)
-        estimate, previous = repaired(case, first), hold_out
+        is_worn = may_refresh and efficiency(log_ratios) < WORN
+        estimate, previous = repaired(case, first, offers_all=is_worn), hold_out
+        # A move that failed would fail again.
+        may_refresh &= not is_worn
         yield estimate
 
 

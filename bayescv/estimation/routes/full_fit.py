@@ -12,6 +12,7 @@ from bayescv.estimation.obstacles import can_reweight
 from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import FULL_FIT, Answer, Estimate, Request, Study
 from bayescv.estimation.units import Units
+from bayescv.models.bayesian.moving import Mover
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Model, Reweighting
 from bayescv.schemes.base import Plan
@@ -50,7 +51,8 @@ def by_psis(
                 units = Units(groups, data.trials[data.rows], whole=True)
                 numbers = np.unique(groups, return_inverse=True)[1][units.first]
                 values = _each_group_left_out(posterior, units, needs, plan.design.joint)
-        stand_in = StandIn(label, models[label], plan, numbers, study)
+        mover = Mover(posterior.model, posterior.chains, posterior.training)
+        stand_in = StandIn(label, models[label], plan, numbers, study, [mover])
         case = Case(
             posterior, units, groups, plan.design.joint, replace(request, needs=needs), stand_in
         )

@@ -57,6 +57,11 @@ class Survey:
     modes: tuple[Mode, ...] = ()
     missed: float = 0.0
 
+    @property
+    def has_one_mode(self) -> bool:
+        """Whether the mode that the draws are in has all the mass that counts."""
+        return len(self.modes) < 2 and not self.missed
+
 
 @dataclass(frozen=True)
 class Weighting:
@@ -73,6 +78,8 @@ class Weighting:
         Whether to take smaller steps, and twice as many.
     modes : tuple of Mode
         Where to start chains, if an earlier run found several modes.
+    needs_nuts : bool
+        Whether a Laplace proposal must not stand in for the sampler.
     """
 
     weights: np.ndarray
@@ -80,6 +87,7 @@ class Weighting:
     mixture: Mixture | None = None
     careful: bool = False
     modes: tuple[Mode, ...] = ()
+    needs_nuts: bool = False
 
     @property
     def n_runs(self) -> int:
@@ -99,7 +107,7 @@ class Chains:
     """Posterior draws, which only the model that made them can read, and their diagnosis.
 
     `n_runs` counts the sampler runs behind them, retries too. It is 0 if they came ready made.
-    There is a `survey` only if the likelihood allows several modes.
+    There is a `survey` if the likelihood allows several modes, or if no chain made the draws.
     """
 
     draws: Any
@@ -109,6 +117,7 @@ class Chains:
     n_runs: int = 1
     stats: Mapping[str, np.ndarray] = field(default_factory=dict)
     survey: Survey | None = None
+    by_laplace: bool = False
 
     @property
     def modes(self) -> tuple[Mode, ...]:
@@ -125,5 +134,9 @@ class Chains:
         """The news of these draws."""
         problems = (self.problem,) if self.problem else ()
         return Diagnostics(
-            n_fits=self.n_runs, problems=problems, n_retried=int(self.retried), n_draws=self.n_draws
+            n_fits=self.n_runs,
+            problems=problems,
+            n_retried=int(self.retried),
+            n_laplace=int(self.by_laplace),
+            n_draws=self.n_draws,
         )

@@ -14,11 +14,15 @@ from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditioner, DependentPosterior
+from bayescv.models.bayesian.landscape import Landscape
+from bayescv.models.bayesian.laplace import laplace_chains
 from bayescv.models.bayesian.posterior import Evaluator, Posterior
+from bayescv.models.bayesian.thinned import ThinnedPosterior
 from bayescv.models.means import Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model, Reweighting
 from bayescv.results.outcome import Design
 from bayescv.running.budget import run_sampler, spare_fits, take_spare
+from bayescv.running.declining import declining
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
@@ -40,8 +44,9 @@ ONLY_DRAWS = (
 class BayesianModel(Model, Reweighting, Intervening):
     """The base of every model with posterior draws. It needs `response` and `patterns`.
 
-    `conditioner` and `prior_terms` are abilities. A subclass may write each as a method, and it is
-    None where a model lacks it. So a wrapper has an ability just if the model inside has it.
+    `conditioner`, `landscape` and `prior_terms` are abilities. A subclass may write each as a
+    method, and it is None where a model lacks it. So a wrapper has an ability just if the model
+    inside has it.
 
     Attributes
     ----------
@@ -100,6 +105,11 @@ class BayesianModel(Model, Reweighting, Intervening):
         return None
 
     @property
+    def landscape(self) -> Callable[[np.ndarray], Landscape] | None:
+        """Gives the log density for a training set's trials, if it has a gradient."""
+        return None
+
+    @property
     def conditioner(self) -> Callable[[Chains], Conditioner] | None:
         """Prepares to predict rows from other rows, if they depend on each other."""
         return None
@@ -141,7 +151,9 @@ class BayesianModel(Model, Reweighting, Intervening):
         class_targets: np.ndarray | None = None,
     ) -> Posterior:
         """Give the kind of `Posterior` that the model's rows need."""
-        kind = Posterior if self.conditioner is None else DependentPosterior
+        kind: type[Posterior] = ThinnedPosterior if chains.by_laplace else Posterior
+        if self.conditioner is not None:
+            kind = DependentPosterior
         return kind(self, chains, training, rows, class_targets)
 
     def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
@@ -189,4 +201,8 @@ class BayesianModel(Model, Reweighting, Intervening):
 def _sample_task(
     models: dict[str, BayesianModel], where: str, weighting: Weighting, seed: int
 ) -> dict[str, Chains]:
-    return {label: model.sample(weighting, seed) for label, model in models.items()}
+    ((label, model),) = models.items()
+    with declining():
+        if (chains := laplace_chains(model, weighting, seed)) is not None:
+            return {label: chains}
+    return {label: model.sample(weighting, seed)}

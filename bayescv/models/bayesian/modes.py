@@ -5,20 +5,17 @@ most starts are the peaks of fits that favour some rows: the worst explained, al
 influential, or a random few. The search takes about a thousand gradients, and no sampler run.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from bayescv.models.bayesian.chains import Mode, Survey
-from bayescv.running.stopping import raise_if_stopped
-
-# Gives the log density at a point and its gradient; minus infinity where either is undefined.
-Surface = Callable[[np.ndarray], tuple[float, np.ndarray]]
+from bayescv.models.bayesian.landscape import FULL_STEPS, Landscape, climb
+from bayescv.stats.mcmc.transport import Surface
 
 N_DRAWS, N_WORST, N_SIZES, N_RANDOM = 32, 3, 3, 4
-ROUGH_STEPS, FULL_STEPS = 20, 200
+ROUGH_STEPS = 20
 # The share of all weight that the favoured rows get.
 FAVOUR = 0.9
 # A parameter is held still if the peak lies this many deviations from its draws, as in a funnel.
@@ -31,46 +28,32 @@ PROBE_DEPTH = 8.0
 MIN_MASS, MAX_MODES = 0.003, 4
 
 
-@dataclass(frozen=True)
-class Landscape:
-    """A model's log posterior, in the sampler's coordinates.
-
-    Attributes
-    ----------
-    surface : callable
-        Takes a weight for each observation.
-    terms : callable
-        Takes points, and gives log-likelihoods of shape (observations, points).
-    start : ndarray
-        Where chains start by default.
-    """
-
-    surface: Callable[[np.ndarray], Surface]
-    terms: Callable[[np.ndarray], np.ndarray]
-    start: np.ndarray
-
-
 @np.errstate(all="ignore")
 def survey(landscape: Landscape, weights: np.ndarray, draws: np.ndarray, seed: int) -> Survey:
-    """Find the modes and other far points, for draws of shape (chains, draws, parameters)."""
+    """Find the modes and other far points, for draws of shape (chains, draws, parameters).
+
+    The draws are in the sampler's coordinates.
+    """
     search, flat = _Search(landscape, weights, draws), draws.reshape(-1, draws.shape[-1])
-    homes = [search.climb(point) for point in search.some[:: N_DRAWS // 4]]
+    n_homes = 4 if landscape.can_write_off else 1
+    homes = [search.climb(point) for point in search.some[:: N_DRAWS // n_homes]]
     rng = np.random.default_rng(seed)
     probes = [
         search.climb(homes[0], landscape.surface(favouring), ROUGH_STEPS)
-        for favouring in search.favourings(rng)
+        for favouring in (search.favourings(rng) if landscape.can_write_off else ())
     ]
-    scattered = landscape.start + rng.normal(0, 2, (N_RANDOM, len(landscape.start)))
-    scattered = np.where(search.free, scattered, search.centre)
+    # Each parameter starts on both sides of its usual start, and with its sign turned.
+    offsets = rng.normal(0, 2, (N_RANDOM // 2, len(landscape.start)))
+    scattered = [*(landscape.start + np.r_[offsets, -offsets]), -search.centre]
     ends = [search.climb(point) for point in (*probes, *scattered)]
     peaks, n_homes = search.distinct(homes, ends)
 
     # Beside the modes, a point is worth keeping if it is far lower than the draws.
-    lowest = min(map(search.height, search.some)) - PROBE_DEPTH
+    lowest = search.surface(search.some)[0].min() - PROBE_DEPTH
     probes = [point for point in probes if -np.inf < search.height(point) < lowest]
     best = int(np.argmax([search.height(peak) for peak in peaks[:n_homes]]))
     below = np.array([search.height(point) for point in probes]) - search.height(peaks[best])
-    points = np.array([*peaks, *probes])
+    points = landscape.to_draws(np.array([*peaks, *probes]))
     if len(peaks) == 1:
         return Survey(points, np.r_[0.0, below], np.arange(len(points)) == 0)
 
@@ -107,24 +90,13 @@ class _Search:
             self.free[far.argmax()] = False
 
     def height(self, point: np.ndarray) -> float:
-        return self.surface(point)[0]
+        return float(self.surface(point)[0])
 
     def climb(
         self, start: np.ndarray, surface: Surface | None = None, n_steps: int = FULL_STEPS
     ) -> np.ndarray:
-        raise_if_stopped()
-        surface, scales = surface or self.surface, self.scales * self.free
         start = np.where(self.free, start, self.centre)
-        # A finite wall makes the line search step back, where an infinite one would end it.
-        wall = 1e3 - np.nan_to_num(surface(start)[0], neginf=0)
-
-        def depth(step: np.ndarray) -> tuple[float, np.ndarray]:
-            height, gradient = surface(start + scales * step)
-            return (-height, -gradient * scales) if height > -np.inf else (wall, 0 * step)
-
-        options = {"maxiter": n_steps, "gtol": 1e-3, "ftol": 1e-12}
-        found = optimize.minimize(depth, 0 * start, jac=True, method="L-BFGS-B", options=options)
-        return start + scales * found.x
+        return climb(surface or self.surface, start, self.scales * self.free, n_steps)
 
     def favourings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Yield weights under which the peak may lie in another mode's basin."""
@@ -164,7 +136,7 @@ class _Search:
             # Modes that only swap labels are one mode here.
             if np.allclose(terms[one], terms[other], rtol=0, atol=SAME_TERMS, equal_nan=True):
                 return False
-            heights = [self.height(point) for point in np.linspace(points[one], points[other], 12)]
+            heights = self.surface(np.linspace(points[one], points[other], 12))[0]
             return min(heights) < min(heights[0], heights[-1]) - 0.01
 
         for number in range(1, len(points)):

@@ -14,13 +14,15 @@ import numpy as np
 from scipy import linalg, special, stats
 
 from bayescv.models.bayesian.chains import Chains, Mode, Weighting
-from bayescv.models.bayesian.modes import Landscape, Surface, survey
+from bayescv.models.bayesian.landscape import Landscape
+from bayescv.models.bayesian.modes import survey
 from bayescv.models.bayesian.sampling import diagnosed_run
 from bayescv.running.declining import declining
 from bayescv.stats.heldout import log_mean_exp
 from bayescv.stats.mcmc.bridge import bridge
 from bayescv.stats.mcmc.convergence import sampling_problem
 from bayescv.stats.mcmc.montecarlo import N_BATCHES, standard_error
+from bayescv.stats.mcmc.transport import Surface
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
@@ -85,8 +87,7 @@ def _pooled(
     nearest, shape = _nearest(modes, draws), runs[0].draws.shape[:2]
 
     def log_density(number: int, points: np.ndarray) -> np.ndarray:
-        heights = np.array([surface(point)[0] for point in points])
-        return np.where(_nearest(modes, points) == number, heights, -np.inf)
+        return np.where(_nearest(modes, points) == number, surface(points)[0], -np.inf)
 
     parts = []
     for number, mode in enumerate(modes):
@@ -105,7 +106,7 @@ def _pooled(
     problem = sampling_problem(pooled, max(int(run.stats["diverging"].sum()) for run in runs))
     if not masses * (1 - masses) @ [part.error for part in parts] < MAX_ERROR:
         problem = "the masses of its modes are uncertain"
-    heights = np.array([[surface(point)[0] for point in chain] for chain in pooled])
+    heights = np.array([surface(chain)[0] for chain in pooled])
     recorded = {"lp": heights, "diverging": runs[0].stats["diverging"]}
     return replace(runs[0], draws=pooled, stats=recorded, problem=problem)
 

@@ -16,7 +16,8 @@ from bayescv.running.seeds import derive_seed
 from bayescv.stats import psis
 from bayescv.stats.distributions.predictives import crps_of_draws
 from bayescv.stats.draws import Draws, Need
-from bayescv.stats.heldout import scaled_exp, summarise
+from bayescv.stats.heldout import summarise
+from bayescv.stats.mcmc.transport import efficiency, resampled
 from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.pointwise import Pointwise
 from bayescv.stats.waic import waic
@@ -85,9 +86,9 @@ class Posterior:
     def prepare(self, hold_outs: Iterable[HoldOut]) -> None:
         """Take notice of the hold-outs that will be asked about, in case they can share work."""
 
-    def of_chains(self, chains: Chains) -> Self:
+    def of_chains(self, chains: Chains) -> "Posterior":
         """Give other draws of the same model, as they bear on the same rows."""
-        return type(self)(self.model, chains, self.training, self.rows, self.class_targets)
+        return self.model.bearing_on(chains, self.training, self.rows, self.class_targets)
 
     @property
     def flat_draws(self) -> np.ndarray:
@@ -149,12 +150,10 @@ class Posterior:
         that is too far from this fit.
         """
         excess = trials * (1 - self.fit_weights)
-        weights = scaled_exp(self.log_lik(excess) + self.prior_ratios(-trials))[0]
-        if weights.mean() ** 2 < MIN_EFFICIENCY * np.square(weights).mean():
+        log_ratios = self.log_lik(excess) + self.prior_ratios(-trials)
+        if efficiency(log_ratios) < MIN_EFFICIENCY:
             return None
-        # Systematic resampling keeps the draws in order, so batches still show their error.
-        marks = (np.arange(len(weights)) + 0.5) * weights.mean()
-        return self.log_lik(trials)[np.searchsorted(np.cumsum(weights), marks)]
+        return self.log_lik(trials)[resampled(log_ratios)]
 
     def with_added(self, trials: np.ndarray, seed: int) -> "Posterior":
         """Sample again with so much of each row's likelihood added, and the priors unchanged."""

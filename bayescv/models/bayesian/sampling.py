@@ -13,8 +13,8 @@ from bayescv.stats.mcmc.convergence import sampling_problem
 from bayescv.stats.mcmc.montecarlo import N_BATCHES
 
 DEFAULTS = {"draws": 1000, "tune": 500, "chains": 4, "target_accept": 0.8, "max_treedepth": 10}
-OPTIONAL = ("adaptation", "initvals")
-ADAPTATIONS = ("diag", "low_rank")
+OPTIONAL = ("method", "adaptation", "initvals")
+CHOICES = {"method": ("auto", "nuts"), "adaptation": ("diag", "low_rank")}
 
 # Takes settings and a seed; gives draws (chains, draws, parameters) and statistics of each draw.
 Sampler = Callable[[Mapping[str, Any], int], tuple[np.ndarray, dict[str, np.ndarray]]]
@@ -34,9 +34,11 @@ def sampler_settings(*layers: Mapping[str, Any] | None) -> dict[str, Any]:
         if name == "initvals":
             if not isinstance(value, Mapping):
                 raise InputError("initvals must be a dict from variable names to values.")
-        elif name == "adaptation":
-            if value not in ADAPTATIONS:
-                raise InputError(f"adaptation must be 'diag' or 'low_rank', not {value!r}.")
+        elif name in CHOICES:
+            if value not in (choices := CHOICES[name]):
+                raise InputError(
+                    f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}."
+                )
         elif name == "target_accept":
             if not (isinstance(value, Real) and 0 < float(value) < 1):
                 raise InputError(f"target_accept must lie between 0 and 1, not {value!r}.")
@@ -45,6 +47,11 @@ def sampler_settings(*layers: Mapping[str, Any] | None) -> dict[str, Any]:
     check_draw_count(settings["draws"] * settings["chains"])
     settings.pop("initvals", None)
     return settings | {name: type(default)(settings[name]) for name, default in DEFAULTS.items()}
+
+
+def allows_shortcuts(settings: Mapping[str, Any] | None) -> bool:
+    """Tell whether moved draws and Laplace proposals may stand in for the sampler."""
+    return settings is not None and settings.get("method", "auto") == "auto"
 
 
 def given_initvals(

@@ -17,7 +17,7 @@ from bayescv.estimators.noise import WithNoise
 from bayescv.estimators.sampled import SampledEstimator, Sampling
 from bayescv.findings import Finding
 from bayescv.models.bayesian.posterior import Posterior
-from bayescv.models.bayesian.sampling import sampler_settings
+from bayescv.models.bayesian.sampling import allows_shortcuts, sampler_settings
 from bayescv.models.bayesian.wrappers.transformed import EXPLODES
 from bayescv.models.composite.grouping import check_copies_stay_together, fit_whole
 from bayescv.models.composite.predictor import Core, innermost, possible_cores
@@ -25,7 +25,12 @@ from bayescv.models.composite.walk import steps_of, walk
 from bayescv.models.composite.weighting import check_takes_weights
 from bayescv.models.estimators import closed_form
 from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
-from bayescv.models.estimators.pipelines import changes_features, has_own_level, suits_waic
+from bayescv.models.estimators.pipelines import (
+    changes_features,
+    has_own_level,
+    learn_nothing,
+    suits_waic,
+)
 from bayescv.models.estimators.predictions import Fitted, forecast, posterior_of
 from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_transform
 from bayescv.models.estimators.refusals import check_training_set
@@ -67,6 +72,7 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
         explodes = core.transformers and all(map(_explodes, possible_cores(self.estimator)))
         self.traits = Traits(
             sampler=sampler,
+            can_move=allows_shortcuts(sampler),
             findings=(Finding("no_density", None, reason),) if reason else (),
             no_mean=EXPLODES if explodes else None,
         )
@@ -128,7 +134,10 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
             return suits_waic(transformers)
         while transformers and _only_rescales(transformers[-1]):
             transformers.pop()
-        return design.leaves_one_out and not changes_features(transformers, data).any()
+        if design.leaves_one_out:
+            return not changes_features(transformers, data).any()
+        # Each fold scales its own weights. The fit of an origin knows nothing of the later rows.
+        return data.weights is None and not design.grows and learn_nothing(transformers)
 
     def check_column(self, name: Hashable, data: Dataset) -> None:
         """Refuse a point estimator too."""

@@ -60,6 +60,11 @@ def changes_features(transformers: list[Any], data: Dataset) -> np.ndarray:
     return has_own_level(transformers, X, units)
 
 
+def learn_nothing(transformers: list[Any]) -> bool:
+    """Tell whether steps give each row the same features, whichever rows they are fitted to."""
+    return all(map(_learns_nothing, _parts_of(transformers)))
+
+
 def suits_waic(transformers: list[Any]) -> bool:
     """Tell whether steps learn at most a few summaries of each column, and nothing from y.
 

@@ -139,7 +139,7 @@ def posterior_of(fitted: Fitted, data: Dataset, hold_out: HoldOut) -> Posterior 
     with np.errstate(all="ignore"):
         if np.isnan(Warped(stand_in, warp).mean()).any():
             model.traits = replace(model.traits, no_mean=EXPLODES)
-    return Posterior(model, inner.chains, inner.training, inner.rows)
+    return model.bearing_on(inner.chains, inner.training, inner.rows)
 
 
 def _class_values(fitted: Any, X: Any, data: Dataset, rows: np.ndarray, needs: Need) -> Pointwise:

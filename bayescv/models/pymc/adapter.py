@@ -19,12 +19,14 @@ from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
+from bayescv.models.bayesian.landscape import Landscape
 from bayescv.models.bayesian.layout import combine, lay_out
 from bayescv.models.bayesian.model import BayesianModel, PriorShift, PriorTerms
-from bayescv.models.bayesian.modes import Landscape, survey
+from bayescv.models.bayesian.modes import survey
 from bayescv.models.bayesian.multimodal import run_over_modes, with_missed_modes
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import (
+    allows_shortcuts,
     check_draw_count,
     diagnosed_run,
     given_initvals,
@@ -129,7 +131,9 @@ class PyMCModel(BayesianModel):
         potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
         self._choose_engine(model, freezer, potential)
         is_concave = all(is_log_concave(model, variable) for variable in scored)
-        self.seeks_modes = self.prior_terms is not None and not is_concave
+        self.seeks_modes = (
+            self.engine is self.density and self.parts[0].is_additive and not is_concave
+        )
 
         self.idata, self.stored, inherited = options.idata, None, {}
         if options.idata is not None:
@@ -139,9 +143,11 @@ class PyMCModel(BayesianModel):
             theta = datatrees.to_theta(model, freezer, self.variables, draws)
             self.stored = self._adopt(theta, same_density=not idle)
             inherited = datatrees.inherited_settings(options.idata)
+        sampler = sampler_settings(inherited, context.sampler, options.sampler)
         self.traits = replace(
             self._traits(model, likelihoods),
-            sampler=sampler_settings(inherited, context.sampler, options.sampler),
+            sampler=sampler,
+            can_move=self.landscape is not None and allows_shortcuts(sampler),
             findings=tuple(findings),
         )
 
@@ -283,13 +289,18 @@ class PyMCModel(BayesianModel):
                 self.stored = with_missed_modes(replace(self.stored, survey=found))
         return self.stored
 
+    @property
+    def landscape(self) -> Callable[[np.ndarray], Landscape] | None:
+        """Gives the compiled density, if NUTS samples the model."""
+        return self._landscape if self.engine is self.density else None
+
     def _landscape(self, training: np.ndarray) -> Landscape:
         def terms(points: np.ndarray) -> np.ndarray:
             evaluate = self.evaluator(Chains(points[None], len(points), 0))
             return evaluate(np.arange(len(training)), Need.DENSITY).log_lik
 
         surface = partial(self.density.surface, partial(self._fit_data, training))
-        return Landscape(surface, terms, self.start)
+        return Landscape(surface, terms, self.start, self.seeks_modes)
 
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Sample with each distinct kept row's log-likelihood multiplied by its weight."""

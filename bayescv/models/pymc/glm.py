@@ -1,6 +1,6 @@
 """The model behind `BayesianGLM`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ from scipy import sparse, special, stats
 
 from bayescv.data.response import Response
 from bayescv.models.bayesian.chains import Chains, Weighting
+from bayescv.models.bayesian.landscape import Landscape
 from bayescv.models.bayesian.layout import pit_draws
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
-from bayescv.models.bayesian.modes import Landscape
 from bayescv.models.bayesian.multimodal import run_over_modes
 from bayescv.models.bayesian.posterior import Evaluator
-from bayescv.models.bayesian.sampling import diagnosed_run
+from bayescv.models.bayesian.sampling import allows_shortcuts, diagnosed_run
 from bayescv.models.means import Means
 from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.samplers.mixture import FitData
@@ -95,7 +95,12 @@ class GLM(BayesianModel):
         self.prior_scale = prior_scale
         self.continuous = "sigma" in EXTRAS[family]
         self.patterns = row_patterns([y, X, weights], len(y))
-        self.traits = Traits(sampler=sampler, can_mix=True, has_power_tails=family == "student_t")
+        self.traits = Traits(
+            sampler=sampler,
+            can_mix=True,
+            can_move=allows_shortcuts(sampler),
+            has_power_tails=family == "student_t",
+        )
         self.fit_weights = None if (weights == 1).all() else weights
         self.response = Response(
             values=y,
@@ -105,7 +110,7 @@ class GLM(BayesianModel):
             n_classes=2 if family == "bernoulli" else 0,
         )
 
-    def _scales(self, mean: np.ndarray, std: np.ndarray, size: Any) -> _Scales:
+    def scales_from(self, mean: np.ndarray, std: np.ndarray, size: Any) -> _Scales:
         """Read the moments of y and X, of shape (sets, 1 + features), as each set's scales."""
         std = np.where(std > 0, std, 1.0)
         centre, scale = np.zeros(len(mean)), np.ones(len(mean))
@@ -115,53 +120,23 @@ class GLM(BayesianModel):
             centre = np.log(mean[:, 0] + 0.5 / size)
         return _Scales(centre[:, None], scale[:, None], mean[:, 1:], std[:, 1:])
 
+    @property
+    def landscape(self) -> Callable[[np.ndarray], Landscape]:
+        """Gives the density on the scale that standardises a training set."""
+        return lambda training: _Standardised(self, training).landscape
+
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Sample on the scale that standardises the training set."""
-        sampler = self.traits.sampler
+        sampler, own = self.traits.sampler, _Standardised(self, weighting.training)
         assert sampler is not None
-        mean, std = moments(np.column_stack([self.y, self.X]), weighting.training)
-        centre, scale, x_mean, x_scale = self._scales(
-            mean[None], std[None], weighting.training.sum()
-        )
-        scales = np.r_[INTERCEPT_SCALE, np.full(self.X.shape[1], self.prior_scale)]
-
-        def data_of(weights: np.ndarray) -> FitData:
-            rows, totals = collapse(self.patterns, weights)
-            design = np.column_stack([np.ones(len(rows)), (self.X[rows] - x_mean) / x_scale])
-            y = (self.y[rows] - centre[0]) / scale[0] if self.continuous else self.y[rows]
-            offset = np.full(len(rows), 0.0 if self.continuous else centre[0])
-            places = partial(collapsed_places, self.patterns, rows)
-            return FitData([design, y, offset, totals, scales], places)
-
         # The sampler's terms are densities of the standardised response.
-        weighting = weighting.without(np.full(len(self.y), -np.log(scale[0, 0])))
-        with PYTENSOR_LOCK:
-            density = _density(self.family)
-        n_extras = len(EXTRAS[self.family])
-        sample_from = partial(density.sample, data_of, weighting)
-        start = np.zeros(n_extras + len(scales))
-
-        def unscaled(points: np.ndarray) -> np.ndarray:
-            extras, intercept, slopes = np.split(points, [n_extras, n_extras + 1], axis=-1)
-            slopes = slopes * scale / x_scale
-            intercept = centre + intercept * scale - slopes @ x_mean.T
-            points = np.concatenate([extras, intercept, slopes], axis=-1)
-            if self.continuous:
-                points[..., 0] += np.log(scale[0])
-            return points
-
-        def terms(points: np.ndarray) -> np.ndarray:
-            evaluate = self.evaluator(Chains(unscaled(points), len(points), 0))
-            return evaluate(np.arange(len(self.y)), Need.DENSITY).log_lik
-
-        # The other families are log-concave.
-        if self.family == "student_t":
-            landscape = Landscape(partial(density.surface, data_of), terms, start)
+        weighting = weighting.without(np.full(len(self.y), -np.log(own.scale[0])))
+        sample_from, landscape = partial(own.density.sample, own.data_of, weighting), own.landscape
+        if landscape.can_write_off:
             chains = run_over_modes(sample_from, landscape, sampler, weighting, seed)
         else:
-            chains = diagnosed_run(partial(sample_from, start), sampler, weighting, seed)
-        survey = chains.survey and replace(chains.survey, points=unscaled(chains.survey.points))
-        return replace(chains, draws=unscaled(chains.draws), survey=survey)
+            chains = diagnosed_run(partial(sample_from, landscape.start), sampler, weighting, seed)
+        return replace(chains, draws=own.to_draws(chains.draws))
 
     def prior_shift(self, chains: Chains, training: np.ndarray) -> PriorShift:
         """Compare the priors of other training sets, which are standardised otherwise."""
@@ -175,11 +150,11 @@ class GLM(BayesianModel):
             squares = np.square(x_scale / scale / self.prior_scale) @ np.square(slopes.T)
             return -(level**2 + squares) / 2 - sigma / scale
 
-        own = log_prior(self._scales(nearby.mean[None], nearby.std[None], nearby.size))
+        own = log_prior(self.scales_from(nearby.mean[None], nearby.std[None], nearby.size))
 
         def shift(changes: sparse.csr_array) -> np.ndarray:
             sizes = nearby.size + changes.sum(axis=1)
-            return log_prior(self._scales(*nearby(changes), sizes)) - own
+            return log_prior(self.scales_from(*nearby(changes), sizes)) - own
 
         return shift
 
@@ -272,3 +247,51 @@ class GLM(BayesianModel):
         posterior["coef"] = ((*DRAW_DIMS, "feature"), slopes.reshape(*size, -1))
         recorded = xr.Dataset({name: (DRAW_DIMS, values) for name, values in chains.stats.items()})
         return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": recorded})
+
+
+class _Standardised:
+    """A GLM as the sampler sees it, on the scale of one training set."""
+
+    def __init__(self, glm: GLM, training: np.ndarray) -> None:
+        mean, std = moments(np.column_stack([glm.y, glm.X]), training)
+        scales = glm.scales_from(mean[None], std[None], training.sum())
+        self.centre, self.scale, self.x_mean, self.x_scale = (values[0] for values in scales)
+        self.glm, self.n_extras = glm, len(EXTRAS[glm.family])
+        self.log_scales = np.zeros(self.n_extras)
+        self.log_scales[:1] = np.log(self.scale)
+        with PYTENSOR_LOCK:
+            self.density = _density(glm.family)
+
+    @property
+    def landscape(self) -> Landscape:
+        start = np.zeros(self.n_extras + 1 + self.glm.X.shape[1])
+        surface = partial(self.density.surface, self.data_of)
+        # The other families are log-concave.
+        can_write_off = self.glm.family == "student_t"
+        return Landscape(surface, self.terms, start, can_write_off, self.to_draws, self.from_draws)
+
+    def data_of(self, weights: np.ndarray) -> FitData:
+        glm = self.glm
+        rows, totals = collapse(glm.patterns, weights)
+        design = np.column_stack([np.ones(len(rows)), (glm.X[rows] - self.x_mean) / self.x_scale])
+        y = (glm.y[rows] - self.centre) / self.scale if glm.continuous else glm.y[rows]
+        offset = np.full(len(rows), 0.0 if glm.continuous else self.centre[0])
+        scales = np.r_[INTERCEPT_SCALE, np.full(glm.X.shape[1], glm.prior_scale)]
+        places = partial(collapsed_places, glm.patterns, rows)
+        return FitData([design, y, offset, totals, scales], places)
+
+    def terms(self, points: np.ndarray) -> np.ndarray:
+        evaluate = self.glm.evaluator(Chains(self.to_draws(points), len(points), 0))
+        return evaluate(np.arange(len(self.glm.y)), Need.DENSITY).log_lik
+
+    def to_draws(self, points: np.ndarray) -> np.ndarray:
+        extras, intercept, slopes = np.split(points, [self.n_extras, self.n_extras + 1], axis=-1)
+        slopes = slopes * self.scale / self.x_scale
+        intercept = self.centre + intercept * self.scale - slopes @ self.x_mean[:, None]
+        return np.concatenate([extras + self.log_scales, intercept, slopes], axis=-1)
+
+    def from_draws(self, draws: np.ndarray) -> np.ndarray:
+        extras, intercept, slopes = np.split(draws, [self.n_extras, self.n_extras + 1], axis=-1)
+        intercept = (intercept + slopes @ self.x_mean[:, None] - self.centre) / self.scale
+        slopes = slopes * self.x_scale / self.scale
+        return np.concatenate([extras - self.log_scales, intercept, slopes], axis=-1)

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from bayescv.stats.mcmc.montecarlo import batch_sums, standard_error
+
 MAX_RHAT = 1.05
 MIN_ESS = 100
 MAX_DIVERGENT_SHARE = 0.001
@@ -14,6 +16,25 @@ MARGIN = 2.5
 N_RUNS = 32
 N_QUANTILE_DRAWS = 100
 SCREENED_AT_ONCE, CHECKED_AT_ONCE = 128, 4
+
+# Two sets of draws may differ by so many errors, and by this share of a standard deviation.
+MAX_ERRORS, MAX_GAP = 4.5, 0.05
+# Draws that mix worse than this do not earn a wider error, which a stray chain would give them.
+MIN_EFFICIENCY = 0.05
+
+
+def have_one_distribution(first: np.ndarray, second: np.ndarray) -> bool:
+    """Compare the centre and the spread of each column of two sets of draws, in their order."""
+    centre, scale = first.mean(axis=0), first.std(axis=0)
+    means, variances = [], []
+    for draws in (first, second):
+        standard = ((draws - centre) / scale).T
+        features = np.r_[standard, np.abs(standard)]
+        means.append(features.mean(axis=1))
+        errors = standard_error(batch_sums(features - means[-1][:, None]) / len(draws))
+        variances.append(np.minimum(errors**2, 1 / (MIN_EFFICIENCY * len(draws))))
+    limits = MAX_GAP + MAX_ERRORS * np.sqrt(np.add(*variances))
+    return bool((np.abs(np.subtract(*means)) < limits).all())
 
 
 def sampling_problem(draws: np.ndarray, n_divergent: int) -> str | None:

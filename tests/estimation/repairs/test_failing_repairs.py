@@ -9,6 +9,7 @@ import bayescv as bcv
 from bayescv.estimation import evaluation
 from bayescv.models.pymc.adapter import PyMCModel
 from tests.support import (
+    NUTS,
     assert_within_mcse,
     conjugate_covariance,
     conjugate_model,
@@ -34,7 +35,9 @@ def compared_with_failing_runs(fails):
         return sample(model, weighting, seed)
 
     with mock.patch.object(PyMCModel, "sample", failing):
-        return bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(), n_jobs=1), failed
+        return bcv.compare(
+            {"m": conjugate_model(X, Y)}, cv=bcv.LOO(), n_jobs=1, sampler=NUTS
+        ), failed
 
 
 def test_the_units_of_a_repair_that_fails_go_on_to_the_next(monkeypatch):

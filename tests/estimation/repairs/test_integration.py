@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold
 import bayescv as bcv
 from bayescv.stats.distributions.predictives import StudentT
 from bayescv.stats.quadrature import Peak, scatter
-from tests.support import assert_within_mcse, conditional, each_left_out, exact_scores, point
+from tests.support import NUTS, assert_within_mcse, conditional, each_left_out, exact_scores, point
 
 GROUPS = np.random.default_rng(0).permutation(np.repeat(np.arange(12), np.arange(12) // 2 + 2))
 X = np.random.default_rng(1).normal(size=len(GROUPS))
@@ -45,7 +45,7 @@ def test_varying_intercepts_and_slopes_take_one_fit(lines):
 def test_joint_densities_and_folds_of_groups(lines):
     folds = list(GroupKFold(3).split(X, groups=GROUPS))
     schemes = {"joint": bcv.LOO(joint=True), "folds": folds}
-    result = bcv.compare({"m": lines}, groups=GROUPS, cv=schemes)
+    result = bcv.compare({"m": lines}, groups=GROUPS, cv=schemes, sampler=NUTS)
     exact = [conditional(COVARIANCE, Y, *split).logpdf(Y[split[1]]) for split in BY_GROUP]
     np.testing.assert_allclose(
         np.bincount(GROUPS, point(result, cv="joint").elpd), exact, atol=0.15

@@ -12,6 +12,7 @@ import bayescv as bcv
 from bayescv.estimation.repairs import mixing
 from bayescv.models.pymc import adapter
 from tests.support import (
+    NUTS,
     assert_within_mcse,
     codes,
     conditional,
@@ -41,7 +42,7 @@ EXACT, MEAN, PIT = exact_scores(COVARIANCE, Y, ROWS)
 @pytest.fixture(scope="module")
 def runs():
     model = conjugate_model(X, Y)
-    return [bcv.compare({"m": model}, cv=bcv.LOO(), seed=seed) for seed in range(5)]
+    return [bcv.compare({"m": model}, cv=bcv.LOO(), seed=seed, sampler=NUTS) for seed in range(5)]
 
 
 def test_a_few_fits_repair_the_density_the_mean_and_the_pit(runs):
@@ -70,7 +71,7 @@ def test_the_stated_error_is_the_real_one(runs):
 
 
 def test_each_gives_every_unit_a_refit_of_its_own():
-    result = bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(refit="each"))
+    result = bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(refit="each"), sampler=NUTS)
     assert result.table.n_fits.item() > result.table.n_refit.item() >= 15
     assert_within_mcse(point(result), EXACT)
 
@@ -79,7 +80,7 @@ def test_distant_outliers_fall_through_to_refits_of_their_own():
     design, y = with_outlier()
     y[:2] += [150, -150]
     schemes = {"loo": bcv.LOO(max_refits=3), "each": bcv.LOO(max_refits=3, refit="each")}
-    result = bcv.compare({"m": conjugate_model(design, y)}, cv=schemes)
+    result = bcv.compare({"m": conjugate_model(design, y)}, cv=schemes, sampler=NUTS)
     values, exact = point(result, cv="loo"), exact_scores(conjugate_covariance(design), y, ROWS)[0]
     assert_within_mcse(values, np.where(values.source == "refit", exact, np.nan))
     assert (values.source[:2] == "refit").all()
@@ -91,7 +92,9 @@ def test_distant_outliers_fall_through_to_refits_of_their_own():
 def test_groups(joint):
     groups = np.arange(20) % 10
     splits = [(np.flatnonzero(groups != g), np.flatnonzero(groups == g)) for g in range(10)]
-    result = bcv.compare({"m": conjugate_model(X, Y)}, groups=groups, cv=bcv.LOO(joint=joint))
+    result = bcv.compare(
+        {"m": conjugate_model(X, Y)}, groups=groups, cv=bcv.LOO(joint=joint), sampler=NUTS
+    )
     values = point(result)
     assert result.table.n_fits.item() <= 6
     if joint:
@@ -105,7 +108,7 @@ def test_groups(joint):
 def test_the_rows_of_a_fold_share_their_repairs():
     y, folds = 5 * Y, list(KFold(2).split(X))
     schemes = {"shared": folds, "each": bcv.Folds(folds, refit="each")}
-    result = bcv.compare({"m": conjugate_model(X, y)}, cv=schemes)
+    result = bcv.compare({"m": conjugate_model(X, y)}, cv=schemes, sampler=NUTS)
     for cv in schemes:
         assert_within_mcse(point(result, cv=cv), exact_scores(COVARIANCE, y, folds)[0])
     assert 2 < result.table.n_fits["m", "shared"] < result.table.n_fits["m", "each"]
@@ -113,7 +116,7 @@ def test_the_rows_of_a_fold_share_their_repairs():
 
 def test_a_transformed_response():
     model = bcv.Bayes(conjugate_model(X, Y), transform="log")
-    result = bcv.compare({"m": model}, cv=bcv.LOO())
+    result = bcv.compare({"m": model}, cv=bcv.LOO(), sampler=NUTS)
     assert result.table.n_fits.item() <= 4
     assert_within_mcse(point(result), EXACT - Y)
 
@@ -122,7 +125,7 @@ def test_priors_that_follow_the_training_rows():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(20, 10))
     y = 1000 * (features.sum(axis=1) / 3 + rng.standard_t(3, 20))
-    result = bcv.compare({"m": bcv.BayesianGLM()}, features, y, cv=bcv.LOO())
+    result = bcv.compare({"m": bcv.BayesianGLM()}, features, y, cv=bcv.LOO(), sampler=NUTS)
     assert result.table.n_fits.item() < result.table.n_refit.item()
     assert_within_mcse(point(result), normal_glm_scores(features, y, ROWS)[0])
 
@@ -132,7 +135,7 @@ def test_stacked_variables_with_repeated_rows():
     with pm.Model() as model:
         for name, y in counts.items():
             pm.Poisson(name, pm.Gamma(f"rate {name}", 1, 1), observed=y)
-    result = bcv.compare({"m": bcv.Bayes(model, var_name=["a", "b"])}, cv=bcv.LOO())
+    result = bcv.compare({"m": bcv.Bayes(model, var_name=["a", "b"])}, cv=bcv.LOO(), sampler=NUTS)
     exact = [
         stats.nbinom.logpmf(y, 1 + y.sum() - y, len(y) / (len(y) + 1)) for y in counts.values()
     ]
@@ -145,7 +148,7 @@ def test_a_row_that_limits_the_support_is_flagged_and_refitted_alone():
     y = np.r_[np.linspace(0.1, 1, 8), 1.6, 3.0]
     with pm.Model() as model:
         pm.Uniform("y", 0, pm.LogNormal("top", 0, 1, initval=6), observed=y)
-    values = point(bcv.compare({"m": model}, cv=bcv.LOO()))
+    values = point(bcv.compare({"m": model}, cv=bcv.LOO(), sampler=NUTS))
     assert values.pareto_k[-1] == np.inf
     assert values.source.values.tolist() == ["psis"] * 9 + ["refit"]
 
@@ -162,7 +165,9 @@ def test_a_row_that_limits_the_support_is_flagged_and_refitted_alone():
 def test_an_outlier_that_alone_sets_the_noise_does_not_strand_the_chains(seed):
     features, y = regression(12, 1, noise=0.5)
     y[0] += 20
-    values = point(bcv.compare({"m": bcv.BayesianGLM()}, features, y, cv=bcv.LOO(), seed=seed))
+    values = point(
+        bcv.compare({"m": bcv.BayesianGLM()}, features, y, cv=bcv.LOO(), seed=seed, sampler=NUTS)
+    )
     assert_within_mcse(values, normal_glm_scores(features, y, each_left_out(12))[0])
 
 
@@ -176,7 +181,7 @@ def test_a_common_bias_of_shared_refits_is_caught_by_single_ones(bias, monkeypat
     monkeypatch.setattr(mixing._Rounds, "_scored", biased)
     # The model is normal, so that the answer is known, and only claims to have heavy tails.
     monkeypatch.setattr(adapter, "is_log_concave", lambda model, rv: rv in model.observed_RVs)
-    result = bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO())
+    result = bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(), sampler=NUTS)
     row = result.table.iloc[0]
     assert row.n_fits > 5
     assert_within_mcse(point(result), EXACT)

@@ -9,6 +9,7 @@ import pandas as pd
 from bayescv.data.dataset import Dataset
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditioner
+from bayescv.models.bayesian.landscape import Landscape
 from bayescv.models.bayesian.model import BayesianModel, PriorShift, PriorTerms
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.means import Means, Setting
@@ -52,6 +53,11 @@ class Wrapper(BayesianModel):
     def prior_terms(self) -> PriorTerms | None:
         """The model's."""
         return self.model.prior_terms
+
+    @property
+    def landscape(self) -> Callable[[np.ndarray], Landscape] | None:
+        """The model's."""
+        return self.model.landscape
 
     @property
     def conditioner(self) -> Callable[[Chains], Conditioner] | None:

@@ -1,6 +1,6 @@
 """A model seen through some of its observations, or in another order."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
+from bayescv.models.bayesian.landscape import Landscape
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.wrappers.base import Wrapper
@@ -39,12 +40,27 @@ class Rearranged(Wrapper):
     def _training(self, training: np.ndarray) -> np.ndarray:
         return training @ self._spread + self.staying
 
+    def _weights(self, weights: np.ndarray) -> np.ndarray:
+        return weights @ self._spread + self.model.weights_of(self.staying)
+
+    @property
+    def landscape(self) -> Callable[[np.ndarray], Landscape] | None:
+        """The model's, in terms of these observations."""
+        inner = self.model.landscape
+        return inner and (lambda training: self._narrowed(inner(self._training(training))))
+
+    def _narrowed(self, whole: Landscape) -> Landscape:
+        return replace(
+            whole,
+            surface=lambda weights: whole.surface(self._weights(weights)),
+            terms=lambda points: whole.terms(points)[self.chosen],
+        )
+
     def sample(self, weighting: Weighting, seed: int) -> Chains:
         """Fit the model."""
         if (mixture := weighting.mixture) is not None:
             mixture = replace(mixture, changes=mixture.changes @ self._spread)
-        weights = weighting.weights @ self._spread + self.model.weights_of(self.staying)
-        training = self._training(weighting.training)
+        weights, training = self._weights(weighting.weights), self._training(weighting.training)
         inner = replace(weighting, weights=weights, training=training, mixture=mixture)
         return self.model.sample(inner, seed)
 

@@ -21,9 +21,10 @@ SIGNATURE = numba.types.int64(numba.types.uint64, DOUBLES, DOUBLES, DOUBLES, INT
 # The same for what it stores of a draw: both sizes, position, output and table.
 TRACE_SIGNATURE = numba.types.int64(*[numba.types.uint64] * 2, DOUBLES, DOUBLES, INTEGERS)
 
-# The table starts with where to write the log-likelihood terms (0 for nowhere), and where the
-# rows' weights are. Each array's address and shape follow; for weights, the address is relative.
-TERMS, WEIGHTS, FIRST_ARRAY = range(3)
+# The table starts with where to write the log-likelihood terms (0 for nowhere), where the rows'
+# weights are, and how many points to evaluate. Each array's address and shape follow; for weights,
+# the address is relative.
+TERMS, WEIGHTS, COUNT, FIRST_ARRAY = range(4)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def table_of(arrays: Sequence[np.ndarray], is_weights: Sequence[bool]) -> Table:
     """Lay out contiguous arrays."""
     pairs = list(zip(arrays, is_weights, strict=True))
     weights = np.concatenate([np.empty(0), *(array for array, weighs in pairs if weighs)])
-    entries, offset = [0, weights.ctypes.data], 0
+    entries, offset = [0, weights.ctypes.data, 1], 0
     for array, weighs in pairs:
         entries += [offset if weighs else array.ctypes.data, *array.shape]
         offset += array.nbytes if weighs else 0

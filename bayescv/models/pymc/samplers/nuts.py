@@ -21,12 +21,13 @@ from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from bayescv.models.bayesian.chains import Weighting
-from bayescv.models.bayesian.modes import Surface
+from bayescv.models.bayesian.landscape import reined_in
 from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.graphs.batching import stabilised
 from bayescv.models.pymc.graphs.digests import graph_digest
 from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.samplers.data_pointers import (
+    COUNT,
     SIGNATURE,
     TERMS,
     TRACE_SIGNATURE,
@@ -38,12 +39,15 @@ from bayescv.models.pymc.samplers.data_pointers import (
 from bayescv.models.pymc.samplers.linking import SelfContained
 from bayescv.models.pymc.samplers.mixture import FitData, mixture_callback, mixture_table
 from bayescv.running.caching.fingerprint import fingerprint
-from bayescv.running.cores import allowed_cores
+from bayescv.running.cores import allowed_cores, map_blocks
 from bayescv.running.stopping import raise_if_stopped
+from bayescv.stats.mcmc.transport import Surface
 
 MAX_KEPT = 64
 STARTS_TO_TRY = 500
 SECONDS_BETWEEN_LOOKS = 0.1
+# Points are evaluated in batches of about so many rows times points.
+BATCH_ELEMENTS = 2**18
 _compiled: OrderedDict[str, Any] = OrderedDict()
 
 _FLAGS = ("floatX", "numba__fastmath")
@@ -51,20 +55,24 @@ _FLAGS = ("floatX", "numba__fastmath")
 # A positive code makes nutpie reject the point and carry on.
 _CALLBACK = """
 def callback(size, position, gradient_out, logp_out, table):
-    try:
-        logp, gradient, terms = density(carray(position, (np.int64(size),)), {arrays})
-    except Exception:
-        return 1
-    logp_out[0] = logp.item()
-    if table[{terms}]:
-        terms_out = carray(pointer(table[{terms}]), terms.shape, np.float64)
-        for i in range(len(terms)):
-            terms_out[i] = terms[i]
-    for i in range(size):
-        gradient_out[i] = gradient[i]
-        if not np.isfinite(gradient[i]):
-            return 3
-    return 0 if np.isfinite(logp_out[0]) else 4
+    points, code = carray(position, (table[{count}], np.int64(size))), 0
+    for n in range(len(points)):
+        try:
+            logp, gradient, terms = density(points[n], {arrays})
+        except Exception:
+            return 1
+        logp_out[n] = logp.item()
+        if table[{terms}]:
+            terms_out = carray(pointer(table[{terms}]), terms.shape, np.float64)
+            for i in range(len(terms)):
+                terms_out[i] = terms[i]
+        for i in range(points.shape[1]):
+            gradient_out[n * points.shape[1] + i] = gradient[i]
+            if not np.isfinite(gradient[i]):
+                logp_out[n] = -np.inf
+        if not np.isfinite(logp_out[n]):
+            logp_out[n], code = -np.inf, 4
+    return code
 """
 
 
@@ -110,7 +118,7 @@ class Density:
         return table_of(typed, self.is_weights)
 
     def surface(self, data_of: Callable[[np.ndarray], FitData], weights: np.ndarray) -> Surface:
-        """Give the log density under some weights, for one thread to call."""
+        """Give the log density under some weights."""
         return _Surface(self.callback(), self._table(data_of(weights).arrays))
 
     def sample(
@@ -129,14 +137,13 @@ class Density:
         with PYTENSOR_LOCK:
             density, copy_position = self.callback(), c_function(_copy_position, TRACE_SIGNATURE)
             callback = density if weighting.mixture is None else mixture_callback()
-        if weighting.mixture is None:
-            table = self._table(data_of(weighting.weights).arrays)
-        else:
+        plain = _Surface(density, table := self._table(data_of(weighting.weights).arrays))
+        if weighting.mixture is not None:
             table = mixture_table(self._table, data_of, weighting, density.address)
         model = CompiledPyMCModel(
             compiled_logp_func=callback,
             compiled_expand_func=copy_position,
-            initial_point_func=_Starts(_Surface(callback, table), start, seed),
+            initial_point_func=_Starts(_Surface(callback, table), plain, start, seed),
             user_data=table.entries,
             shared_data={},
             shared_var_keys={},
@@ -193,22 +200,42 @@ class _Surface:
         self.call, self.table = callback.ctypes, table
         self.entries = np.ctypeslib.as_ctypes(table.entries)
 
-    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        point, gradient, logp = np.array(point, dtype=float), np.empty(len(point)), np.empty(1)
-        pointers = map(ctypes.c_double.from_buffer, (point, gradient, logp))
-        if self.call(len(point), *pointers, self.entries):
-            return -np.inf, np.zeros(len(point))
-        return logp[0], gradient
+    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points = np.require(points, float, ("C", "W"))
+        if points.ndim == 1:
+            logp, gradient = self._evaluate(points[None], self.entries)
+            return logp[0], gradient[0]
+        size = max(1, BATCH_ELEMENTS // max(len(self.table.weights), points.shape[1]))
+        batches = [points[start : start + size] for start in range(0, len(points), size)]
+        logp, gradients = zip(*map_blocks(self._batch, batches), strict=True)
+        return np.concatenate(logp), np.concatenate(gradients)
+
+    def _batch(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        entries = self.table.entries.copy()
+        entries[COUNT] = len(points)
+        return self._evaluate(points, np.ctypeslib.as_ctypes(entries))
+
+    def _evaluate(self, points: np.ndarray, entries: Any) -> tuple[np.ndarray, np.ndarray]:
+        gradients, logp = np.zeros(points.shape), np.full(len(points), np.nan)
+        pointers = map(ctypes.c_double.from_buffer, (points, gradients, logp))
+        if self.call(points.shape[1], *pointers, entries):
+            # An exception ends the batch at the first point that is still NaN.
+            for later in np.flatnonzero(np.isnan(logp))[1:]:
+                logp[later], gradients[later] = self(points[later])
+            is_invalid = ~np.isfinite(logp)
+            logp[is_invalid], gradients[is_invalid] = -np.inf, 0.0
+        return logp, gradients
 
 
 class _Starts:
     """Gives each chain a point that nutpie accepts.
 
     If one chain finds none, nutpie raises without waiting for the others, which then crash Python.
+    `plain` is the density without any mixture, which alone takes several points at once.
     """
 
-    def __init__(self, surface: Surface, start: np.ndarray, seed: int) -> None:
-        self.surface, self.start = surface, start
+    def __init__(self, surface: Surface, plain: Surface, start: np.ndarray, seed: int) -> None:
+        self.surface, self.plain, self.start = surface, plain, start
         self.spare = self._search(seed)
         if self.spare is None:
             raise RuntimeError(self._obstacle(seed))
@@ -220,7 +247,8 @@ class _Starts:
     def _candidates(self, seed: int) -> Iterator[np.ndarray]:
         if self.start.ndim > 1:
             return iter(np.random.default_rng(seed).permutation(self.start))
-        return (jittered(self.start, seed + attempt) for attempt in range(STARTS_TO_TRY))
+        offsets = (jittered(0 * self.start, seed + attempt) for attempt in range(STARTS_TO_TRY))
+        return (reined_in(self.plain, self.start, offset) for offset in offsets)
 
     def _gradient(self, point: np.ndarray) -> np.ndarray | None:
         """Give the gradient, or None where it or the density is not finite."""
@@ -267,7 +295,7 @@ def compile_density(density: Density) -> Any:
             "np": np,
         }
         source = _CALLBACK.format(
-            arrays=reading_code(density.arrays, density.is_weights), terms=TERMS
+            arrays=reading_code(density.arrays, density.is_weights), terms=TERMS, count=COUNT
         )
         # Under the key that PyTensor gave the density, the callback joins it in PyTensor's cache.
         key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
