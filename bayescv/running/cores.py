@@ -7,12 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, lru_cache
+from itertools import batched
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from bayescv.running.settings import as_caller
 from bayescv.running.stopping import raise_if_stopped
+
+# Each hand-over makes threads wait for the GIL, so blocks go out in runs. These stay short and
+# many for each core, so that all finish together and an interrupt is soon obeyed.
+MAX_RUN_LENGTH, MIN_RUNS = 6, 16
 
 _allowed: ContextVar[int] = ContextVar("cores", default=1)
 
@@ -101,12 +106,14 @@ def map_blocks[T, R](function: Callable[[T], R], blocks: Sequence[T]) -> Iterato
             yield function(block)
         return
 
-    def on_one_core(block: T) -> R:
+    def on_one_core(run: tuple[T, ...]) -> list[R]:
         with using_cores(1):
-            return function(block)
+            return [function(block) for block in run]
 
+    length = min(max(1, len(blocks) // (MIN_RUNS * allowed_cores())), MAX_RUN_LENGTH)
     pool = ThreadPoolExecutor(allowed_cores())
     try:
-        yield from pool.map(as_caller(on_one_core), blocks)
+        for results in pool.map(as_caller(on_one_core), batched(blocks, length)):
+            yield from results
     finally:
         pool.shutdown(cancel_futures=True)

@@ -7,20 +7,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayescv.stats.buffers import unbuffered
 from bayescv.stats.distributions.heavy_tails import has_no_mean
 from bayescv.stats.draws import Draws
 from bayescv.stats.mcmc.montecarlo import batch_sums
 from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.psis import smoothed_tails
 
 # A predictive mean exists if the draws that have none carry less weight than this.
 UNDEFINED_SHARE = 0.05
+# Terms under this are too near underflow to be added up.
+MIN_TERM = 1e-250
 
 
 def scaled_exp(log_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Exponentiate each row after taking off its maximum, and give the maxima too."""
     highest = log_values.max(axis=-1, keepdims=True)
     highest[~np.isfinite(highest)] = 0.0
-    scaled = log_values - highest
+    with unbuffered():
+        scaled = log_values - highest
     return np.exp(scaled, out=scaled), highest[..., 0]
 
 
@@ -44,6 +49,40 @@ def summarise(
     weights = np.ones((1, n_draws)) if log_weights is None else np.exp(log_weights)
     with np.errstate(all="ignore"):
         values = _density(draws.log_lik, log_weights, weights)
+    return _with_predictions(values, draws, weights, y_range)
+
+
+def summarise_left_out(draws: Draws, y_range: float) -> Pointwise | None:
+    """Give what `summarise` does under the smoothed inverses of each row's likelihood, with k.
+
+    A raw weight times its likelihood is the same at every draw, so only the smoothed tail needs
+    terms of its own. The result is None where a row's likelihoods span too much for that, or
+    where replicates are still to be scored by the log weights.
+    """
+    lowest = draws.log_lik.min(axis=1)
+    if draws.replicates is not None or not np.isfinite(lowest).all():
+        return None
+    with unbuffered():
+        weights = np.subtract(lowest[:, None], draws.log_lik, order="C", dtype=float)
+    places, tail, k, _ = smoothed_tails(weights)
+    with np.errstate(all="ignore"):
+        np.exp(weights, out=weights)
+        terms = 1 / weights
+        likelihood = np.einsum("rs->r", terms)
+        if not likelihood.max() < 1 / MIN_TERM:
+            return None
+        terms.fill(1)
+        terms.put(places, tail / weights.take(places))
+        weights.put(places, tail)
+        lppd = np.log(likelihood / weights.shape[1]) + lowest
+        values = _from_sums(batch_sums(terms), batch_sums(weights), lowest, lppd)
+    return _with_predictions(replace(values, pareto_k=k), draws, weights, y_range)
+
+
+def _with_predictions(
+    values: Pointwise, draws: Draws, weights: np.ndarray, y_range: float
+) -> Pointwise:
+    with np.errstate(all="ignore"):
         if draws.mean is not None:
             prediction = _weighted_mean(draws.mean, weights[:, None, :])
             is_wild = has_no_mean(draws.mean, weights[:, None, :], y_range, draws.simulated)
@@ -54,7 +93,7 @@ def summarise(
                 noise = np.square(shares * (draws.mean - prediction[..., None]))
                 values = replace(values, simulation_variance=np.nansum(noise, axis=2).mean(axis=1))
         if draws.cdf is not None and draws.cdf_below is not None:
-            kept = weights[:, thinning(n_draws, draws.cdf.shape[1])]
+            kept = weights[:, thinning(weights.shape[1], draws.cdf.shape[1])]
             low, high = _weighted_mean(draws.cdf_below, kept), _weighted_mean(draws.cdf, kept)
             values = replace(values, pit_low=low, pit_high=high)
     return values
@@ -66,13 +105,20 @@ def _density(log_lik: np.ndarray, log_weights: np.ndarray | None, weights: np.nd
     if log_weights is not None:
         terms *= weights
     sums, weight_sums = batch_sums(terms), batch_sums(weights)
-    if log_weights is not None and not sums.sum(axis=1).min() > 1e-250:
+    if log_weights is not None and not sums.sum(axis=1).min() > MIN_TERM:
         # The weights lie where the likelihood underflows, so they must be joined as logs.
         terms, highest = scaled_exp(log_lik + log_weights)
         sums = batch_sums(terms)
+    return _from_sums(sums, weight_sums, highest, lppd)
+
+
+def _from_sums(
+    sums: np.ndarray, weight_sums: np.ndarray, log_unit: np.ndarray, lppd: np.ndarray
+) -> Pointwise:
+    """Give densities from each batch's sums of weighted likelihoods, and of weights."""
     total, total_weight = sums.sum(axis=1, keepdims=True), weight_sums.sum(axis=1, keepdims=True)
     return Pointwise(
-        elpd=np.log(total / total_weight)[:, 0] + highest,
+        elpd=np.log(total / total_weight)[:, 0] + log_unit,
         influence=(sums / total - weight_sums / total_weight).astype("float32"),
         lppd=lppd,
     )

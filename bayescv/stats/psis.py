@@ -7,8 +7,12 @@ import math
 
 import numpy as np
 
+from bayescv.stats.buffers import unbuffered
+
 # Ratios that vary by less than this are constant, and need no smoothing.
 CONSTANT_RANGE = 1e-9
+# No factor of the likelihood's profile is under 1e-4, so a product of so many cannot underflow.
+QUARTICS_IN_PRODUCT = 12
 
 
 def k_threshold(n_draws: int) -> float:
@@ -30,32 +34,64 @@ def smooth(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     k : ndarray of shape (rows,)
         0 for a constant row, and infinite wherever else it is undefined.
     """
-    n_draws = log_ratios.shape[1]
-    length = math.ceil(min(n_draws / 5, 3 * math.sqrt(n_draws)))
     with np.errstate(all="ignore"):
         highest = log_ratios.max(axis=1, keepdims=True)
-        log_weights = np.subtract(log_ratios, highest, order="C")
-        for row in np.flatnonzero(np.isinf(highest)):
+        with unbuffered():
+            log_weights = np.subtract(log_ratios, highest, order="C", dtype=float)
+        unbounded = np.flatnonzero(np.isinf(highest))
+        for row in unbounded:
             log_weights[row] = np.where(log_ratios[row] == highest[row], 0.0, -np.inf)
-
-        # Positions in the flattened block, which NumPy gathers much faster than pairs.
-        largest = np.argpartition(log_weights, -length - 1, axis=1)[:, -length - 1 :]
-        largest = largest + np.arange(0, log_weights.size, n_draws)[:, None]
-        largest = np.take_along_axis(largest, np.argsort(log_weights.take(largest)), axis=1)
-        tail = np.exp(log_weights.take(largest))
-        cutoff = tail[:, :1]
-        k, scale = _fit_pareto(tail[:, 1:] - cutoff)
-        k[~np.isfinite(k) | np.isinf(highest[:, 0])] = np.inf
-        constant = (cutoff[:, 0] > 1 - CONSTANT_RANGE) & np.isfinite(highest[:, 0])
-        constant[constant] = log_weights[constant].min(axis=1) > -CONSTANT_RANGE
-
-        fitted = np.flatnonzero(np.isfinite(k) & ~constant)[:, None]
-        log_survival = np.log1p(-(np.arange(length) + 0.5) / length)
-        quantiles = scale[fitted] * np.expm1(-k[fitted] * log_survival) / k[fitted]
-        smoothed = np.minimum(np.log(quantiles + cutoff[fitted[:, 0]]), 0)
-        log_weights.put(largest[fitted[:, 0], 1:], smoothed)
-    k[constant] = 0.0
+        places, weights, k, is_smoothed = smoothed_tails(log_weights)
+        k[unbounded], is_smoothed[unbounded] = np.inf, False
+        log_weights.put(places[is_smoothed], np.log(weights[is_smoothed]))
     return log_weights, k
+
+
+@np.errstate(all="ignore")
+def smoothed_tails(log_ratios: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Find and smooth the largest ratios of rows whose highest log ratio is 0.
+
+    Returns
+    -------
+    places : ndarray of shape (rows, tail length)
+        Positions in the flattened block, which NumPy gathers much faster than pairs.
+    weights : ndarray of shape (rows, tail length)
+    k : ndarray of shape (rows,)
+    is_smoothed : ndarray of shape (rows,)
+        False where the weights are the raw ratios, since those are constant or k is undefined.
+    """
+    n_draws = log_ratios.shape[1]
+    length = math.ceil(min(n_draws / 5, 3 * math.sqrt(n_draws)))
+    places = _nearest_zero(log_ratios, length + 1)[:, ::-1]
+    places = places + np.arange(0, log_ratios.size, n_draws)[:, None]
+    ratios = np.exp(np.sort(log_ratios.take(places)))
+    cutoff, tail = ratios[:, :1], ratios[:, 1:]
+    k, scale = _fit_pareto(tail - cutoff)
+
+    log_survival = np.log1p(-(np.arange(length) + 0.5) / length)
+    quantiles = np.expm1(-k[:, None] * log_survival) * (scale / k)[:, None]
+    weights = np.minimum(quantiles + cutoff, 1)
+    is_smoothed = np.isfinite(k)
+    k[~is_smoothed] = np.inf
+    for row in np.flatnonzero(cutoff > 1 - CONSTANT_RANGE):
+        if log_ratios[row].min() > -CONSTANT_RANGE:
+            k[row], is_smoothed[row] = 0.0, False
+    weights[~is_smoothed] = tail[~is_smoothed]
+    return places[:, 1:], weights, k, is_smoothed
+
+
+def _nearest_zero(values: np.ndarray, count: int) -> np.ndarray:
+    """Give the columns of each row's smallest doubles by size, the smallest first.
+
+    Without its sign, a double sorts as its bits do. Each carries its column in place of its last
+    bits, which is twice as fast as argpartition. So, of 4,000, those that agree to 12 digits tie.
+    """
+    column_bits = 2 ** (values.shape[1] - 1).bit_length() - 1
+    keys = values.view(np.int64) & (np.iinfo(np.int64).max - column_bits)
+    with unbuffered():
+        keys |= np.arange(values.shape[1])
+    keys.partition(count - 1)
+    return np.sort(keys[:, :count]) & column_bits
 
 
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,20 +115,26 @@ def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _sum_log1p(slopes: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """Sum log(1 + slope * excess) over each row's exceedances, for each of its slopes.
 
-    This is most of the work of PSIS. Four factors at a time make a quartic in the slope, so a
-    matrix product and a quarter of the logarithms do it. The factors are drawn from all parts of
-    the tail, which leaves at most one of them near 0.
+    This is much of the work of PSIS. Four factors at a time make a quartic in the slope, so a
+    matrix product does it, and a few logarithms of the quartics' products. A quartic's factors are
+    drawn from all parts of the tail, which leaves at most one of them near 0.
     """
-    largest = excess[:, -1:]
-    padded = np.zeros((len(excess), -(-excess.shape[1] // 4) * 4))
-    padded[:, : excess.shape[1]] = excess / largest
-    coefficients = np.zeros((len(excess), 5, padded.shape[1] // 4))
-    coefficients[:, 0] = 1
-    for factor in np.split(padded[:, None], 4, axis=2):
-        coefficients[:, 1:] += factor * coefficients[:, :-1]
-    powers = np.vander((slopes * largest).ravel(), 5, increasing=True)
-    products = powers.reshape(*slopes.shape, 5) @ coefficients
-    sums = np.log(products, out=products).sum(axis=2)
+    (n_rows, length), largest = excess.shape, excess[:, -1:]
+    n_products = -(-length // (4 * QUARTICS_IN_PRODUCT))
+    padded = np.zeros((n_rows, 4 * QUARTICS_IN_PRODUCT * n_products))
+    np.divide(excess, largest, out=padded[:, :length])
+    coefficients = np.zeros((5, n_rows, QUARTICS_IN_PRODUCT * n_products))
+    coefficients[0] = 1
+    for factor in padded.reshape(n_rows, 4, -1).transpose(1, 0, 2).copy():
+        coefficients[1:] += factor * coefficients[:-1]
+    powers, scaled = np.ones((5, *slopes.shape)), slopes * largest
+    for degree in range(1, 5):
+        np.multiply(powers[degree - 1], scaled, out=powers[degree])
+    quartics = np.empty((coefficients.shape[2], *slopes.shape))
+    np.matmul(
+        coefficients.transpose(1, 2, 0), powers.transpose(1, 0, 2), out=quartics.transpose(1, 0, 2)
+    )
+    sums = np.log(quartics.reshape(-1, n_products, *slopes.shape).prod(axis=0)).sum(axis=0)
     for row in np.flatnonzero(~np.isfinite(sums).all(axis=1)):
         sums[row] = np.log1p(slopes[row, :, None] * excess[row]).sum(axis=1)
     return sums

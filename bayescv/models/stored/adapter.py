@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -129,10 +128,9 @@ class StoredDraws(BayesianModel):
     def _check_values(self, matrices: Matrices) -> None:
         for (log_lik, _), selection in zip(matrices, self.selections, strict=True):
             check_draw_count(len(log_lik))
-            maxima = map_blocks(partial(np.max, axis=0), np.array_split(log_lik, 8))
-            highest = reduce(np.maximum, maxima)[selection.index].reshape(
-                len(selection.index[0]), -1
-            )
+            if np.max(list(map_blocks(np.max, np.array_split(log_lik, 8)))) < np.inf:
+                continue
+            highest = log_lik.max(axis=0)[selection.index].reshape(len(selection.index[0]), -1)
             broken = np.flatnonzero(~(highest < np.inf).all(axis=1)) + selection.start
             if len(broken):
                 raise InputError(

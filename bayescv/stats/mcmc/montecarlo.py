@@ -12,6 +12,10 @@ N_BATCHES = 40
 
 def batch_sums(terms: np.ndarray) -> np.ndarray:
     """Sum each batch along the last axis."""
+    length, n_left = divmod(terms.shape[-1], N_BATCHES)
+    if not n_left:
+        # Unlike reduceat, this lets other threads run.
+        return np.einsum("...s->...", terms.reshape(*terms.shape[:-1], N_BATCHES, length))
     return np.add.reduceat(terms, np.arange(N_BATCHES) * terms.shape[-1] // N_BATCHES, axis=-1)
 
 
