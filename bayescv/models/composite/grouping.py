@@ -14,7 +14,7 @@ from sklearn.preprocessing import label_binarize
 
 from bayescv.data.splitting import TargetFolds, call_splitter, check_groups_whole, k_fold
 from bayescv.errors import InputError
-from bayescv.models.composite.walk import steps_of, walk
+from bayescv.models.composite.walk import parameters_of, steps_of, walk
 from bayescv.models.composite.weighting import passing_weights
 
 # To these, cv=None means no cross-validation; to all others in scikit-learn, their default one.
@@ -96,7 +96,7 @@ def _label_squares(classifier: Any, X: Any, y: np.ndarray, sample_weight: Any = 
 def _cross_validates(estimator: Any) -> bool:
     if isinstance(estimator, CHAINS) and estimator.cv is None:
         return False
-    return not isinstance(estimator.get_params(deep=False).get("cv", "none"), str)
+    return not isinstance(parameters_of(estimator).get("cv", "none"), str)
 
 
 def _pairs(estimator: Any, y: np.ndarray, groups: np.ndarray) -> list:

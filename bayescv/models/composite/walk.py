@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
@@ -116,7 +117,19 @@ def inside(outer: Any) -> list[tuple[Role, Any]]:
             for name, values in grid.items()
             for value in _estimators_in(values)
         ]
-    return [(_role_of(one), one) for one in _estimators_in(outer.get_params(deep=False))]
+    return [(_role_of(one), one) for one in _estimators_in(parameters_of(outer))]
+
+
+def parameters_of(estimator: Any) -> dict[str, Any]:
+    """Give ``get_params(deep=False)``, without reading the class's signature each time."""
+    if getattr(estimator.get_params, "__func__", None) is not BaseEstimator.get_params:
+        return estimator.get_params(deep=False)
+    return {name: getattr(estimator, name) for name in _parameter_names(estimator.__class__)}
+
+
+@lru_cache
+def _parameter_names(kind: Any) -> list[str]:
+    return kind._get_param_names()
 
 
 def steps_of(estimator: Any) -> list[Any]:

@@ -1,4 +1,7 @@
-"""One fit for a whole path of PLS or PCR components, or of ridge penalties."""
+"""One fit for a whole path of PLS or PCR components, or of ridge penalties.
+
+One ridge or least-squares fit is a path too, since scikit-learn's checks outlast a small solve.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,6 +15,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge
 
 from bayescv.stats.linear import RidgeFit
+from bayescv.stats.normal_equations import NormalEquations
 
 # A component this much weaker than the first is rounding noise, which solvers treat differently.
 MIN_STRENGTH = 1e-5
@@ -26,26 +30,40 @@ class Path:
     """The last steps of a pipeline, as a point on a path.
 
     ``solve(X, y, X_test, values, setting)`` predicts for each value, or gives None where it might
-    not equal the separate fits.
+    not equal the separate fits. It is worth calling for `least` values or more.
     """
 
     solve: Callable[..., Sequence[np.ndarray] | None]
     n_steps: int
     setting: Any
     value: Any
+    least: int = 2
 
 
 def find_path(steps: Sequence[Any]) -> Path | None:
     """Recognise the estimators whose paths have a shortcut."""
+    path = _path_of(steps)
+    try:
+        for step in steps[-path.n_steps :] if path else ():
+            step._validate_params()
+    except ValueError:
+        # Its own fit will say what is wrong.
+        return None
+    return path
+
+
+def _path_of(steps: Sequence[Any]) -> Path | None:
     last = steps[-1]
     if type(last) is PLSRegression and _is_count(last.n_components):
         return Path(_pls, 1, last.scale, last.n_components)
     if is_exact_ridge(last):
-        return Path(_ridge, 1, (last.fit_intercept, last.solver), last.alpha)
+        return Path(_ridge, 1, (last.fit_intercept, last.solver), last.alpha, least=1)
     if len(steps) > 1 and is_least_squares(last) and last.fit_intercept:
         pca = steps[-2]
         if type(pca) is PCA and _is_count(pca.n_components):
             return Path(_pcr, 2, pca.svd_solver, pca.n_components)
+    if is_least_squares(last):
+        return Path(_least_squares, 1, last.fit_intercept, 0.0, least=1)
     return None
 
 
@@ -136,6 +154,10 @@ def _pcr(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, counts: list, solver:
 
 def _ridge(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, alphas: list, setting: Any) -> Any:
     intercept, solver = setting
+    # An SVD errs by a share of the largest column, so only on like columns must it agree.
+    condition = MIN_STRENGTH**-2 if solver == "svd" else np.inf
+    if (found := _by_cholesky(X, y, X_test, alphas, intercept, condition)) or len(alphas) == 1:
+        return found
     fit = RidgeFit(X, y, alphas[0], intercept)
     centred = fit.centred(X_test)
     ridges = (Ridge(alpha, fit_intercept=intercept, solver=solver) for alpha in alphas)
@@ -145,3 +167,30 @@ def _ridge(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, alphas: list, setti
         else ridge.fit(X, y).predict(X_test)
         for ridge in ridges
     ]
+
+
+def _least_squares(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, alphas: list, intercept: bool
+) -> Any:
+    # LinearRegression drops the directions that are much weaker than the strongest.
+    return _by_cholesky(X, y, X_test, alphas, intercept, MIN_STRENGTH**-2)
+
+
+def _by_cholesky(
+    X: np.ndarray,
+    y: np.ndarray,
+    X_test: np.ndarray,
+    alphas: list,
+    intercept: bool,
+    max_condition: float,
+) -> list[np.ndarray] | None:
+    n, p = X.shape
+    # Past this many penalties, one SVD costs less than a factorisation for each.
+    if not 0 < p < n or len(alphas) * p > 10 * n:
+        return None
+    equations, predictions = NormalEquations(X, y, intercept), []
+    for alpha in alphas:
+        if (prediction := equations.predict(X_test, float(alpha), max_condition)) is None:
+            return None
+        predictions.append(prediction)
+    return predictions

@@ -13,7 +13,7 @@ from sklearn.feature_selection import mutual_info_classif, mutual_info_regressio
 from bayescv.data.splitting import TargetFolds, seeded_splitter
 from bayescv.errors import InputError
 from bayescv.estimators.pretrained import check_not_trained
-from bayescv.models.composite.walk import walk
+from bayescv.models.composite.walk import parameters_of, walk
 from bayescv.running.seeds import derive_seed
 
 
@@ -33,7 +33,7 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
     check_not_trained(given, estimator)
     seeds, splitter_seeds = _seeds_from(seed), _seeds_from(seed)
     for part in (found.estimator for found in walk(estimator)):
-        parameters = part.get_params(deep=False)
+        parameters = parameters_of(part)
         if parameters.get("random_state", 0) is None:
             part.set_params(random_state=next(seeds))
         elif _shuffles_unseeded(part):

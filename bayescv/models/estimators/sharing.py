@@ -59,9 +59,9 @@ def fit_recipes(
     split, paths = _Split(data, hold_out, recipes), defaultdict(list)
     for label, recipe in recipes.items():
         paths[recipe.path_key].append(label)
-    for key, labels in paths.items():
-        solved = []
-        if key is not None and len(labels) > 1 and data.y.ndim == 1 and data.weights is None:
+    for labels in paths.values():
+        solved, path = [], recipes[labels[0]].path
+        if path and len(labels) >= path.least and data.y.ndim == 1 and data.weights is None:
             with while_fitting(labels[0], where):
                 solved = split.along_path([recipes[label] for label in labels])
         for label, prediction in zip(labels, solved, strict=False):
@@ -98,23 +98,25 @@ class _Split:
 
     def features(self, recipe: Recipe, n_steps: int) -> tuple[Any, Any]:
         """Give the training and test features after a recipe's first steps."""
+        key, features = recipe.prefix_keys[n_steps], self._kept_features(recipe, n_steps)
+        if self._users[key] == 1:
+            return self._shared.pop(key)
+        return snapshot(features[0]), snapshot(features[1])
+
+    def _kept_features(self, recipe: Recipe, n_steps: int) -> tuple[Any, Any]:
+        """Give features that others may still need, and that therefore must not be changed."""
         key = recipe.prefix_keys[n_steps]
-        if key in self._shared:
-            X_train, X_test = self._shared[key]
-        else:
+        if key not in self._shared:
             X_train, X_test = self.features(recipe, n_steps - 1)
             step = clone(recipe.steps[n_steps - 1])
             X_train = fit_step(step, X_train, self.y, self.groups, self.weights)
-            X_test = step.transform(X_test)
-        if self._users[key] == 1:
-            return X_train, X_test
-        self._shared[key] = X_train, X_test
-        return snapshot(X_train), snapshot(X_test)
+            self._shared[key] = X_train, step.transform(X_test)
+        return self._shared[key]
 
     def along_path(self, recipes: list[Recipe]) -> list[np.ndarray]:
         """Predict for every point of a path; give nothing if they need separate fits."""
         paths = [recipe.path for recipe in recipes if recipe.path]
-        features = self.features(recipes[0], len(recipes[0].steps) - paths[0].n_steps)
+        features = self._kept_features(recipes[0], len(recipes[0].steps) - paths[0].n_steps)
         X_train, X_test = map(as_matrix, features)
         if X_train is None or X_test is None:
             return []

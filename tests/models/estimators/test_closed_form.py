@@ -99,6 +99,48 @@ def test_scores_do_not_depend_on_what_else_is_in_the_call(kind, shape):
         assert_same_predictions(point(together, label).prediction, alone, y, label)
 
 
+def lone_models():
+    return [
+        Ridge(),
+        Ridge(1e-9, fit_intercept=False),
+        Ridge(0.01, solver="svd"),
+        LinearRegression(),
+        LinearRegression(fit_intercept=False),
+    ]
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_one_linear_model_equals_its_own_fits(kind):
+    X, y = awkward(kind, SHAPES["tall"])
+    models = {str(number): model for number, model in enumerate(lone_models())}
+    result = bcv.compare(models, X, y, cv=FOLDS, n_jobs=1)
+    for label, model in models.items():
+        own = cross_val_predict(model, X, y, cv=FOLDS)
+        np.testing.assert_allclose(point(result, label).prediction, own, 1e-9, 1e-9, err_msg=label)
+
+
+@pytest.mark.parametrize("model", lone_models())
+def test_one_linear_model_needs_no_fit_of_its_own_on_ordinary_data(model, monkeypatch):
+    X, y = regression(3500)
+    X = X * [1, 30, 0.1] + [0, 500, 2]
+    expected = cross_val_predict(model, X, y, cv=FOLDS)
+    monkeypatch.setattr(type(model), "fit", None)
+    found = point(bcv.compare({"m": model}, X, y, cv=FOLDS)).prediction
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
+
+
+def test_a_path_that_steps_aside_does_not_repeat_the_steps_before_it():
+    sizes = []
+    single = FunctionTransformer(lambda X: sizes.append(len(X)) or X.astype("float32"))
+    bcv.compare({"m": make_pipeline(single, Ridge())}, *regression(30), cv=FOLDS)
+    assert sizes == [20, 10] * 3
+
+
+def test_a_path_does_not_pass_over_a_wrong_setting():
+    with pytest.raises(bcv.FitError, match="fit_intercept"):
+        bcv.compare({"m": Ridge(fit_intercept="no")}, *regression(30), cv=FOLDS)
+
+
 @pytest.mark.parametrize("shape", [(10, 3), (7, 12)])
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_loo_equals_a_fit_for_each_row(kind, shape):
