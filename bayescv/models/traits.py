@@ -23,6 +23,8 @@ class Traits:
         The nearest earlier row whose response a row's likelihood reads.
     n_initial : int or None
         For a recursion, which can only look forward, the rows before its first step.
+    ignores_labels : bool
+        Whether it is sure to do the same with a frame of numbers as with an array of them.
     can_refit : bool
         False if its one fit to all rows came ready made.
     can_bridge : bool
@@ -46,6 +48,7 @@ class Traits:
     no_mean: str | None = None
     lag: int | None = None
     n_initial: int | None = None
+    ignores_labels: bool = False
     can_refit: bool = True
     can_bridge: bool = True
     can_temper: bool = True

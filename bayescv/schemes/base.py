@@ -80,6 +80,11 @@ class Plan:
 class Scheme(ABC):
     """A way of holding data out."""
 
+    @property
+    def ignores_labels(self) -> bool:
+        """Whether it is sure to split a frame of numbers as it would an array of them."""
+        return type(self).__module__.startswith("bayescv.")
+
     @abstractmethod
     def plan(self, data: Dataset, seed: int) -> Plan:
         """Lay the scheme over ``data.rows``, raising `InputError` if it does not fit."""

@@ -58,6 +58,12 @@ class Folds(Scheme):
         if not (is_integer or hasattr(self.cv, "split") or isinstance(self.cv, Sequence)):
             object.__setattr__(self, "cv", list(islice(self.cv, splits.MAX_FOLDS + 1)))
 
+    @property
+    def ignores_labels(self) -> bool:
+        """Whether its splits are sure to depend on no name or index of X."""
+        is_known = not hasattr(self.cv, "split") or type(self.cv).__module__.startswith("sklearn.")
+        return is_known and super().ignores_labels
+
     def plan(self, data: Dataset, seed: int) -> Plan:
         """Draw the folds, once for all models."""
         k, blocks = None, None
