@@ -35,7 +35,7 @@ FOLDS = KFold(5, shuffle=True, random_state=1)
 @pytest.mark.parametrize(
     "model",
     [
-        make_pipeline(StandardScaler(), "passthrough", make_pipeline(PCA(2), Ridge())),
+        make_pipeline(StandardScaler(), "passthrough", make_pipeline(PCA(2), Ridge(solver="lsqr"))),
         RandomForestRegressor(5, random_state=0),
         GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 7]}, cv=3),
     ],

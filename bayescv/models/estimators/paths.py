@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge
 
+from bayescv.running.caching.fingerprint import written_in
 from bayescv.stats.linear import RidgeFit
 from bayescv.stats.normal_equations import NormalEquations
 
@@ -57,14 +59,23 @@ def _path_of(steps: Sequence[Any]) -> Path | None:
     if type(last) is PLSRegression and _is_count(last.n_components):
         return Path(_pls, 1, last.scale, last.n_components)
     if is_exact_ridge(last):
-        return Path(_ridge, 1, (last.fit_intercept, last.solver), last.alpha, least=1)
+        least = 1 if _is_unpatched(last) else 2
+        return Path(_ridge, 1, (last.fit_intercept, last.solver), last.alpha, least)
     if len(steps) > 1 and is_least_squares(last) and last.fit_intercept:
         pca = steps[-2]
         if type(pca) is PCA and _is_count(pca.n_components):
             return Path(_pcr, 2, pca.svd_solver, pca.n_components)
-    if is_least_squares(last):
+    if is_least_squares(last) and _is_unpatched(last):
         return Path(_least_squares, 1, last.fit_intercept, 0.0, least=1)
     return None
+
+
+def _is_unpatched(step: Any) -> bool:
+    """Tell whether a step's methods are still scikit-learn's own."""
+    return all(
+        isinstance(method, FunctionType) and written_in(method).startswith("sklearn.")
+        for method in (type(step).fit, type(step).predict)
+    )
 
 
 def is_exact_ridge(step: Any) -> bool:

@@ -146,8 +146,10 @@ def test_parts_of_one_model_get_seeds_of_their_own():
 @pytest.mark.parametrize(("y", "folds"), [(Y, KFold), (LABELS, StratifiedKFold)])
 def test_a_target_encoder_is_seeded(y, folds):
     levels = np.round(X)
-    seeded = make_pipeline(TargetEncoder(cv=folds(5, shuffle=True, random_state=3)), Ridge())
-    found = predictions(make_pipeline(TargetEncoder(), Ridge()), levels, y, seed=3)
+    seeded = make_pipeline(
+        TargetEncoder(cv=folds(5, shuffle=True, random_state=3)), Ridge(solver="lsqr")
+    )
+    found = predictions(make_pipeline(TargetEncoder(), Ridge(solver="lsqr")), levels, y, seed=3)
     np.testing.assert_array_equal(found, expected(seeded, levels, y))
 
 

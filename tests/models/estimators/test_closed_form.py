@@ -124,7 +124,7 @@ def test_one_linear_model_needs_no_fit_of_its_own_on_ordinary_data(model, monkey
     X, y = regression(3500)
     X = X * [1, 30, 0.1] + [0, 500, 2]
     expected = cross_val_predict(model, X, y, cv=FOLDS)
-    monkeypatch.setattr(type(model), "fit", None)
+    monkeypatch.setattr("bayescv.models.estimators.sharing.fit_predictor", None)
     found = point(bcv.compare({"m": model}, X, y, cv=FOLDS)).prediction
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
 
