@@ -1,7 +1,7 @@
 """The one map from a model's scale to that of y, for densities, means and distributions."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,10 @@ WEIGHTS = special.softmax(-(SCORES**2) / 2)
 # A mean stands if it is settled to this share of the spread of y.
 TOLERANCE = 1e-3
 BLOCK_ROWS = 2048
+# A smooth map needs few quantiles. They stand if so many interleaved sums agree this closely.
+N_INTERLEAVED, SMOOTH_TOLERANCE = 3, 1e-7
+FEW_SCORES = np.arange(-WIDE * N_INTERLEAVED, WIDE * N_INTERLEAVED + 1) / N_INTERLEAVED
+FEW_WEIGHTS = special.softmax(-(FEW_SCORES**2) / 2)
 # For the mean in each posterior draw, where so many quantiles would take too long.
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 
@@ -124,7 +128,20 @@ class Warped(Predictive):
 
     def mean(self) -> np.ndarray:
         """Give the mean, or NaN where there is none."""
-        return np.concatenate([quantiles @ WEIGHTS for _, quantiles in self._quantiles()])
+        means = np.full(len(self.base.loc), np.nan)
+        if self._has_no_mean:
+            return means
+        for rows, z in self._at_scores(FEW_SCORES):
+            means[rows] = self._smooth_mean(z)
+            if np.isnan(means[rows]).mean() > 0.5:
+                # The few quantiles would only add to the work of the other blocks.
+                break
+        if (rough := np.isnan(means)).any():
+            loc, scale = np.broadcast_arrays(self.base.loc, self.base.scale)
+            base = replace(self.base, loc=loc[rough], scale=scale[rough])
+            blocks = Warped(base, self.warp)._quantiles()
+            means[rough] = np.concatenate([quantiles @ WEIGHTS for _, quantiles in blocks])
+        return means
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         """Give the log density of `y`, with the Jacobian."""
@@ -140,17 +157,38 @@ class Warped(Predictive):
         errors = (quantiles - y[rows, None] for rows, quantiles in self._quantiles())
         return np.concatenate([crps_of_draws(block, WEIGHTS) for block in errors])
 
-    def _quantiles(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Give blocks of rows with their quantiles of y, which are NaN if they have no mean."""
-        base, standard = self.base, SCORES
+    @property
+    def _has_no_mean(self) -> bool:
+        return self.base.df is not None and self.warp.outgrows(float(self.base.df))
+
+    def _at_scores(self, scores: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Give blocks of rows with the quantiles of z that lie at some normal scores."""
+        base, standard = self.base, scores
         if base.df is not None:
-            standard = -np.sign(SCORES) * special.stdtrit(base.df, special.ndtr(-np.abs(SCORES)))
-            if self.warp.outgrows(float(base.df)):
-                yield slice(None), np.full((len(base.loc), 1), np.nan) + standard
-                return
+            standard = -np.sign(scores) * special.stdtrit(base.df, special.ndtr(-np.abs(scores)))
         for start in range(0, len(base.loc), BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            wide = self.warp.inverse(base.loc[rows, None] + base.scale[rows, None] * standard)
+            yield rows, base.loc[rows, None] + base.scale[rows, None] * standard
+
+    def _smooth_mean(self, z: np.ndarray) -> np.ndarray:
+        """Give the mean from few quantiles, or NaN where a kink, a pole or a long tail may tell."""
+        quantiles = self.warp._inverse(z)
+        median = quantiles[:, len(FEW_SCORES) // 2]
+        terms = (quantiles - median[:, None]) * FEW_WEIGHTS
+        sums = np.array([terms[:, at::N_INTERLEAVED].sum(axis=1) for at in range(N_INTERLEAVED)])
+        doubt = np.ptp(sums, axis=0) + np.abs(terms[:, [0, -1]]).sum(axis=1)
+        is_smooth = doubt < SMOOTH_TOLERANCE * np.abs(terms).sum(axis=1)
+        lower, upper = quantiles[:, :-1], quantiles[:, 1:]
+        is_ordered = (upper >= lower if self.warp.is_increasing else upper <= lower).all(axis=1)
+        return np.where(is_smooth & is_ordered, median + sums.sum(axis=0), np.nan)
+
+    def _quantiles(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Give blocks of rows with their quantiles of y, which are NaN if they have no mean."""
+        if self._has_no_mean:
+            yield slice(None), np.full((len(self.base.loc), len(SCORES)), np.nan)
+            return
+        for rows, z in self._at_scores(SCORES):
+            wide = self.warp.inverse(z)
             # A fitted power often has a pole far out, where nothing is ever predicted.
             margin = (WIDE - NARROW) * PER_UNIT
             narrow = np.pad(wide[:, margin:-margin], [(0, 0), (margin, margin)], mode="edge")
