@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayescv.errors import BayesCVWarning, InputError
 from bayescv.findings import listing
-from bayescv.results.decisions.verdict import decide
+from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.record import Record
 
 MAX_REASONS = 4
@@ -66,6 +66,7 @@ def kept(fits: Fits | None, purpose: str) -> Fits:
 
 def effect_of(
     record: Record,
+    verdict: Verdict,
     fits: Fits,
     column: Hashable,
     model: str | None,
@@ -81,13 +82,12 @@ def effect_of(
     marks = record.by_observation(np.ones(len(record.labels), bool) if among is None else among)
     if marks.dtype.kind != "b" or marks.hasnans:
         raise InputError("among must be True or False in each row.")
-    labels = _by_merit(record) if model is None else [model]
+    labels = _by_merit(record, verdict) if model is None else [model]
     return effect_table(fits, labels, column, marks.to_numpy(bool), reference, higher_is_better)
 
 
-def _by_merit(record: Record) -> list[str]:
+def _by_merit(record: Record, verdict: Verdict) -> list[str]:
     """List the recommended model, and then the others from the best down."""
-    verdict = decide(record)
     ranked = record.ranking(*record.view(verdict.cv, verdict.metric)).ranked
     return sorted(dict.fromkeys([*ranked, *record.models]), key=lambda m: m != verdict.recommended)
 

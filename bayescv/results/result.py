@@ -227,7 +227,9 @@ class Result:
             or reads a copy of it.
         """
         fits = kept(self._fits, "an effect")
-        return effect_of(self._record, fits, column, model, reference, among, higher_is_better)
+        return effect_of(
+            self._record, self.verdict, fits, column, model, reference, among, higher_is_better
+        )
 
     def by(self, column: Any, cv: str | None = None, *, bins: Any = None) -> pd.DataFrame:
         """Break the scores down by segment.
