@@ -44,6 +44,8 @@ class Collector:
     def _turns(self) -> np.ndarray:
         """How many times each value's observation was tested before."""
         places = self.repeats.places
+        if np.bincount(places).max() == 1:
+            return np.zeros(len(places), dtype=int)
         order, turns = np.argsort(places, kind="stable"), np.empty(len(places), dtype=int)
         turns[order] = np.arange(len(places)) - np.searchsorted(places[order], places[order])
         return turns

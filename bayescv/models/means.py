@@ -31,6 +31,22 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class LinearMean:
+    """A mean that is linear in the features, so that an average of rows is that of one row."""
+
+    features: np.ndarray
+    at: Callable[[np.ndarray], np.ndarray]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Give the means of some observations in each draw."""
+        return self.at(self.features[rows])
+
+    def average(self, weights: np.ndarray) -> np.ndarray:
+        """Give the weighted average over all observations, in each draw."""
+        return self.at((weights @ self.features)[None] / weights.sum())[0]
+
+
+@dataclass(frozen=True)
 class Means:
     """A fit's mean responses, which are computed when they are asked for.
 

@@ -11,7 +11,7 @@ from bayescv.estimators.glm import BayesianGLM
 from bayescv.estimators.linear import BayesianLinear
 from bayescv.models.composite.predictor import innermost, possible_cores
 from bayescv.models.estimators.predictions import Fitted
-from bayescv.models.means import NO_DRAWS, Means
+from bayescv.models.means import NO_DRAWS, LinearMean, Means
 from bayescv.stats.draws import Need
 
 # Exact draws are cheap, and this many put a probability within 0.01.
@@ -42,9 +42,7 @@ def estimator_means(fitted: Fitted, X: Any, y: np.ndarray, seed: int) -> Means:
 def _linear_means(linear: BayesianLinear, X: np.ndarray, y: np.ndarray, seed: int) -> Means:
     solution = linear._solution
     level, slopes, sigma = solution.draws(N_EXACT_DRAWS, np.random.default_rng(seed))
-
-    def mean(rows: np.ndarray) -> np.ndarray:
-        return solution.centred(X[rows]) @ slopes.T + level
+    mean = LinearMean(solution.centred(X), lambda centred: centred @ slopes.T + level)
 
     def log_lik(rows: np.ndarray) -> np.ndarray:
         return -np.square((y[rows, None] - mean(rows)) / sigma) / 2 - np.log(sigma)

@@ -1,7 +1,7 @@
 """Fit pipelines side by side: steps that they have in common once, and whole paths at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import snapshot, take_rows
 from bayescv.errors import while_fitting
+from bayescv.estimators.linear import BayesianLinear
 from bayescv.models.composite.grouping import fit_predictor, fit_step
 from bayescv.models.composite.walk import is_estimator
 from bayescv.models.estimators.paths import find_path
@@ -34,7 +35,10 @@ class Recipe:
             self.path.setting,
         )
         shares_prefix = len(steps) > (self.path.n_steps if self.path else 1)
-        self.bundle = self.prefix_keys[1] if shares_prefix else self.path_key
+        self.bundle: Hashable = self.prefix_keys[1] if shares_prefix else self.path_key
+        if self.bundle is None and type(steps[-1]) is BayesianLinear:
+            # Fitted one after another on a fold, they reuse its SVD.
+            self.bundle = ("conjugate",)
 
 
 def _identity(value: Any) -> Any:
