@@ -16,7 +16,7 @@ from bayescv.running.seeds import derive_seed
 from bayescv.stats import psis
 from bayescv.stats.distributions.predictives import crps_of_draws
 from bayescv.stats.draws import Draws, Need
-from bayescv.stats.heldout import summarise
+from bayescv.stats.heldout import summarise, summarise_left_out
 from bayescv.stats.mcmc.transport import efficiency, resampled
 from bayescv.stats.patterns import distinct_rows
 from bayescv.stats.pointwise import Pointwise
@@ -202,6 +202,9 @@ class Posterior:
         prior_shift = self._prior_shift
 
         def score(rows: np.ndarray, draws: Draws) -> Pointwise:
+            is_plain = self.model.fit_weights is None and prior_shift is None
+            if is_plain and (values := summarise_left_out(draws, self._y_range)) is not None:
+                return values
             log_ratios = -draws.log_lik
             if self.model.fit_weights is not None:
                 weights = self.model.fit_weights[rows, None]
