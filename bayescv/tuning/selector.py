@@ -70,7 +70,9 @@ class Selector(Model, Reweighting, Intervening):
         self.is_classifier = all(model.is_classifier for model in candidates.values())
         self.has_density = all(model.has_density for model in candidates.values())
         samplers = (model.traits.sampler for model in candidates.values())
-        self.traits = Traits(sampler=next(filter(None, samplers), None))
+        is_blind = all(one.traits.ignores_labels for one in candidates.values())
+        is_blind = is_blind and self.scheme.ignores_labels
+        self.traits = Traits(sampler=next(filter(None, samplers), None), ignores_labels=is_blind)
 
     def check(self, training: Dataset, data: Dataset) -> None:
         """Lay the inner scheme over this training set, and check the candidates against it."""

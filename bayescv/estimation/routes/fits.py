@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayescv.data.dataset import HoldOut
+from bayescv.data.frames import without_labels
 from bayescv.errors import while_fitting
 from bayescv.estimation.fitting import hold_out_task, score_hold_out
 from bayescv.estimation.obstacles import NO_POSTERIOR
@@ -64,9 +65,13 @@ def _side_by_side(
     for label, model in models.items():
         shared = model.bundle if isinstance(model, SharedFits) else None
         bundles[(label,) if shared is None else shared][label] = model
-    jobs = []
+    jobs, bare = [], plan.data
+    if any(model.traits.ignores_labels for model in models.values()):
+        # No user sees these fits, so they need not know their columns' names.
+        bare = replace(bare, X=without_labels(bare.X))
     for bundle in bundles.values():
-        job = job_for(hold_out_task, bundle, "", plan.data)
+        is_blind = all(model.traits.ignores_labels for model in bundle.values())
+        job = job_for(hold_out_task, bundle, "", bare if is_blind else plan.data)
         # An inner loop has no use for the count, which is costly for a selector.
         if study.runner.outermost:
             job = replace(job, n_fits=next(iter(bundle.values())).cost(plan.data) or 1)

@@ -24,6 +24,7 @@ from bayescv.models.composite.predictor import Core, innermost, possible_cores
 from bayescv.models.composite.walk import steps_of, walk
 from bayescv.models.composite.weighting import check_takes_weights
 from bayescv.models.estimators import closed_form
+from bayescv.models.estimators.labels import ignores_labels
 from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
 from bayescv.models.estimators.pipelines import (
     changes_features,
@@ -75,6 +76,7 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
             can_move=allows_shortcuts(sampler),
             findings=(Finding("no_density", None, reason),) if reason else (),
             no_mean=EXPLODES if explodes else None,
+            ignores_labels=ignores_labels(self.estimator),
         )
         self.steps = steps_of(self.estimator)
         if is_weighted := scaled_weights(context.sample_weight) is not None:
