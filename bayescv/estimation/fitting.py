@@ -17,6 +17,7 @@ from bayescv.models.protocol import Diagnostics, Fit, Model, Reweighting, Shared
 from bayescv.running.budget import without_sampling
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import FOLD
+from bayescv.stats.svd import reusing_svd
 
 
 def hold_out_task(
@@ -30,10 +31,11 @@ def hold_out_task(
 ) -> dict[str, Estimate]:
     """Fit and score models that share work. `including` is as in `Case`."""
     estimates = {}
-    for label, fit in _fits(models, where, data, hold_out, request.seed):
-        with while_fitting(label, where):
-            estimate = score_hold_out(models[label], fit, data, hold_out, request, including)
-        estimates[label] = replace(estimate, fit=fit) if keep_fit else estimate
+    with reusing_svd():
+        for label, fit in _fits(models, where, data, hold_out, request.seed):
+            with while_fitting(label, where):
+                estimate = score_hold_out(models[label], fit, data, hold_out, request, including)
+            estimates[label] = replace(estimate, fit=fit) if keep_fit else estimate
     return estimates
 
 

@@ -18,6 +18,7 @@ from bayescv.results.effects import Fits, LevelDraws
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import using_cores
 from bayescv.stats.draws import Need
+from bayescv.stats.svd import reusing_svd
 
 
 class FullFits(Fits):
@@ -74,6 +75,7 @@ class FullFits(Fits):
         return f"<Fits of {', '.join(self)}>"
 
 
+@reusing_svd()
 def training_errors(models: Mapping[str, Model], study: Study) -> dict[str, float]:
     """Give the in-sample MSE of the models that have a mean."""
     data, errors = study.data, {}

@@ -11,7 +11,7 @@ from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.estimation.effects.derived_columns import check_no_copy
 from bayescv.estimation.effects.segments import check_has_own_effect, check_tells_apart
-from bayescv.models.means import NO_DRAWS, Means, Setting
+from bayescv.models.means import NO_DRAWS, LinearMean, Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model
 from bayescv.results.effects import LevelDraws
 from bayescv.running.cores import map_blocks
@@ -98,6 +98,8 @@ def _blocks(n_rows: int) -> list[slice]:
 
 def _average(means: Means, patterns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Evaluate each distinct row once, and never hold more than a block of them."""
+    if isinstance(means.mean, LinearMean):
+        return means.mean.average(weights)
     rows, totals = collapse(patterns, weights)
     sums = map_blocks(lambda at: totals[at] @ means.mean(rows[at]), _blocks(len(rows)))
     return sum(sums) / totals.sum()

@@ -11,8 +11,10 @@ from bayescv.estimation.study import Answer, Estimate, Request, Study
 from bayescv.models.protocol import ClosedForm, Model
 from bayescv.schemes.base import Plan
 from bayescv.stats.pointwise import CLOSED_FORM, WAIC
+from bayescv.stats.svd import reusing_svd
 
 
+@reusing_svd()
 def by_closed_form(
     models: Mapping[str, Model], plan: Plan, request: Request, study: Study
 ) -> dict[str, Answer]:
