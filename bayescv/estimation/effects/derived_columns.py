@@ -89,20 +89,29 @@ class _Assignment:
     def _is_nested(self, column: np.ndarray, among: np.ndarray | slice, sizes: np.ndarray) -> bool:
         """Tell whether a level shares no value with the others, as with an index of cells."""
         values, codes = pd.factorize(column[among], use_na_sentinel=False)[0], self.codes[among]
-        apart = np.setdiff1d(codes, codes[_varies(codes, values)[values]])
+        n_shared = np.bincount(codes, _varies(codes, values)[values])
+        apart = np.flatnonzero((np.bincount(codes) > 0) & (n_shared == 0))
         if not len(apart):
             return False
-        value, unit = np.unique([values, self.units[among]], axis=1)
-        of_value = np.bincount(value, sizes[unit])
-        level_of = self.codes[np.unique(self.units, return_index=True)[1]]
-        shares = np.bincount(level_of, sizes)[apart, None] / sizes.sum()
-        return bool((shares**of_value + (1 - shares) ** of_value).prod(axis=1).min() < COINCIDENCE)
+        value, unit = values, self.units[among]
+        if len(sizes) < len(self.units):
+            value, unit = np.divmod(pd.unique(value * len(sizes) + unit), len(sizes))
+        of_value, n_values = np.unique(np.bincount(value, sizes[unit]), return_counts=True)
+        shares = np.bincount(_one_of_each(self.codes, self.units), sizes)[apart, None] / sizes.sum()
+        chances = (shares**of_value + (1 - shares) ** of_value) ** n_values
+        return bool(chances.prod(axis=1).min() < COINCIDENCE)
 
 
 def _varies(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Mark the classes that have more than one value."""
-    first = np.unique(classes, return_index=True)[1]
-    return np.bincount(classes, values != values[first][classes]) > 0
+    return np.bincount(classes, values != _one_of_each(values, classes)[classes]) > 0
+
+
+def _one_of_each(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Give any one value of each class. The classes count up from 0 with no gaps."""
+    chosen = np.empty(classes.max() + 1, dtype=values.dtype)
+    chosen[classes] = values
+    return chosen
 
 
 def _rules_of(in_level: np.ndarray, columns: np.ndarray) -> Iterator[np.ndarray]:
