@@ -48,10 +48,12 @@ def our_refit(data):
 
     model = build(data)
     splits = [(data.index.drop(row), [row]) for row in range(N_REFITS)]
-    bcv.compare({"m": model}, cv=bcv.Folds(splits[:1], refit=False))
+    bcv.compare({"m": model}, cv=bcv.Folds(splits[:1], refit=False), sampler={"method": "nuts"})
     # Reading the model and building the result are counted too, spread over the refits.
     with timed(per=N_REFITS):
-        result = bcv.compare({"m": model}, cv=bcv.Folds(splits, refit=False))
+        result = bcv.compare(
+            {"m": model}, cv=bcv.Folds(splits, refit=False), sampler={"method": "nuts"}
+        )
     return result.pointwise.prediction[0, 0, 0].item()
 
 
@@ -97,4 +99,4 @@ if __name__ == "__main__":
     print(f"ELPD: bayescv {ours.answer:.1f}, peer {peer.answer:.1f}")
     runs = measure(our_refit, roaches), measure(peer_refit, roaches)
     np.testing.assert_allclose(runs[0].answer, runs[1].answer, rtol=0.005)
-    report("One refit", *runs)
+    report("One refit by NUTS", *runs)

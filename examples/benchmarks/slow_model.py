@@ -1,4 +1,7 @@
-"""A horseshoe regression with more features than rows, against a refit for each row in doubt."""
+"""A horseshoe regression with more features than rows, against a refit for each row in doubt.
+
+No draws can be moved here, so it also shows what trying costs.
+"""
 
 import numpy as np
 from harness import measure, report, timed
@@ -21,23 +24,31 @@ def build():
     return model
 
 
-def leave_one_out(refit):
+def leave_one_out(refit, method):
     import bayescv as bcv
 
-    models, sampler = {"m": build()}, {"target_accept": 0.99}
+    models, sampler = {"m": build()}, {"target_accept": 0.99, "method": method}
     with timed():
         return bcv.compare(models, cv=bcv.LOO(refit=refit), sampler=sampler).table.iloc[0]
 
 
 if __name__ == "__main__":
-    runs = [measure(leave_one_out, refit) for refit in (True, "each")]
-    for name, row in zip(("Shared refits", "A refit each"), (r.answer for r in runs), strict=True):
+    ways = {
+        "Default": (True, "auto"),
+        "No moves tried": (True, "nuts"),
+        "A refit each": ("each", "nuts"),
+    }
+    # This fills the compile cache.
+    measure(leave_one_out, False, "nuts")
+    runs = [measure(leave_one_out, *options) for options in ways.values()]
+    for name, row in zip(ways, (run.answer for run in runs), strict=True):
         print(
             f"{name}: {row.n_refit:.0f} rows in {row.n_fits:.0f} fits, "
             f"ELPD {row.elpd:.2f} (MCSE {row.elpd_mcse:.2f})"
         )
-    ours, peer = (run.answer for run in runs)
+    ours, _, peer = (run.answer for run in runs)
     np.testing.assert_allclose(
         ours.elpd, peer.elpd, atol=4 * np.hypot(ours.elpd_mcse, peer.elpd_mcse)
     )
-    report("Horseshoe regression", *runs)
+    report("Against a refit each", runs[0], runs[2])
+    report("Against trying no moves", runs[0], runs[1])
