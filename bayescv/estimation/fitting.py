@@ -64,7 +64,7 @@ def score_hold_out(
     if posterior is None:
         return Estimate(model.predict(fit, data, hold_out, request.needs), fit.diagnostics)
     estimate = _scored(posterior, data, hold_out, request, including=including)
-    return Estimate(estimate.values, fit.diagnostics + estimate.diagnostics)
+    return replace(estimate, diagnostics=fit.diagnostics + estimate.diagnostics)
 
 
 def score_move(
