@@ -24,7 +24,7 @@ from bayescv.stats.mcmc.montecarlo import as_influence, standard_error
 from bayescv.stats.pointwise import REFIT, Pointwise
 
 ACCEPTED_MCSE = 0.05
-# A map is fitted to the draws that it moves, which may bias a density by about this much.
+# Between two normal posteriors the weights are even, and the batches would show no error at all.
 LEAST_MCSE = 1e-4
 # So many of the furthest moves are searched for a second mode.
 N_SURVEYED = 3

@@ -11,7 +11,7 @@ import numpy as np
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.landscape import Landscape, climb
 from bayescv.models.bayesian.modes import survey
-from bayescv.stats.mcmc.transport import Affine, Cloud, count_probes, efficiency, resampled
+from bayescv.stats.mcmc.transport import Affine, Cloud, efficiency, resampled
 
 if TYPE_CHECKING:
     from bayescv.models.bayesian.model import BayesianModel
@@ -35,7 +35,7 @@ def laplace_chains(model: "BayesianModel", weighting: Weighting, seed: int) -> C
     landscape, shape = model.landscape(weighting.training), (settings["chains"], settings["draws"])
     n_rows, size = len(np.unique(model.patterns[weights > 0])), len(landscape.start)
     n_draws = shape[0] * shape[1]
-    if n_rows < max(MIN_ROWS, ROWS_PER_PARAMETER * size) or n_draws < 2 * count_probes(size):
+    if n_rows < max(MIN_ROWS, ROWS_PER_PARAMETER * size):
         return None
 
     surface, cloud = landscape.surface(weights), Cloud.standard_normal(n_draws, size, seed)
@@ -46,7 +46,7 @@ def laplace_chains(model: "BayesianModel", weighting: Weighting, seed: int) -> C
     log_ratios = cloud.log_ratios(surface, affine := found[0])
     if efficiency(log_ratios) < MIN_EFFICIENCY:
         return None
-    picked = resampled(log_ratios)
+    picked = resampled(log_ratios, n_draws)
     points = affine(cloud.points[picked]).reshape(*shape, size)
     others = survey(landscape, weights, points, seed)
     if not (others.has_one_mode and _scores_alike(landscape, weights, points[0])):

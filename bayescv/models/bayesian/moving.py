@@ -12,7 +12,7 @@ from bayescv.models.bayesian.modes import survey
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.heldout import log_mean_exp, scaled_exp
 from bayescv.stats.mcmc.montecarlo import log_mean_influence
-from bayescv.stats.mcmc.transport import Affine, Cloud, Surface, count_probes, efficiency, resampled
+from bayescv.stats.mcmc.transport import Affine, Cloud, count_probes, efficiency, resampled
 
 if TYPE_CHECKING:
     from bayescv.models.bayesian.model import BayesianModel
@@ -35,7 +35,6 @@ class Move:
     mover : Mover
     weighting : Weighting
     landscape : Landscape
-    surface : Surface
     affine : Affine
         From the mover's cloud to the coordinates of the landscape.
     log_ratios : ndarray of shape (draws,)
@@ -47,7 +46,6 @@ class Move:
     mover: "Mover"
     weighting: Weighting
     landscape: Landscape
-    surface: Surface
     affine: Affine
     log_ratios: np.ndarray
     distance: float
@@ -58,16 +56,20 @@ class Move:
         """Whether it needs a sampler run to confirm it."""
         return self.distance > 1
 
+    def surface(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Evaluate the posterior's log density. It copies the data, so it is not kept."""
+        return self.landscape.surface(self.weighting.weights)(points)
+
     @cached_property
     def points(self) -> np.ndarray:
         """Draws of equal weight in the sampler's coordinates, laid out as the chains were."""
-        points = self.affine(self.mover.cloud.points[resampled(self.log_ratios)])
-        return points.reshape(self.mover.chains.draws.shape)
+        picked = resampled(self.log_ratios, self.mover.chains.n_draws)
+        return self.affine(self.mover.cloud.points[picked]).reshape(self.mover.chains.draws.shape)
 
     @property
     def chains(self) -> Chains:
         """The same as the model's draws."""
-        draws, n_draws = self.landscape.to_draws(self.points), len(self.log_ratios)
+        draws, n_draws = self.landscape.to_draws(self.points), self.mover.chains.n_draws
         return Chains(draws, n_draws, self._seed, n_runs=0, survey=self.survey)
 
     @property
@@ -104,7 +106,7 @@ class Mover:
         model, chains = self.model, self.chains
         if not model.traits.can_move or model.landscape is None or chains.problem:
             return None
-        if len(chains.modes) > 1 or chains.n_draws < 2 * count_probes(chains.draws.shape[-1]):
+        if len(chains.modes) > 1 or chains.n_draws < 3 * count_probes(chains.draws.shape[-1]):
             return None
         landscape, weighting = model.landscape(self.training), self.weighting_of(self.training)
         surface = landscape.surface(weighting.weights)
@@ -114,11 +116,11 @@ class Mover:
         if not np.isfinite(surface(centre + WALL_REACH * (some - centre))[0]).all():
             return None
         self.cloud, back = Cloud.of_draws(draws, surface)
-        log_ratios = np.zeros(len(draws))
+        log_ratios = np.zeros(len(self.cloud.points))
         if self.as_normal:
             self.cloud = Cloud.standard_normal(len(draws), len(back.centre), chains.seed)
             log_ratios = self.cloud.log_ratios(surface, back)
-        return Move(self, weighting, landscape, surface, back, log_ratios, 0.0, chains.survey)
+        return Move(self, weighting, landscape, back, log_ratios, 0.0, chains.survey)
 
     def weighting_of(self, training: np.ndarray) -> Weighting:
         """Say what a plain fit to a training set samples."""
@@ -146,7 +148,7 @@ class Mover:
         if efficiency(log_ratios) < MIN_EFFICIENCY:
             return None
         distance = max(_distance(frame, affine), log_ratios.std() / FAR_SPREAD)
-        return Move(self, weighting, landscape, surface, affine, log_ratios, distance)
+        return Move(self, weighting, landscape, affine, log_ratios, distance)
 
     @cached_property
     def _has_fixed_priors(self) -> bool:

@@ -153,7 +153,7 @@ class Posterior:
         log_ratios = self.log_lik(excess) + self.prior_ratios(-trials)
         if efficiency(log_ratios) < MIN_EFFICIENCY:
             return None
-        return self.log_lik(trials)[resampled(log_ratios)]
+        return self.log_lik(trials)[resampled(log_ratios, len(log_ratios))]
 
     def with_added(self, trials: np.ndarray, seed: int) -> "Posterior":
         """Sample again with so much of each row's likelihood added, and the priors unchanged."""

@@ -5,7 +5,6 @@ that regression is flat. Most of the noise in the draws is common to both densit
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -50,26 +49,36 @@ def count_probes(n_parameters: int) -> int:
     return 64 + 4 * n_parameters
 
 
-@dataclass(frozen=True)
-class Cloud:
-    """Draws of a density, in coordinates where it is about standard normal.
-
-    Attributes
-    ----------
-    points : ndarray of shape (draws, parameters)
-    heights : ndarray of shape (draws,)
-        The log density in these coordinates.
-    gradients : ndarray of shape (draws, parameters)
-    """
-
+class _Sample(NamedTuple):
     points: np.ndarray
     heights: np.ndarray
     gradients: np.ndarray
 
+
+class Cloud:
+    """Draws of a density, in coordinates where it is about standard normal.
+
+    Some are set aside to fit the maps on. A map favours those, so they would bias any estimate.
+
+    Attributes
+    ----------
+    points : ndarray of shape (draws, parameters)
+        The other draws.
+    heights : ndarray of shape (draws,)
+        Their log density in these coordinates.
+    """
+
+    def __init__(self, points: np.ndarray, heights: np.ndarray, gradients: np.ndarray) -> None:
+        n_probes = count_probes(points.shape[1])
+        picked = np.arange(n_probes) * len(points) // n_probes
+        self._probes = _Sample(points[picked], heights[picked], gradients[picked])
+        self.points, self.heights = np.delete(points, picked, axis=0), np.delete(heights, picked)
+
     @classmethod
     def standard_normal(cls, n_draws: int, n_parameters: int, seed: int) -> Self:
-        """Draw from that distribution."""
-        points = np.random.default_rng(seed).normal(size=(n_draws, n_parameters))
+        """Draw so many from that distribution, beside those that are set aside."""
+        shape = n_draws + count_probes(n_parameters), n_parameters
+        points = np.random.default_rng(seed).normal(size=shape)
         return cls(points, -np.square(points).sum(axis=1) / 2, -points)
 
     @classmethod
@@ -86,10 +95,6 @@ class Cloud:
         back = Affine(centre + (offset := gradients.mean(axis=0)) @ axes, axes)
         return cls(points @ root - offset, heights + back.log_volume, gradients), back
 
-    def take(self, draws: slice) -> Self:
-        """Give some of the draws."""
-        return type(self)(self.points[draws], self.heights[draws], self.gradients[draws])
-
     def log_ratios(self, surface: Surface, affine: Affine) -> np.ndarray:
         """Give the mapped draws' log weights. Their mean is a ratio of normalising constants."""
         return surface(affine(self.points))[0] + affine.log_volume - self.heights
@@ -100,8 +105,7 @@ class Cloud:
         The stretch is symmetric, since a rotation would turn the skew of the draws out of line.
         The result is None if no map settles, as on a density that is flat in some direction.
         """
-        size = len(frame.centre)
-        probes = self.take(slice(None, None, max(1, len(self.points) // count_probes(size))))
+        probes, size = self._probes, len(frame.centre)
         design = np.c_[np.ones(len(probes.points)), probes.points]
 
         def tried(shift: np.ndarray, stretch: np.ndarray) -> _Trial:
@@ -178,7 +182,7 @@ def efficiency(log_ratios: np.ndarray) -> float:
     return weights.mean() ** 2 / np.square(weights).mean()
 
 
-def resampled(log_ratios: np.ndarray) -> np.ndarray:
-    """Pick as many draws by their weights. They stay in order, so batches still show the error."""
-    weights = scaled_exp(log_ratios)[0]
-    return np.searchsorted(np.cumsum(weights), (np.arange(len(weights)) + 0.5) * weights.mean())
+def resampled(log_ratios: np.ndarray, size: int) -> np.ndarray:
+    """Pick draws by their weights. They stay in order, so that batches still show the error."""
+    totals = np.cumsum(scaled_exp(log_ratios)[0])
+    return np.searchsorted(totals, (np.arange(size) + 0.5) * totals[-1] / size)

@@ -47,8 +47,20 @@ def test_weights_correct_what_the_map_misses_of_a_skewed_density(shape, rate):
     exact = 2 * (special.gammaln(shape) - shape * np.log(rate) - special.gammaln(15))
     error = np.sqrt((1 / efficiency(ratios) - 1) / 4000)
     assert log_mean_exp(ratios) == pytest.approx(exact, abs=4 * error)
-    moved = np.exp(affine(cloud.points)[resampled(ratios)]) * rate
+    moved = np.exp(affine(cloud.points)[resampled(ratios, 4000)]) * rate
     np.testing.assert_allclose(moved.mean(axis=0), shape, atol=4 * np.sqrt(shape / 3000))
+
+
+def test_a_map_does_not_flatter_the_draws_that_it_moves():
+    # With this many skewed parameters, the draws that a map is fitted on land too high.
+    errors = []
+    for seed in range(8):
+        draws = np.log(np.random.default_rng(seed).gamma(6, 1, (800, 40)))
+        cloud, back = Cloud.of_draws(draws, log_gamma(6, 1))
+        affine, _ = cloud.map_onto(log_gamma(12, 1), back)
+        exact = 40 * (special.gammaln(12) - special.gammaln(6))
+        errors.append(log_mean_exp(cloud.log_ratios(log_gamma(12, 1), affine)) - exact)
+    assert abs(np.mean(errors)) < 5 * np.std(errors, ddof=1) / np.sqrt(8)
 
 
 def test_no_map_settles_on_a_density_that_is_flat_in_one_direction():
