@@ -30,6 +30,7 @@ from bayescv.schemes.spatial import SpatialBlocks
 from bayescv.schemes.waic import WAIC
 from bayescv.tuning.family import Family, family
 from bayescv.tuning.select import Select
+from bayescv.tuning.stack import Stack
 
 __version__ = version("bayescv")
 
@@ -54,6 +55,7 @@ __all__ = [
     "Result",
     "Select",
     "SpatialBlocks",
+    "Stack",
     "Transform",
     "Verdict",
     "WAICWarning",

@@ -33,16 +33,14 @@ class CostWarning(BayesCVWarning):
 
 
 @contextmanager
-def about_model(label: str) -> Iterator[None]:
+def about_model(label: str, failure: str = "cannot be read") -> Iterator[None]:
     """Turn any failure inside into an `InputError` that says which model it concerns."""
     try:
         yield
     except InputError as error:
         raise InputError(f"Model {label!r}: {error}") from error.__cause__
     except Exception as error:
-        raise InputError(
-            f"Model {label!r} cannot be read. {type(error).__name__}: {error}"
-        ) from error
+        raise InputError(f"Model {label!r} {failure}. {type(error).__name__}: {error}") from error
 
 
 @contextmanager

@@ -149,7 +149,7 @@ def compare(
         # Score each model under each scheme.
         study = Study(data, runner, context.seed, budgets)
         in_turn = by_urgency(plans) if budgets else plans
-        evaluations = evaluate_all(adapted, in_turn, all_metrics, study, Need.PIT)
+        evaluations = evaluate_all(adapted, in_turn, all_metrics, study, Need.PIT | Need.INTERVALS)
         members = {label: adapted[label] for family in families.values() for label in family}
         train_mse = training_errors(members, study)
 

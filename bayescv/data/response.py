@@ -64,6 +64,11 @@ class Response:
         return not np.isnan(self.values).all()
 
     @property
+    def range(self) -> float:
+        """The span of the values, or 1 if they have none."""
+        return float(np.ptp(self.values, axis=0).max()) or 1.0
+
+    @property
     def first_class(self) -> int:
         """The code of the first class: 0, or 1 where the codes reach the class count."""
         return int(self.values.max() == self.n_classes)

@@ -13,7 +13,15 @@ from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import Estimate, Request
 from bayescv.models.bayesian.moving import Move
 from bayescv.models.bayesian.posterior import Posterior
-from bayescv.models.protocol import Diagnostics, Fit, Model, Reweighting, SharedFits
+from bayescv.models.protocol import (
+    Composite,
+    Diagnostics,
+    Fit,
+    Model,
+    Reweighting,
+    SharedFits,
+    mixed_values,
+)
 from bayescv.running.budget import without_sampling
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import FOLD
@@ -58,13 +66,30 @@ def score_hold_out(
     including: np.ndarray | None = None,
 ) -> Estimate:
     """Score a hold-out from the fit to its training set, with any repairs."""
+    estimate = _from_fit(model, fit, data, hold_out, request, including)
+    return replace(estimate, diagnostics=fit.diagnostics + estimate.diagnostics)
+
+
+def _from_fit(
+    model: Model,
+    fit: Fit,
+    data: Dataset,
+    hold_out: HoldOut,
+    request: Request,
+    including: np.ndarray | None = None,
+) -> Estimate:
+    """Give the values, with the news of their repairs alone."""
+    if isinstance(model, Composite):
+        parts = model.parts(fit, data)
+        found = [_from_fit(part.model, part.fit, part.data, hold_out, request) for part in parts]
+        values = mixed_values(parts, [one.values for one in found], hold_out)
+        return Estimate(values, Diagnostics.total([one.diagnostics for one in found]))
     posterior = None
     if Need.DENSITY in request.needs and isinstance(model, Reweighting):
         posterior = model.posterior(fit, data, hold_out)
     if posterior is None:
-        return Estimate(model.predict(fit, data, hold_out, request.needs), fit.diagnostics)
-    estimate = _scored(posterior, data, hold_out, request, including=including)
-    return replace(estimate, diagnostics=fit.diagnostics + estimate.diagnostics)
+        return Estimate(model.predict(fit, data, hold_out, request.needs))
+    return _scored(posterior, data, hold_out, request, including=including)
 
 
 def score_move(

@@ -11,10 +11,11 @@ import pandas as pd
 from bayescv.data.inputs import snapshot
 from bayescv.errors import about_model, while_fitting
 from bayescv.estimation.effects.level_means import level_draws, settable_column
+from bayescv.estimation.predicting import predictions
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
 from bayescv.models.protocol import Fit, Intervening, Model, first_column
-from bayescv.results.effects import Fits, LevelDraws
+from bayescv.results.fits import Fits, LevelDraws
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import using_cores
 from bayescv.stats.draws import Need
@@ -45,6 +46,12 @@ class FullFits(Fits):
     def column(self, name: Hashable) -> pd.Series | None:
         """Give each observation's value in a column that some model carries."""
         return first_column(self._models.values(), name, self._study.data)
+
+    def predictions(
+        self, shares: Mapping[str, float], X: Any, level: float
+    ) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Predict from the fits, and make any that are missing."""
+        return predictions(self._models, shares, self._study, X, level)
 
     def choice(self, label: str) -> str | None:
         """Give what a model that selects chose from all rows, unless a budget forbids the fit."""

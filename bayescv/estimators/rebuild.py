@@ -13,16 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bayescv.data.alignment import Inputs
-from bayescv.data.dataset import HoldOut
-from bayescv.data.inputs import read_features, take_rows
-from bayescv.data.stacking import stack_rows
-from bayescv.errors import ConvergenceWarning, InputError
+from bayescv.errors import ConvergenceWarning, InputError, about_model
 from bayescv.estimators.sampled import Sampling
+from bayescv.models.new_rows import summarised
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Fit
-from bayescv.models.rebuilt.model import Built, Rebuilt, carried_over
+from bayescv.models.rebuilt.model import Built, Rebuilt
 from bayescv.models.shared_data import shared_data
-from bayescv.stats.draws import Need
 
 
 class Rebuild(Sampling, RegressorMixin, BaseEstimator):
@@ -146,21 +143,11 @@ class Rebuild(Sampling, RegressorMixin, BaseEstimator):
         return hasattr(self, "_built")
 
     def _means(self, X: Any) -> np.ndarray:
-        """Put the new rows after the training rows, with a response that nothing may read."""
         check_is_fitted(self)
-        old, X = self._built.training, read_features(X)
-        y = old.y[np.r_[old.rows, old.rows[:1].repeat(X.shape[0])]]
-        both = stack_rows(take_rows(old.X, old.rows), X)
-        data = shared_data({"": self._model}, Inputs(both, y))
-        new = HoldOut(data.rows[len(old.rows) :])
-        training = data.training_set(new)
-        model = self._model.built(training)
-        if model.traits.no_mean or model.traits.lag or model.traits.n_initial is not None:
-            raise InputError("This model cannot predict from X alone. Score it with compare.")
-        fit = carried_over(self._built, model, old.rows) or model.fit(
-            training, self.random_state or 0
-        )
-        if (means := model.predict(fit, data, new, Need.MEAN).prediction) is None:
+        with about_model("Rebuild"):
+            rows = self._model.new_rows(Fit(self._built), self._built.training, X)
+        means = summarised(rows, None)[0]
+        if np.isnan(means).all():
             raise InputError("This model has no predictive mean. Compare it by ELPD.")
         return means
 

@@ -1,6 +1,6 @@
 """What may be asked of a model: fit a training set, then predict a hold-out.
 
-`Reweighting`, `Intervening`, `ClosedForm` and `SharedFits` are abilities that a model may add.
+The other abstract classes here are abilities that a model may add.
 """
 
 from abc import ABC, abstractmethod
@@ -18,11 +18,13 @@ from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.findings import Finding
 from bayescv.models.means import Means, Setting
+from bayescv.models.new_rows import NewRows
 from bayescv.models.traits import Traits
 from bayescv.results.outcome import Design
 from bayescv.running.runner import Setup
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.stacking import mixture_of
 
 if TYPE_CHECKING:
     from bayescv.models.bayesian.moving import Move
@@ -217,6 +219,32 @@ class Intervening(ABC):
         """Give all observations' means under the full fit. ``data.X`` has the setting already."""
 
 
+class Predicting(ABC):
+    """The ability to predict rows from outside the comparison."""
+
+    @abstractmethod
+    def new_rows(self, fit: Fit, data: Dataset, X: Any) -> NewRows:
+        """Read `X` as the user passed it, or raise `InputError`. The fit is that to `data`."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A fitted model inside another, its weight there, and the data as they reach it."""
+
+    weight: float
+    model: Model
+    fit: Fit
+    data: Dataset
+
+
+class Composite(ABC):
+    """The ability to hand a hold-out to other models, whose estimates are then repaired apart."""
+
+    @abstractmethod
+    def parts(self, fit: Fit, data: Dataset) -> list[Part]:
+        """Give the models whose distributions a fit mixes."""
+
+
 class ClosedForm(ABC):
     """The ability to skip fits by algebra. Both methods give values for ``data.rows``."""
 
@@ -244,6 +272,21 @@ class SharedFits(ABC):
         cls, models: Mapping[str, Any], where: str, data: Dataset, hold_out: HoldOut
     ) -> Iterator[tuple[str, Fit]]:
         """Yield each model's label and a fit that serves this hold-out alone."""
+
+
+def mixed_values(
+    parts: Sequence[Part], values: Sequence[Pointwise], hold_out: HoldOut
+) -> Pointwise:
+    """Give the values of a composite model from those of its parts."""
+    n_joint = parts[0].data.test_trials(hold_out).sum() if hold_out.joint else 1
+    return mixture_of(values, np.array([part.weight for part in parts]), n_joint)
+
+
+def new_rows_of(model: Model, fit: Fit, data: Dataset, X: Any) -> NewRows:
+    """Predict new rows, or refuse a model that cannot."""
+    if not isinstance(model, Predicting):
+        raise InputError("it cannot read new rows. Let it inherit from Predicting.")
+    return model.new_rows(fit, data, X)
 
 
 def leaves(models: Mapping[str, Model]) -> Iterator[tuple[str, Model]]:

@@ -18,7 +18,7 @@ from bayescv.report.contents import described
 from bayescv.report.methods import methods
 from bayescv.report.tables import MANY, N_LEADING, flagged_tables, output_tables, ranked_table
 from bayescv.results.decisions.verdict import Verdict
-from bayescv.results.effects import Fits
+from bayescv.results.fits import Fits
 from bayescv.results.record import Record
 
 MAX_IN_REPORT, MAX_IN_NOTEBOOK = 200, 30

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from bayescv.errors import InputError
 from bayescv.report import model_plots, row_plots
+from bayescv.report.intervals import interval_plot
 from bayescv.report.style import MAX_LINES, PALETTE, height_for, new_axes
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
@@ -189,13 +190,37 @@ class Plots:
         -------
         Axes
         """
-        cv = self._record.scheme(cv, "mse", None if model is None else [model])
-        if model is None:
-            able = self._record.ranking(cv, "mse").scored or list(self._record.under(cv))
-            model = (self._record.ranking(*self._record.view(cv, None, able), able).ranked or able)[
-                0
-            ]
+        model, cv = self._predictor(model, cv, "mse")
         return row_plots.predictions(ax or new_axes(), self._record, model, cv)
+
+    def intervals(
+        self,
+        model: str | None = None,
+        cv: str | None = None,
+        level: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot each row's held-out predictive interval, and its response.
+
+        Parameters
+        ----------
+        model, cv : str, optional
+        level : {0.5, 0.8, 0.9, 0.95}, default 0.9
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        model, cv = self._predictor(model, cv, "elpd")
+        return interval_plot(ax, self._record, model, cv, level)
+
+    def _predictor(self, model: str | None, cv: str | None, metric: str) -> tuple[str, str]:
+        """Fill in a scheme, and the best of the models that have a metric under it."""
+        record = self._record
+        cv = record.scheme(cv, metric, None if model is None else [model])
+        able = record.ranking(cv, metric).scored or list(record.under(cv))
+        return model or (record.ranking(*record.view(cv, None, able), able).ranked or able)[0], cv
 
     def calibration(
         self,

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from bayescv.errors import InputError
-from bayescv.results.effects import Fits
+from bayescv.results.fits import Fits
 from bayescv.results.record import Record
 
 

@@ -7,7 +7,10 @@ import xarray as xr
 
 from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
+from bayescv.stats.intervals import LEVELS, USUAL_LEVEL
 from bayescv.stats.pointwise import MEAN, SHOWN, Merger, Pointwise, blanks
+
+ENDS = ("interval_low", "interval_high")
 
 
 def row_merger(record: Record, cv: str) -> Merger:
@@ -38,7 +41,7 @@ def labelled(record: Record) -> xr.Dataset:
     places = np.searchsorted(rows, np.unique(record.positions))
     shape = (len(record.models), len(schemes), len(rows))
     metrics = {name: name for name in record.further_metrics} | {"squared_error": "mse"}
-    arrays = {name: np.full(shape, np.nan) for name in (*metrics, "pit")}
+    arrays = {name: np.full(shape, np.nan) for name in (*metrics, "pit", *ENDS)}
     for name in SHOWN:
         arrays[name] = blanks(name, (*shape, n_outputs) if "prediction" in name else shape)
     for (model, cv), outcome in record.outcomes.items():
@@ -48,6 +51,8 @@ def labelled(record: Record) -> xr.Dataset:
         for name, values in by_row(record, model, cv).items():
             if name in SHOWN:
                 arrays[name][at] = values
+            elif name in ENDS:
+                arrays[name][at] = values[:, LEVELS.index(USUAL_LEVEL)]
         arrays["pit"][at] = merge(randomised_pit(record, outcome), MEAN)
     dims = ("model", "cv", "obs", "output")
     coords = {"model": list(record.models), "cv": schemes, "obs": record.labels[rows]}

@@ -13,15 +13,21 @@ from bayescv.data.columns import binned
 from bayescv.findings import Finding
 from bayescv.report.text import summary
 from bayescv.results import storage, table
+from bayescv.results.calibration import calibration_table
 from bayescv.results.columns import Columns
 from bayescv.results.decisions.choosing import choose
 from bayescv.results.decisions.evidence import differences_from
+from bayescv.results.decisions.influence import influence_of
+from bayescv.results.decisions.optimism import optimism_of
 from bayescv.results.decisions.verdict import Verdict, decide
-from bayescv.results.effects import Fits, effect_of, kept
+from bayescv.results.effects import effect_of
+from bayescv.results.fits import Fits, kept
 from bayescv.results.for_arviz import elpd_data
 from bayescv.results.labelled import labelled
 from bayescv.results.outputs import output_table
+from bayescv.results.predictions import prediction_table
 from bayescv.results.record import Record
+from bayescv.results.thresholds import threshold_table
 from bayescv.results.weights import model_weights
 
 if TYPE_CHECKING:
@@ -59,6 +65,7 @@ class Result:
 
         The variables are ``elpd``, ``elpd_mcse``, ``prediction``, ``squared_error``, ``pit``,
         ``p_eff``, ``pareto_k``, ``source``, ``flagged``, ``unrepaired`` and any further metrics;
+        ``low`` and ``high`` bound the held-out predictive interval at each ``level``;
         ``elpd_first`` and ``prediction_first`` are the estimates from before any repair. With
         repeats, ``prediction`` is their average, and ``prediction_by_repeat`` has each one.
         """
@@ -150,6 +157,68 @@ class Result:
             ``p_equivalent`` and a ``reading``.
         """
         return differences_from(self._record, cv, metric, reference, rope)
+
+    def optimism(self, cv: str | None = None) -> pd.Series:
+        """Say how much of the best score is the luck of having tried many models.
+
+        Parameters
+        ----------
+        cv : str, optional
+            By default the scheme that decides.
+
+        Returns
+        -------
+        pandas.Series
+            For the metric that decides: the best model's ``score``, the ``optimism`` that comes
+            from having picked it, and the ``corrected`` score.
+        """
+        return optimism_of(self._record, cv)
+
+    def influence(self, cv: str | None = None) -> pd.DataFrame:
+        """Name the units that most move the gap between the leader and its nearest rival.
+
+        Parameters
+        ----------
+        cv : str, optional
+            By default the scheme that decides.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The units, the weightiest first, and whether the order survives without them.
+        """
+        return influence_of(self._record, cv)
+
+    def predict(
+        self, X: Any, model: str | Mapping[str, float] | None = None, level: float = 0.9
+    ) -> pd.DataFrame:
+        """Predict new rows from the fit to all rows, on the scale of y.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or dict
+            The new rows. For a PyMC model, the new values of its ``pm.Data`` by name. A new level
+            of a varying effect is drawn from its population.
+        model : str, mapping or pandas.Series, optional
+            By default the one that `select` gives. Weights by label, such as those of `weights`,
+            mix the models' distributions.
+        level : float, default 0.9
+            The share of new responses that the interval should hold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the index of `X`: the ``mean``, and a central predictive interval from ``low`` to
+            ``high``, which are NaN for a model with no distribution. For classes, each class's
+            probability. For several outputs, those three columns under each output's name.
+
+        Raises
+        ------
+        InputError
+            If a column is missing, a fixed level is new, or the model cannot read new rows.
+        """
+        fits, chosen = kept(self._fits, "predictions"), self.select() if model is None else model
+        return prediction_table(self._record, fits, X, chosen, level)
 
     def curve(self, family: str | None = None, cv: str | None = None) -> pd.DataFrame:
         """Give a family's scores, indexed by its parameters.
@@ -302,10 +371,26 @@ class Result:
         Returns
         -------
         pandas.DataFrame
-            How often the central 50, 80, 90 and 95% intervals cover the response, and the p-value
-            of ArviZ's test that the PIT values are uniform.
+            How often the central 50, 80, 90 and 95% intervals cover the response, their mean
+            widths, and the p-value of ArviZ's test that the PIT values are uniform.
         """
-        return table.calibration_table(self._record, self._record.scheme(cv, "elpd"))
+        return calibration_table(self._record, self._record.scheme(cv, "elpd"))
+
+    def thresholds(self, model: str | None = None, cv: str | None = None) -> pd.DataFrame:
+        """Show what each threshold on a classifier's held-out probabilities would give.
+
+        Parameters
+        ----------
+        model : str, optional
+            By default the best one.
+        cv : str, optional
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by threshold. The best line is optimistic, since it is chosen on these rows.
+        """
+        return threshold_table(self._record, model, cv)
 
     def to_arviz(
         self, cv: str | None = None, *, models: Sequence[str] | None = None

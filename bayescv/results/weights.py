@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayescv.errors import InputError
+from bayescv.results.outcome import Design
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
 from bayescv.stats.stacking import pseudo_bma_plus, stacking
@@ -30,21 +31,23 @@ def model_weights(record: Record, cv: str, method: str, models: Sequence[str] | 
     spelt = method.lower().replace("_", "-").replace("-plus", "+")
     if spelt not in ("stacking", "pseudo-bma+", "bb-pseudo-bma"):
         raise InputError(f"method must be 'stacking' or 'pseudo-bma+', not {method!r}.")
-    ranking, design = with_densities(record, cv, models), record.designs[cv]
+    ranking = with_densities(record, cv, models)
+    return pd.Series(
+        weights_of(ranking, record.designs[cv], spelt, record.settings["seed"]),
+        index=pd.Index(ranking.scored, name="model"),
+        name=f"{method} weight, not a probability",
+    )
+
+
+def weights_of(ranking: Ranking, design: Design, method: str, seed: int) -> np.ndarray:
+    """Weigh the models that a ranking by ELPD has scored."""
     columns, counts = [ranking.values[model] for model in ranking.scored], ranking.sample.masses
     # A mixture is taken over what is predicted at once; a bootstrap, over what is independent.
-    if ranking.sample.clusters is not None and (design.joint or spelt != "stacking"):
+    if ranking.sample.clusters is not None and (design.joint or method != "stacking"):
         clusters = np.unique(ranking.sample.clusters, return_inverse=True)[1]
         columns = [np.bincount(clusters, counts * values) for values in columns]
         counts = np.ones(len(columns[0]))
     elpd = np.column_stack(columns)
-    if spelt == "stacking":
-        weights = stacking(elpd, counts)
-    else:
-        rng = np.random.default_rng(record.settings["seed"])
-        weights = pseudo_bma_plus(elpd / (design.overlap + 1), counts, rng)
-    return pd.Series(
-        weights,
-        index=pd.Index(ranking.scored, name="model"),
-        name=f"{method} weight, not a probability",
-    )
+    if method == "stacking":
+        return stacking(elpd, counts)
+    return pseudo_bma_plus(elpd / (design.overlap + 1), counts, np.random.default_rng(seed))

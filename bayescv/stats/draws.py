@@ -13,6 +13,7 @@ class Need(Flag):
     MEAN = auto()
     DENSITY = auto()
     PIT = auto()
+    INTERVALS = auto()
     # The whole predictive distribution, for the CRPS.
     REPLICATES = auto()
     # A classifier's own choice of class, which need not be its most probable one.
@@ -34,6 +35,8 @@ class Draws:
         Whether `mean` holds replicates, for want of a formula.
     cdf, cdf_below : ndarray of shape (rows, thinned draws)
         The chances of a response up to, and under, the one seen.
+    sample : ndarray of shape (rows, thinned draws)
+        Replicates of a response that is one number, for its intervals.
     replicates : ndarray of shape (rows, outputs, draws)
     sigma : ndarray of shape (rows, outputs, draws)
         The standard deviation, if the likelihood is normal.
@@ -46,6 +49,7 @@ class Draws:
     cdf_below: np.ndarray | None = None
     replicates: np.ndarray | None = None
     sigma: np.ndarray | None = None
+    sample: np.ndarray | None = None
 
     @staticmethod
     def joined(parts: "Sequence[Draws]") -> "Draws":

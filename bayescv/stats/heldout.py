@@ -10,6 +10,7 @@ import numpy as np
 from bayescv.stats.buffers import unbuffered
 from bayescv.stats.distributions.heavy_tails import has_no_mean
 from bayescv.stats.draws import Draws
+from bayescv.stats.intervals import LEVELS, ends_of, quantiles_of_draws
 from bayescv.stats.mcmc.montecarlo import batch_sums
 from bayescv.stats.pointwise import Pointwise
 from bayescv.stats.psis import smoothed_tails
@@ -49,7 +50,7 @@ def summarise(
     weights = np.ones((1, n_draws)) if log_weights is None else np.exp(log_weights)
     with np.errstate(all="ignore"):
         values = _density(draws.log_lik, log_weights, weights)
-    return _with_predictions(values, draws, weights, y_range)
+    return with_predictions(values, draws, weights, y_range)
 
 
 def summarise_left_out(draws: Draws, y_range: float) -> Pointwise | None:
@@ -76,12 +77,13 @@ def summarise_left_out(draws: Draws, y_range: float) -> Pointwise | None:
         weights.put(places, tail)
         lppd = np.log(likelihood / weights.shape[1]) + lowest
         values = _from_sums(batch_sums(terms), batch_sums(weights), lowest, lppd)
-    return _with_predictions(replace(values, pareto_k=k), draws, weights, y_range)
+    return with_predictions(replace(values, pareto_k=k), draws, weights, y_range)
 
 
-def _with_predictions(
+def with_predictions(
     values: Pointwise, draws: Draws, weights: np.ndarray, y_range: float
 ) -> Pointwise:
+    """Add the mean, the PIT and the intervals under some weights, as far as the draws allow."""
     with np.errstate(all="ignore"):
         if draws.mean is not None:
             prediction = _weighted_mean(draws.mean, weights[:, None, :])
@@ -96,6 +98,9 @@ def _with_predictions(
             kept = weights[:, thinning(weights.shape[1], draws.cdf.shape[1])]
             low, high = _weighted_mean(draws.cdf_below, kept), _weighted_mean(draws.cdf, kept)
             values = replace(values, pit_low=low, pit_high=high)
+    if draws.sample is not None:
+        kept = weights[:, thinning(weights.shape[1], draws.sample.shape[1])]
+        values = values.with_intervals(quantiles_of_draws(draws.sample, kept, ends_of(LEVELS)))
     return values
 
 

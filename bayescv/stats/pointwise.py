@@ -65,6 +65,9 @@ class Pointwise:
     # The chances of a response under, and up to, the one seen.
     pit_low: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
     pit_high: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
+    # Of shape (observations, levels): the ends of the predictive intervals at `intervals.LEVELS`.
+    interval_low: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
+    interval_high: np.ndarray | None = _declare(MEAN, FIRST, MEAN, replaced=True)
     crps: np.ndarray | None = _declare(MEAN, MEAN, MEAN, replaced=True)
     # The code of the class that a classifier chose, and its decision function.
     decision: np.ndarray | None = _declare(FIRST, FIRST, FIRST, replaced=True)
@@ -108,6 +111,11 @@ class Pointwise:
         return type(self)(
             **vars(self) | {"source": np.array(source, dtype=object).repeat(len(self))}
         )
+
+    def with_intervals(self, quantiles: np.ndarray) -> Self:
+        """Take the intervals from the quantiles at `ends_of(LEVELS)`."""
+        low, high = np.hsplit(quantiles, 2)
+        return replace(self, interval_low=low, interval_high=high)
 
     def repaired_at(self, places: np.ndarray, better: Self) -> Self:
         """Put better estimates in some places, and keep the first ones beside them."""

@@ -1,5 +1,6 @@
 """A model that picks among candidates on its training rows alone."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import copy
 from typing import Any, Self
@@ -23,7 +24,59 @@ from bayescv.tuning.family import flatten
 from bayescv.tuning.selector import Selector
 
 
-class Select(BaseEstimator):
+class AmongCandidates(BaseEstimator, ABC):
+    """What `Select` and `Stack` share as estimators."""
+
+    takes_groups = True
+    candidates: Mapping[str, Any]
+    scores_: pd.Series
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Compare the candidates, and fit what is chosen to all the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), optional
+            Inner folds hold out whole groups.
+        sample_weight : array-like of shape (n_samples,), optional
+            For every inner fit and score.
+
+        Returns
+        -------
+        self
+        """
+        context = Context(table=table_of(X, y), sample_weight=read_weights(sample_weight))
+        model = self._as_model(context)
+        data = shared_data({type(self).__name__: model}, Inputs(X, y, groups, sample_weight))
+        model.check(data, data)
+        fit = model.fit(data, 0)
+        warn_of(fit.diagnostics.inner_findings, stacklevel=3)
+        return self._holding(model, fit)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        if self._all(is_classifier):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+    def _all(self, test: Any) -> bool:
+        return all(is_estimator(m) and test(m) for m in flatten(self.candidates)[0].values())
+
+    @abstractmethod
+    def _holding(self, model: Any, fit: Fit) -> Self:
+        """Set the attributes of a fitted estimator."""
+
+    @abstractmethod
+    def _as_model(self, context: Context) -> Model:
+        """Give the model that does the work."""
+
+
+class Select(AmongCandidates):
     """Choose among candidates by an inner comparison. Scoring it with `compare` is nested CV.
 
     With estimators as candidates it is a scikit-learn estimator, and may end a pipeline.
@@ -53,10 +106,8 @@ class Select(BaseEstimator):
         Each candidate's inner score. The best of these is optimistic.
     """
 
-    takes_groups = True
     best_label_: str
     best_estimator_: Any
-    scores_: pd.Series
 
     def __init__(
         self,
@@ -71,33 +122,6 @@ class Select(BaseEstimator):
         self.rule = rule
         self.metric = metric
         self.random_state = random_state
-
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Choose a candidate and fit it to all the rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        groups : array-like of shape (n_samples,), optional
-            Inner folds hold out whole groups.
-        sample_weight : array-like of shape (n_samples,), optional
-            For every inner fit and score.
-
-        Returns
-        -------
-        self
-        """
-        context = Context(table=table_of(X, y), sample_weight=read_weights(sample_weight))
-        model = self._as_model(context)
-        data = shared_data({"Select": model}, Inputs(X, y, groups, sample_weight))
-        model.check(data, data)
-        fit = model.fit(data, 0)
-        warn_of(fit.diagnostics.inner_findings, stacklevel=3)
-        fitted = model.export(fit)
-        self.best_label_, self.scores_ = fitted.best_label_, fitted.scores_
-        self.best_estimator_ = fitted.best_estimator_
-        return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict with the chosen candidate.
@@ -149,17 +173,11 @@ class Select(BaseEstimator):
         """The chosen classifier's classes."""
         return self.best_estimator_.classes_
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        if self._all(is_classifier):
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        else:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        return tags
-
-    def _all(self, test: Any) -> bool:
-        return all(is_estimator(m) and test(m) for m in flatten(self.candidates)[0].values())
+    def _holding(self, model: Any, fit: Fit) -> Self:
+        self.best_label_, self.scores_ = fit.state.label, pd.Series(fit.state.scores)
+        best = model.candidates[self.best_label_]
+        self.best_estimator_ = best.export(fit.state.fits[self.best_label_])
+        return self
 
     def _as_model(self, context: Context) -> Model:
         return _SelectModel(self, context)
@@ -188,12 +206,5 @@ class _SelectModel(Selector):
         super().__init__(candidates, select.cv, select.rule, select.metric, seed)
         self.given = copy(select)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Workers and cache keys have no use for the user's own objects.
-        return vars(self) | {"given": None}
-
     def export(self, fit: Fit) -> Select:
-        select, choice = copy(self.given), fit.state
-        select.best_label_, select.scores_ = choice.label, pd.Series(choice.scores)
-        select.best_estimator_ = self.candidates[choice.label].export(choice.fit)
-        return select
+        return copy(self.given)._holding(self, fit)

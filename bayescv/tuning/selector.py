@@ -14,19 +14,23 @@ from bayescv.estimation.costs import needed_fits, uses_full_fit
 from bayescv.estimation.obstacles import check_plan, obstacle, sees_inside_forecast
 from bayescv.estimation.study import Study
 from bayescv.metrics import read_metrics
-from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.estimators.adapter import EstimatorModel
 from bayescv.models.means import NO_DRAWS, Means, Setting
+from bayescv.models.new_rows import NewRows, mixed_rows
 from bayescv.models.protocol import (
+    Composite,
     Diagnostics,
     Fit,
     Intervening,
     Model,
-    Reweighting,
+    Part,
+    Predicting,
     first_column,
     is_unchecked,
     leaves,
+    mixed_values,
     mixes_labels_and_chances,
+    new_rows_of,
 )
 from bayescv.models.traits import Traits
 from bayescv.results.ranking import Ranking, check_rule
@@ -45,14 +49,19 @@ GAPS = ("no_density", "no_mean", "no_score")
 
 @dataclass(frozen=True)
 class Choice:
-    """The candidate chosen, its fit to the whole training set, and every inner score."""
+    """The weights and fits of the candidates that were chosen, and every inner score."""
 
-    label: str
-    fit: Fit
+    weights: dict[str, float]
+    fits: dict[str, Fit]
     scores: dict[str, float]
 
+    @property
+    def label(self) -> str:
+        """The candidate with the most weight."""
+        return max(self.weights, key=self.weights.__getitem__)
 
-class Selector(Model, Reweighting, Intervening):
+
+class Selector(Model, Composite, Intervening, Predicting):
     """Scores its candidates on the training rows alone, then predicts with the one it chose."""
 
     def __init__(
@@ -65,7 +74,7 @@ class Selector(Model, Reweighting, Intervening):
             metric = "error_rate" if mixes_labels_and_chances(candidates) else "mse"
         self.metrics = read_metrics(metric)
         if len(self.metrics) != 1:
-            raise InputError("Select needs one metric: a name, or {name: loss}.")
+            raise InputError("It needs one metric: a name, or {name: loss}.")
         ((self.metric_name, self.metric),) = self.metrics.items()
         self.is_classifier = all(model.is_classifier for model in candidates.values())
         self.has_density = all(model.has_density for model in candidates.values())
@@ -74,12 +83,16 @@ class Selector(Model, Reweighting, Intervening):
         is_blind = is_blind and self.scheme.ignores_labels
         self.traits = Traits(sampler=next(filter(None, samplers), None), ignores_labels=is_blind)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers and cache keys have no use for the user's own estimator, which a subclass keeps.
+        return vars(self) | {"given": None}
+
     def check(self, training: Dataset, data: Dataset) -> None:
         """Lay the inner scheme over this training set, and check the candidates against it."""
         self.metric.check(training)
         plan = self.scheme.plan(training, self.seed)
         if plan.design.in_sample and Need.MEAN in self.metric.needs:
-            raise InputError("WAIC gives only an ELPD. Use Select(..., metric='elpd').")
+            raise InputError("WAIC gives only an ELPD. Use metric='elpd'.")
         for label, model in self.candidates.items():
             if reason := self._obstacle(model, plan):
                 raise InputError(f"its candidate {label!r} cannot be scored. {reason}")
@@ -106,7 +119,7 @@ class Selector(Model, Reweighting, Intervening):
             )
         no_mean = model.traits.no_mean or sees_inside_forecast(model, plan)
         if Need.MEAN in self.metric.needs and no_mean:
-            return f"{no_mean} Use Select(..., metric='elpd')."
+            return f"{no_mean} Use metric='elpd'."
         return obstacle(model, plan)
 
     def _check_one_scale(self, training: Dataset) -> None:
@@ -116,7 +129,7 @@ class Selector(Model, Reweighting, Intervening):
                 f"some of its candidates give only labels, whose {self.metric_name} cannot be "
                 "ranked against that of probabilities. Use metric='error_rate'."
             )
-        if comparable_by == "is_mass" and len(_measures(self.candidates)) > 1:
+        if comparable_by == "is_mass" and len(measures_of(self.candidates)) > 1:
             raise InputError(
                 "some of its candidates give probabilities and others densities, so their ELPDs "
                 "cannot be ranked. Use metric='mse'."
@@ -129,14 +142,17 @@ class Selector(Model, Reweighting, Intervening):
         if any(model.cost(data) is None for model in counted):
             return None
         refitted = [model.cost(data) or 1 for model in counted if not uses_full_fit(model, plan)]
-        return sum(needed_fits(model, plan) for model in counted) + max(refitted, default=0)
+        return sum(needed_fits(model, plan) for model in counted) + self._cost_of_chosen(refitted)
+
+    def _cost_of_chosen(self, costs: list[int]) -> int:
+        return max(costs, default=0)
 
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the candidates."""
         return any(model.uses_threads(data) for model in self.candidates.values())
 
     def fit(self, training: Dataset, seed: int) -> Fit:
-        """Run the inner comparison, and fit its winner to the whole training set."""
+        """Run the inner comparison, and fit what it chooses to the whole training set."""
         study = Study(training, Runner(), self.seed)
         plan = replace(self.scheme.plan(training, self.seed), label="inner")
         inner = evaluate_all(self.candidates, [plan], self.metrics, study)[plan.label]
@@ -148,27 +164,40 @@ class Selector(Model, Reweighting, Intervening):
             raise InputError(
                 " ".join([f"its candidate {label!r} has no {self.metric_name}.", *why])
             )
-        label = ranking.choose(self.rule)
-        fit = study.full_fits({label: self.candidates[label]})[label]
+        weights = self._chosen(ranking, plan)
+        fits = study.full_fits({label: self.candidates[label] for label in weights})
         found = tuple(one for one in inner.findings if one.serious or one.code in NOTES)
         n_fits = {name: outcome.n_fits or 0 for name, outcome in inner.outcomes.items()}
-        n_fits[label] += study.charge(label)
-        is_sampled = self.is_sampled
+        for label in weights:
+            n_fits[label] += study.charge(label)
+        is_sampled, choice = self.is_sampled, Choice(weights, fits, ranking.scores)
         total = sum(n for k, n in n_fits.items() if self.candidates[k].is_sampled == is_sampled)
-        own = replace(fit.diagnostics, n_fits=total, choices=(label,))
-        news = Diagnostics(inner_findings=found) + own
-        return Fit(Choice(label, fit, ranking.scores), news)
+        own = Diagnostics.total([fit.diagnostics for fit in fits.values()])
+        own = replace(own, n_fits=total, choices=self._named(choice))
+        return Fit(choice, Diagnostics(inner_findings=found) + own)
+
+    def _chosen(self, ranking: Ranking, plan: Plan) -> dict[str, float]:
+        return {ranking.choose(self.rule): 1.0}
+
+    def _named(self, choice: Choice) -> tuple[str, ...]:
+        return (choice.label,)
+
+    def parts(self, fit: Fit, data: Dataset) -> list[Part]:
+        """Give the candidates that were chosen."""
+        weights, fits = fit.state.weights, fit.state.fits
+        return [Part(weights[k], self.candidates[k], fits[k], data) for k in weights]
 
     def predict(self, fit: Fit, data: Dataset, hold_out: HoldOut, needs: Need) -> Pointwise:
-        """Ask the winner."""
-        return self.candidates[fit.state.label].predict(fit.state.fit, data, hold_out, needs)
+        """Ask those."""
+        parts = self.parts(fit, data)
+        values = [part.model.predict(part.fit, data, hold_out, needs) for part in parts]
+        return mixed_values(parts, values, hold_out)
 
-    def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior | None:
-        """Ask the winner."""
-        winner = self.candidates[fit.state.label]
-        if isinstance(winner, Reweighting):
-            return winner.posterior(fit.state.fit, data, hold_out)
-        return None
+    def new_rows(self, fit: Fit, data: Dataset, X: Any) -> NewRows:
+        """Ask those."""
+        parts = self.parts(fit, data)
+        rows = [new_rows_of(part.model, part.fit, data, X) for part in parts]
+        return mixed_rows(rows, [part.weight for part in parts])
 
     def column(self, name: Hashable, data: Dataset) -> pd.Series | None:
         """Ask the candidates."""
@@ -190,17 +219,17 @@ class Selector(Model, Reweighting, Intervening):
                 winner.check_column(setting.column, data)
             if winner.traits.no_mean:
                 raise InputError(winner.traits.no_mean)
-            return winner.means(fit.state.fit, data, setting)
+            return winner.means(fit.state.fits[label], data, setting)
         except InputError as error:
             raise InputError(f"it chose {label!r}, and {error}") from error
 
 
-def _measures(models: Mapping[str, Model]) -> set[bool | bytes | None]:
+def measures_of(models: Mapping[str, Model]) -> set[bool | bytes | None]:
     """Give the kinds of ELPD that some models are known to give."""
-    return {kind for _, leaf in leaves(models) for kind in _measures_of(leaf)} - {None}
+    return {kind for _, leaf in leaves(models) for kind in _own_measures(leaf)} - {None}
 
 
-def _measures_of(model: Model) -> Iterable[bool | bytes | None]:
+def _own_measures(model: Model) -> Iterable[bool | bytes | None]:
     """Say whether a model gives probabilities, or for which rows it does; None if unknown."""
     if isinstance(model, EstimatorModel):
         return model.measures()
@@ -214,5 +243,5 @@ def _measures_of(model: Model) -> Iterable[bool | bytes | None]:
 
 def _lacks_counts(model: Model, data: Dataset) -> bool:
     is_regressor = isinstance(model, EstimatorModel) and not model.is_classifier
-    is_for_counts = is_regressor and _measures({"": model}) == {True}
+    is_for_counts = is_regressor and measures_of({"": model}) == {True}
     return is_for_counts and not are_counts(data.target[data.rows])

@@ -13,7 +13,7 @@ from bayescv.estimation.effects.derived_columns import check_no_copy
 from bayescv.estimation.effects.segments import check_has_own_effect, check_tells_apart
 from bayescv.models.means import NO_DRAWS, LinearMean, Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model
-from bayescv.results.effects import LevelDraws
+from bayescv.results.fits import LevelDraws
 from bayescv.running.cores import map_blocks
 from bayescv.stats.patterns import collapse, row_patterns
 from bayescv.stats.uncertainty import sandwich

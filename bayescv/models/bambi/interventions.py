@@ -1,4 +1,4 @@
-"""The user's Bambi model, kept so that it can be built again with a column changed."""
+"""The user's Bambi model, kept so that it can be built again with new rows or a column changed."""
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping
@@ -11,10 +11,15 @@ import pandas as pd
 from bambi.families.univariate import Bernoulli
 
 from bayescv.data.columns import with_value_of
+from bayescv.data.new_features import as_frame
 from bayescv.errors import InputError
+from bayescv.models.bambi.new_rows import extend
+from bayescv.models.bambi.priors import name_of
+from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.means import Means, Setting
 from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.interventions import Source, means_of
+from bayescv.models.pymc.new_rows import NewLevels, evaluator_of, freezer_of, simulation_of
 
 if TYPE_CHECKING:
     from bayescv.models.pymc.adapter import PyMCModel
@@ -75,6 +80,25 @@ class BambiSource(Source):
             return replace(means, event=str(response.success))
         # Bambi models the first of two labels, such as "no". The rate is that of the second.
         return replace(means, mean=lambda rows: 1 - means.mean(rows), event=str(response.levels[1]))
+
+    def evaluator_at(
+        self, adapter: "PyMCModel", draws: np.ndarray, seed: int, X: Any
+    ) -> tuple[Evaluator, np.ndarray]:
+        """Build the model again, with the new rows after its own."""
+        spec, new = _with_own_terms(self.spec), as_frame(X)
+        spec.center_predictors = False
+        with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
+            simulation_of(self.model, adapter)
+            is_new = extend(spec, self.frame, new, needs_trials=not adapter.response.n_classes)
+            model = self.build(spec)
+            freezer = freezer_of(model, adapter, {})
+        levels = [
+            NewLevels(rows, [name_of(term), f"{name_of(term)}_offset"])
+            for term, rows in is_new.items()
+            if rows.any()
+        ]
+        rows, draws = len(self.frame) + np.arange(len(new)), adapter.recentred(draws, -1)
+        return evaluator_of(model, adapter, freezer, rows, draws, seed, levels)
 
     def _means_with(self, setting: Setting, adapter: "PyMCModel", draws: np.ndarray) -> Means:
         row = adapter.response.positions[setting.like]

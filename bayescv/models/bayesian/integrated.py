@@ -29,6 +29,7 @@ NEGLIGIBLE = 100.0
 CHECK_EVERY, MAX_MISSED, MAX_ROUGHNESS = 8, 0.02, 0.5
 # A mean is followed out to these distances from the prior's peak, in some draws.
 DISTANCES, N_TAIL_DRAWS = 4.0 ** np.arange(1, 9), 8
+SIMULATED = Need.REPLICATES | Need.INTERVALS
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Integrated:
         parts = list(map_blocks(partial(self._of_block, needs), blocks))
         of_rows: dict[str, Any] = {
             name: _end_to_end([getattr(part.draws, name) for part in parts])
-            for name in ("log_lik", "mean", "cdf", "cdf_below", "replicates")
+            for name in ("log_lik", "mean", "cdf", "cdf_below", "replicates", "sample")
         }
         rows = replace(parts[0].draws, **of_rows)
         if rows.mean is not None and not rows.simulated:
@@ -135,7 +136,7 @@ class Integrated:
             counts = heights > floor
             points = np.where(counts[..., None], points, own)
             log_weights = np.where(counts, heights + log_volume, -np.inf)
-            new = self._evaluate(draws, points, needs & ~Need.REPLICATES, rng)
+            new = self._evaluate(draws, points, needs & ~SIMULATED, rng)
             prior = np.logaddexp(prior, log_weights)
             density = np.logaddexp(density, log_weights + _defined(self._sum_rows @ new.log_lik))
             fitted = np.logaddexp(fitted, log_weights + _defined(self._sum_fitted @ new.log_lik))
@@ -143,10 +144,10 @@ class Integrated:
             mean = _blended(mean or new, new, share[self._cluster_of])
             chosen = np.where((rng.random(share.shape) < share)[..., None], points, chosen)
         assert mean is not None
-        if Need.REPLICATES in needs:
+        if needs & SIMULATED:
             # Simulating is slow, so it is done at one point, picked by the points' weights.
-            simulated = self._evaluate(draws, chosen, Need.REPLICATES, rng)
-            mean = replace(mean, replicates=simulated.replicates)
+            simulated = self._evaluate(draws, chosen, needs & SIMULATED, rng)
+            mean = replace(mean, replicates=simulated.replicates, sample=simulated.sample)
 
         some = slice(None, None, CHECK_EVERY)
         again = sum(

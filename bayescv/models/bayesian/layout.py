@@ -265,14 +265,18 @@ def combine(
 
 
 def pit_draws(n_observations: int, n_draws: int) -> slice:
-    """Pick the draws at which distribution functions are evaluated."""
+    """Pick the draws at which distribution functions are evaluated, and intervals simulated."""
     return thinning(n_draws, min(n_draws, max(MIN_PIT_DRAWS, PIT_BUDGET // n_observations)))
 
 
-def from_replicates(draws: Draws, replicates: np.ndarray, y: np.ndarray, needs: Need) -> Draws:
+def from_replicates(
+    draws: Draws, replicates: np.ndarray, y: np.ndarray, needs: Need, thinned: slice
+) -> Draws:
     """Stand in for means and distribution functions with replicates (rows, outputs, draws)."""
     if Need.REPLICATES in needs:
         draws = replace(draws, replicates=replicates)
+    if Need.INTERVALS in needs:
+        draws = replace(draws, sample=replicates[:, 0, thinned])
     if Need.MEAN in needs:
         draws = with_simulated_mean(draws, replicates)
     if Need.PIT in needs and replicates.shape[1] == 1:

@@ -19,7 +19,8 @@ from bayescv.models.bayesian.laplace import laplace_chains
 from bayescv.models.bayesian.posterior import Evaluator, Posterior
 from bayescv.models.bayesian.thinned import ThinnedPosterior
 from bayescv.models.means import Means, Setting
-from bayescv.models.protocol import Fit, Intervening, Model, Reweighting
+from bayescv.models.new_rows import NewRows, new_rows_of_draws
+from bayescv.models.protocol import Fit, Intervening, Model, Predicting, Reweighting
 from bayescv.results.outcome import Design
 from bayescv.running.budget import run_sampler, spare_fits, take_spare
 from bayescv.running.declining import declining
@@ -41,7 +42,7 @@ ONLY_DRAWS = (
 )
 
 
-class BayesianModel(Model, Reweighting, Intervening):
+class BayesianModel(Model, Reweighting, Intervening, Predicting):
     """The base of every model with posterior draws. It needs `response` and `patterns`.
 
     `conditioner`, `landscape` and `prior_terms` are abilities. A subclass may write each as a
@@ -176,6 +177,15 @@ class BayesianModel(Model, Reweighting, Intervening):
     def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
         """Refuse likewise."""
         raise InputError(ONLY_DRAWS)
+
+    def evaluator_at(self, chains: Chains, X: Any) -> tuple[Evaluator, np.ndarray]:
+        """Prepare to evaluate new rows, and give their patterns; or refuse likewise."""
+        raise InputError(ONLY_DRAWS)
+
+    def new_rows(self, fit: Fit, data: Dataset, X: Any) -> NewRows:
+        """Average over the draws."""
+        classes = self.response.class_targets_in(data)
+        return new_rows_of_draws(*self.evaluator_at(fit.state, X), self.response, classes)
 
     def export(self, fit: Fit) -> Any:
         """Give the draws as an ArviZ DataTree."""

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from bayescv.data.dataset import HoldOut
 from bayescv.models.bayesian.chains import Chains, Weighting
+from bayescv.models.new_rows import NewRows, as_scored, new_rows_of_draws
 from bayescv.running.cores import map_blocks
 from bayescv.running.seeds import derive_seed
 from bayescv.stats import psis
@@ -67,7 +68,7 @@ class Posterior:
         self.rows, self.class_targets = rows, class_targets
         self._evaluate = model.evaluator(chains)
         self._fit_weights = model.weights_of(np.ones(len(training)))
-        self._y_range = float(np.ptp(model.response.values, axis=0).max()) or 1.0
+        self._y_range = model.response.range
 
     def about(self, places: np.ndarray) -> Self:
         """Give the same draws as they bear on some of `rows`."""
@@ -224,6 +225,14 @@ class Posterior:
         weights = self._fit_weights
         return self._map(Need.DENSITY, lambda rows, draws: waic(draws.log_lik, weights[rows]))
 
+    def as_new_rows(self) -> NewRows:
+        """Predict the rows, whose responses are only placeholders."""
+
+        def evaluate(places: np.ndarray, needs: Need) -> Draws:
+            return self._evaluate(self.rows[places], needs)
+
+        return new_rows_of_draws(evaluate, self.patterns, self.model.response, self.class_targets)
+
     @cached_property
     def _prior_shift(self) -> "PriorShift | None":
         return self.model.prior_shift(self.chains, self.training)
@@ -243,13 +252,15 @@ class Posterior:
         return self._in_common_terms(values.take(places) if len(distinct) < len(places) else values)
 
     def _possible(self, needs: Need) -> Need:
-        return needs & ~Need.REPLICATES if self.model.response.n_classes else needs
+        response = self.model.response
+        if response.n_classes or response.values.ndim > 1:
+            needs &= ~Need.INTERVALS
+        return needs & ~Need.REPLICATES if response.n_classes else needs
 
     def _in_common_terms(self, values: Pointwise) -> Pointwise:
         """Put predictions on the scale that is scored, and say what kind the densities are."""
-        if (chances := values.prediction) is not None and self.class_targets is not None:
-            chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
-            values = replace(values, prediction=chances @ self.class_targets)
+        if values.prediction is not None:
+            values = replace(values, prediction=as_scored(values.prediction, self.class_targets))
         if (is_mass := self.model.response.is_mass) is None:
             return values
         return replace(values, is_mass=is_mass[self.rows].astype(float))

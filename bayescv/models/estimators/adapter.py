@@ -32,14 +32,23 @@ from bayescv.models.estimators.pipelines import (
     learn_nothing,
     suits_waic,
 )
-from bayescv.models.estimators.predictions import Fitted, forecast, posterior_of
+from bayescv.models.estimators.predictions import Fitted, estimator_rows, forecast, posterior_of
 from bayescv.models.estimators.predictives import has_density, kind_of, lost_in_transform
 from bayescv.models.estimators.refusals import check_training_set
 from bayescv.models.estimators.seeding import seeded_clone
 from bayescv.models.estimators.sharing import Recipe, fit_recipes
 from bayescv.models.means import Means, Setting
+from bayescv.models.new_rows import NewRows
 from bayescv.models.options import Context
-from bayescv.models.protocol import ClosedForm, Fit, Intervening, Model, Reweighting, SharedFits
+from bayescv.models.protocol import (
+    ClosedForm,
+    Fit,
+    Intervening,
+    Model,
+    Predicting,
+    Reweighting,
+    SharedFits,
+)
 from bayescv.models.traits import Traits
 from bayescv.results.outcome import Design
 from bayescv.running.caching.fingerprint import fingerprint
@@ -52,7 +61,7 @@ THREADED_SIZE = 500_000
 RESCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 
-class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
+class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, SharedFits):
     """Cloned and fitted afresh on each training set."""
 
     takes_weights = True
@@ -118,6 +127,10 @@ class EstimatorModel(Model, Reweighting, Intervening, ClosedForm, SharedFits):
             if posterior is not None:
                 return posterior.unseen(data.test_trials(hold_out), needs, hold_out.joint)
         return forecast(fit.state, data, hold_out, needs)
+
+    def new_rows(self, fit: Fit, data: Dataset, X: Any) -> NewRows:
+        """Predict, with a distribution if the estimator has one."""
+        return estimator_rows(fit.state, data, X)
 
     def export(self, fit: Fit) -> Any:
         """Give the fitted estimator."""

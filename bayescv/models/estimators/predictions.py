@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import densified, take_rows
+from bayescv.data.new_features import like_features, of_new_rows
 from bayescv.data.response_kind import MULTILABEL
 from bayescv.errors import InputError
 from bayescv.estimators.linear import BayesianLinear
@@ -18,10 +19,12 @@ from bayescv.models.composite.naming import describe_parameters
 from bayescv.models.composite.predictor import Core, innermost
 from bayescv.models.composite.walk import steps_of
 from bayescv.models.estimators.predictives import checked, kind_of
+from bayescv.models.new_rows import NewRows, known_rows
 from bayescv.models.protocol import Diagnostics, Fit
 from bayescv.stats.distributions.predictives import Predictive, StudentT, are_counts
 from bayescv.stats.distributions.warping import Warped
 from bayescv.stats.draws import Need
+from bayescv.stats.intervals import LEVELS, ends_of
 from bayescv.stats.pointwise import Pointwise
 
 
@@ -78,6 +81,21 @@ def forecast(fitted: Fitted, data: Dataset, hold_out: HoldOut, needs: Need) -> P
     return values
 
 
+def estimator_rows(fitted: Fitted, data: Dataset, X: Any) -> NewRows:
+    """Predict new rows, with a distribution if the estimator has one."""
+    new = of_new_rows(data, like_features(X, data.X))
+    rows = HoldOut(new.rows)
+    if (posterior := posterior_of(fitted, new, rows)) is not None:
+        return posterior.as_new_rows()
+    predictor, features = fitted.predictor_and_features(new, rows)
+    if new.target.shape[1] == 1 and not is_classifier(predictor):
+        with np.errstate(all="ignore"):
+            if (predictive := _predictive(predictor, features, fitted.y)) is not None:
+                return known_rows(predictive.mean()[:, None], predictive)
+    passed_on = Fitted(predictor, fitted.y, features)
+    return known_rows(forecast(passed_on, new, rows, Need.MEAN).filled("prediction"))
+
+
 def _predictive(predictor: Any, X: Any, y_train: np.ndarray) -> Predictive | None:
     """Give the distribution of y, if the predictor has one in closed form."""
     kind = kind_of(innermost(predictor))
@@ -97,7 +115,7 @@ def density_values(predictive: Predictive, y: np.ndarray, needs: Need) -> Pointw
         pit_low = pit_high = predictive.cdf(y) if Need.PIT in needs else None
         if Need.PIT in needs and predictive.is_mass:
             pit_low = predictive.cdf(y - 1)
-        return Pointwise(
+        values = Pointwise(
             elpd=predictive.logpdf(y),
             prediction=predictive.mean()[:, None],
             pit_low=pit_low,
@@ -105,6 +123,9 @@ def density_values(predictive: Predictive, y: np.ndarray, needs: Need) -> Pointw
             crps=predictive.crps(y) if Need.REPLICATES in needs else None,
             is_mass=np.full(len(y), float(predictive.is_mass)),
         )
+        if Need.INTERVALS in needs:
+            values = values.with_intervals(predictive.quantiles(ends_of(LEVELS)))
+    return values
 
 
 def _joint_log_density(core: Core, predictive: Predictive, y: np.ndarray) -> float:

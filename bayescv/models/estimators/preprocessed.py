@@ -11,20 +11,37 @@ from sklearn.pipeline import Pipeline
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import read_features, snapshot, take_rows
+from bayescv.data.new_features import like_features
 from bayescv.data.stacking import stack_rows
 from bayescv.errors import InputError
-from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.composite.grouping import fit_step, fit_transform
 from bayescv.models.composite.walk import steps_of
 from bayescv.models.estimators.seeding import seeded_clone
 from bayescv.models.means import NO_DRAWS, Means, Setting
+from bayescv.models.new_rows import NewRows
 from bayescv.models.options import Context, Table
-from bayescv.models.protocol import Fit, Intervening, Model, Reweighting, leaves
+from bayescv.models.protocol import (
+    Composite,
+    Fit,
+    Intervening,
+    Model,
+    Part,
+    Predicting,
+    leaves,
+    new_rows_of,
+)
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import Pointwise
 
 
-class Preprocessed(Model, Reweighting, Intervening):
+def _through(ahead: Pipeline, X: Any) -> Any:
+    for step in steps_of(ahead):
+        # A step may work in place.
+        X = step.transform(snapshot(X))
+    return read_features(X)
+
+
+class Preprocessed(Model, Composite, Intervening, Predicting):
     """Fits the steps ahead, and gives the last one a data set of their output for all rows."""
 
     def __init__(
@@ -56,10 +73,7 @@ class Preprocessed(Model, Reweighting, Intervening):
             X = fit_step(step, X, training.y[rows], training.groups_in_use, training.weights_in_use)
         X = read_features(X)
         if len(others):
-            held_out = take_rows(training.X, others)
-            for step in steps_of(ahead):
-                held_out = step.transform(held_out)
-            X = stack_rows(X, read_features(held_out))
+            X = stack_rows(X, _through(ahead, take_rows(training.X, others)))
         return ahead, take_rows(X, np.argsort(np.r_[rows, others]))
 
     def fit(self, training: Dataset, seed: int) -> Fit:
@@ -73,22 +87,23 @@ class Preprocessed(Model, Reweighting, Intervening):
         _, X, last = fit.state
         return self.last.predict(last, replace(data, X=X), hold_out, needs)
 
-    def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior | None:
-        """Ask the last step."""
-        if self.traits.sampler is None or not isinstance(self.last, Reweighting):
-            return None
+    def parts(self, fit: Fit, data: Dataset) -> list[Part]:
+        """Give the last step."""
         _, X, last = fit.state
-        return self.last.posterior(last, replace(data, X=X), hold_out)
+        return [Part(1.0, self.last, last, replace(data, X=X))]
+
+    def new_rows(self, fit: Fit, data: Dataset, X: Any) -> NewRows:
+        """Take the rows through the fitted steps, and ask the last."""
+        ahead, fitted_on, last = fit.state
+        features = _through(ahead, like_features(X, data.X))
+        return new_rows_of(self.last, last, replace(data, X=fitted_on), features)
 
     def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
         """Take the features through the fitted steps, and ask the last."""
         if not isinstance(self.last, Intervening):
             raise InputError(NO_DRAWS)
         ahead, fitted_on, last = fit.state
-        X = data.X
-        for step in steps_of(ahead):
-            X = step.transform(snapshot(X))
-        features = fitted_on if setting is None else read_features(X)
+        features = fitted_on if setting is None else _through(ahead, data.X)
         return self.last.means(last, replace(data, X=features), setting)
 
     def export(self, fit: Fit) -> Any:

@@ -407,9 +407,17 @@ class PyMCModel(BayesianModel):
 
     def check_column(self, name: Hashable, data: Dataset) -> None:
         """Ask the user's model."""
+        self._kept_source().check_column(name, self)
+
+    def _kept_source(self) -> Source:
         if self.source is None:
             raise InputError("a pickled result has lost its data. Run compare again.")
-        self.source.check_column(name, self)
+        return self.source
+
+    def evaluator_at(self, chains: Chains, X: Any) -> tuple[Evaluator, np.ndarray]:
+        """Ask the user's model."""
+        draws = chains.draws.reshape(chains.n_draws, -1)
+        return self._kept_source().evaluator_at(self, draws, chains.seed, X)
 
     def means(self, fit: Fit, data: Dataset, setting: Setting | None) -> Means:
         """Ask the user's model."""

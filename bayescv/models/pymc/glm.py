@@ -226,10 +226,13 @@ class GLM(BayesianModel):
                 cdf = distribution.cdf(y, *(p[..., thinned] for p in parameters))
                 atom = 0.0 if self.continuous else np.exp(draws.log_lik[:, thinned])
                 draws = replace(draws, cdf=cdf, cdf_below=cdf - atom)
+            rng = np.random.default_rng([chains.seed, rows[0]])
             if Need.REPLICATES in needs:
-                rng = np.random.default_rng([chains.seed, rows[0]])
                 replicates = distribution.rvs(*parameters, random_state=rng)
                 draws = replace(draws, replicates=replicates[:, None])
+            if Need.INTERVALS in needs:
+                sample = distribution.rvs(*(p[..., thinned] for p in parameters), random_state=rng)
+                draws = replace(draws, sample=sample.astype(float))
             return draws
 
         return evaluate

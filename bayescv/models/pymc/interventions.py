@@ -1,4 +1,4 @@
-"""The user's PyMC model, kept so that its mean can be computed with a column changed."""
+"""The user's PyMC model, kept so that it can be evaluated on new rows or with a column changed."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -15,13 +15,16 @@ from pytensor.tensor.random.type import RandomType
 from bayescv.errors import InputError
 from bayescv.findings import listing
 from bayescv.models.bayesian.chains import Chains
+from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.means import NO_FORMULA, Means, OfRows, Setting
 from bayescv.models.pymc.graphs.batching import OverRows
-from bayescv.models.pymc.graphs.freezing import Freezer, substitute
+from bayescv.models.pymc.graphs.freezing import substitute
 from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK
 from bayescv.models.pymc.graphs.rows import select_rows
 from bayescv.models.pymc.likelihoods.moments import expectation
 from bayescv.models.pymc.likelihoods.observed import given_theta
+from bayescv.models.pymc.new_data import with_new_data
+from bayescv.models.pymc.new_rows import freezer_of
 from bayescv.stats.draws import Need
 
 if TYPE_CHECKING:
@@ -72,6 +75,12 @@ class Source:
                     f"are when the column is set. Write {latent!r} as a mean plus a deviation."
                 )
 
+    def evaluator_at(
+        self, adapter: "PyMCModel", draws: np.ndarray, seed: int, X: Any
+    ) -> tuple[Evaluator, np.ndarray]:
+        """Prepare to evaluate new rows, and give their patterns."""
+        return with_new_data(self.model, self.data, adapter, draws, seed, X)
+
     def means(self, adapter: "PyMCModel", draws: np.ndarray, setting: Setting | None) -> Means:
         """Give the mean responses, with a column set in a private copy of the graph."""
         data = dict(self.data)
@@ -112,10 +121,7 @@ def means_of(model: Any, data: dict[Any, Any], adapter: "PyMCModel", draws: np.n
     index = part.selection.index[: observed.values.ndim]
     (name,) = adapter.terms
     with PYTENSOR_LOCK:
-        start = {
-            model.rvs_to_values[model[n]]: adapter.start[i] for n, i in adapter.entries.items()
-        }
-        freezer = Freezer(start, data, check_bounds=False)
+        freezer = freezer_of(model, adapter, data)
         graphs = _moments(given_theta(model, model[name]), observed.values.shape)
         frozen = dict(zip(graphs, freezer.freeze(list(graphs.values())), strict=True))
         trials = frozen.pop("trials", None)

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from bayescv.data.alignment import Inputs
 from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.data.inputs import take_rows
+from bayescv.data.new_features import like_features
 from bayescv.data.stacking import stack_rows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.model import BayesianModel
@@ -14,8 +17,9 @@ from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.bayesian.wrappers.base import unwrapped
 from bayescv.models.bayesian.wrappers.weighted import Weighted
 from bayescv.models.means import Means, Setting
+from bayescv.models.new_rows import NewRows
 from bayescv.models.options import Context
-from bayescv.models.protocol import Fit, Intervening, Model, Reweighting
+from bayescv.models.protocol import Fit, Intervening, Model, Predicting, Reweighting
 from bayescv.models.rebuilt.builder import Builder
 from bayescv.models.rebuilt.leaks import (
     agree,
@@ -23,6 +27,7 @@ from bayescv.models.rebuilt.leaks import (
     check_learns_nothing,
     terms_of,
 )
+from bayescv.models.shared_data import shared_data
 from bayescv.results.outcome import Design
 from bayescv.running.caching.fingerprint import fingerprint
 from bayescv.stats.draws import Need
@@ -40,7 +45,7 @@ class Built:
     training: Dataset
 
 
-class Rebuilt(Model, Reweighting, Intervening):
+class Rebuilt(Model, Reweighting, Intervening, Predicting):
     """Builds a model of all rows, shows that it has not learned from held-out ones, and fits it.
 
     Held-out rows get a weight of 0, as in any Bayesian model. So a new group is drawn from its
@@ -118,6 +123,30 @@ class Rebuilt(Model, Reweighting, Intervening):
                 "the model itself."
             )
         return model.means(carried, data, None).take(np.arange(n, 2 * n))
+
+    def new_rows(self, fit: Fit, data: Dataset, X: Any) -> NewRows:
+        """Build with the new rows after the training rows, with a response that nothing may read.
+
+        If they bring parameters of their own, as new groups do, it samples again.
+        """
+        old, X = fit.state.training, like_features(X, data.X)
+        kept = np.r_[old.rows, old.rows[:1].repeat(X.shape[0])]
+        both = stack_rows(take_rows(old.X, old.rows), X)
+        every = replace(shared_data({"": self}, Inputs(both, old.y[kept])), kind=data.kind)
+        if old.weights is not None:
+            every = replace(every, weights=old.weights[kept])
+        new = HoldOut(every.rows[len(old.rows) :])
+        model = self.built(training := every.training_set(new))
+        if model.traits.no_mean or model.traits.lag or model.traits.n_initial is not None:
+            raise InputError("it cannot predict from X alone. Score it with compare.")
+        if (carried := carried_over(fit.state, model, old.rows)) is None:
+            if model.unseen_levels(every, 1 * (training.trials == 0))[new.test].any():
+                raise InputError(
+                    "some rows have a new level of a fixed effect, of which the fit knows nothing. "
+                    "Use a varying effect."
+                )
+            carried = model.fit(training, fit.state.fit.state.seed)
+        return model.posterior(carried, every, new).as_new_rows()
 
     def can_reweight(self, data: Dataset, design: Design) -> bool:
         """Tell whether the function gives one model, whichever rows it is trained on."""

@@ -20,6 +20,7 @@ from bayescv.models.bayesian.layout import (
     combine,
     from_replicates,
     lay_out,
+    pit_draws,
 )
 from bayescv.models.bayesian.model import BayesianModel, Evaluator
 from bayescv.models.bayesian.posterior import Posterior
@@ -157,6 +158,7 @@ class StoredDraws(BayesianModel):
     def evaluator(self, chains: Chains) -> Evaluator:
         """Read blocks of rows from the stored arrays."""
         matrices = self._matrices(chains.draws)
+        thinned = pit_draws(len(self.patterns), chains.n_draws)
         classes = self.response.first_class + np.arange(self.response.n_classes)[:, None]
 
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
@@ -176,7 +178,7 @@ class StoredDraws(BayesianModel):
                 block = _block(replicates, selection, own_rows)
                 if self.response.n_classes:
                     return replace(draws, mean=(block == classes).astype(float), simulated=True)
-                return from_replicates(draws, block, y if y.ndim == 1 else y[:, 0], needs)
+                return from_replicates(draws, block, y if y.ndim == 1 else y[:, 0], needs, thinned)
 
             return combine(self.selections, rows, read)
 

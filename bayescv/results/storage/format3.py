@@ -21,6 +21,8 @@ AXES = {
     "prediction": ("obs", "output"),
     "prediction_first": ("obs", "output"),
     "prediction_by_repeat": ("obs", "repeat", "output"),
+    "interval_low": ("obs", "level"),
+    "interval_high": ("obs", "level"),
     "score_by_fold": ("fold",),
     "score_by_repeat": ("repeat",),
     "score_scatter": ("obs", "fold"),

@@ -31,6 +31,14 @@ class Predictive(ABC):
         """Give the probability of a value up to `y`."""
 
     @abstractmethod
+    def quantiles(self, chances: np.ndarray) -> np.ndarray:
+        """Give, of shape (rows, chances), the least values with those probabilities up to them."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Predictive":
+        """Give the distributions of some rows."""
+
+    @abstractmethod
     def crps(self, y: np.ndarray) -> np.ndarray:
         """Give the continuous ranked probability score of `y`."""
 
@@ -65,6 +73,17 @@ class StudentT(Predictive):
         """Give the probability of a value up to `y`."""
         z = (y - self.loc) / self.scale
         return special.ndtr(z) if self.df is None else special.stdtr(self.df, z)
+
+    def quantiles(self, chances: np.ndarray) -> np.ndarray:
+        """Give the quantiles, which a scale of 0 does not have."""
+        df = None if self.df is None else np.reshape(self.df, (-1, 1))
+        z = special.ndtri(chances) if df is None else special.stdtrit(df, chances)
+        return self.loc[:, None] + np.where(self.scale > 0, self.scale, np.nan)[:, None] * z
+
+    def take(self, rows: np.ndarray) -> "StudentT":
+        """Give the distributions of some rows."""
+        df = self.df[rows] if isinstance(self.df, np.ndarray) and self.df.ndim else self.df
+        return StudentT(self.loc[rows], self.scale[rows], df)
 
     def crps(self, y: np.ndarray) -> np.ndarray:
         """Give the continuous ranked probability score of `y`."""
@@ -108,6 +127,29 @@ class Counts(Predictive):
         if self.alpha is None:
             return stats.poisson.cdf(y, self.mu)
         return stats.nbinom.cdf(y, self.alpha, self.alpha / (self.alpha + self.mu))
+
+    def quantiles(self, chances: np.ndarray) -> np.ndarray:
+        """Look each mean up among those at which a quantile steps up, since SciPy's is slow."""
+        mu = np.where(self.mu >= 0, self.mu, np.nan)[:, None]
+        highest = self._ppf(chances.max(), np.nanmax(mu, initial=0))
+        if not highest < len(mu):
+            return self._ppf(chances, mu)
+        counts = np.arange(highest + 1)[:, None]
+        if self.alpha is None:
+            steps = special.gammainccinv(counts + 1, chances)
+        else:
+            shares = special.betainccinv(counts + 1, self.alpha, chances)
+            steps = self.alpha * shares / (1 - shares)
+        return np.hstack([np.searchsorted(column, mu) for column in steps.T]) + 0 * mu
+
+    def _ppf(self, chances: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        if self.alpha is None:
+            return stats.poisson.ppf(chances, mu)
+        return stats.nbinom.ppf(chances, self.alpha, self.alpha / (self.alpha + mu))
+
+    def take(self, rows: np.ndarray) -> "Counts":
+        """Give the distributions of some rows."""
+        return Counts(self.mu[rows], self.alpha)
 
     def crps(self, y: np.ndarray) -> np.ndarray:
         """Give E|X - y| - E|X - X'| / 2, for two draws X and X'."""

@@ -143,6 +143,15 @@ class Warped(Predictive):
             means[rough] = np.concatenate([quantiles @ WEIGHTS for _, quantiles in blocks])
         return means
 
+    def quantiles(self, chances: np.ndarray) -> np.ndarray:
+        """Take the quantiles of z back to y."""
+        z = self.base.quantiles(chances if self.warp.is_increasing else 1 - chances)
+        return self.warp.inverse(z)
+
+    def take(self, rows: np.ndarray) -> "Warped":
+        """Give the distributions of some rows."""
+        return Warped(self.base.take(rows), self.warp)
+
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         """Give the log density of `y`, with the Jacobian."""
         return self.base.logpdf(self.warp.forward(y)) + self.warp.log_jacobian(y)

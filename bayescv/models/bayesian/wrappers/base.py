@@ -33,6 +33,10 @@ class Wrapper(BayesianModel):
         """Ask the model."""
         return self.model.evaluator(chains)
 
+    def evaluator_at(self, chains: Chains, X: Any) -> tuple[Evaluator, np.ndarray]:
+        """Ask the model."""
+        return self.model.evaluator_at(chains, X)
+
     def stored_chains(self, training: np.ndarray) -> Chains | None:
         """Ask the model."""
         return self.model.stored_chains(training)

@@ -1,6 +1,7 @@
 """A model of a transformed response, scored on the original scale."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,11 @@ class Transformed(Wrapper):
         """Evaluate on the scale of y."""
         return self._rescaled(self.model.evaluator(chains))
 
+    def evaluator_at(self, chains: Chains, X: Any) -> tuple[Evaluator, np.ndarray]:
+        """Evaluate new rows on the scale of y."""
+        evaluate, patterns = self.model.evaluator_at(chains, X)
+        return self._rescaled(evaluate, np.zeros(len(patterns))), patterns
+
     def _in_own_terms(self, condition: Conditioner) -> Conditioner:
         """Condition on the model's scale, and evaluate on that of y."""
 
@@ -64,13 +70,13 @@ class Transformed(Wrapper):
 
         return lambda hold_outs: list(map(rescaled, hold_outs, condition(hold_outs)))
 
-    def _rescaled(self, inner: Evaluator) -> Evaluator:
-        warp = self.warp
+    def _rescaled(self, inner: Evaluator, log_jacobian: np.ndarray | None = None) -> Evaluator:
+        warp, log_jacobian = self.warp, self.log_jacobian if log_jacobian is None else log_jacobian
 
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
             draws = inner(rows, needs | Need.SIGMA if Need.MEAN in needs else needs)
             location, sigma = draws.mean, draws.sigma
-            log_lik = draws.log_lik + self.log_jacobian[rows, None]
+            log_lik = draws.log_lik + log_jacobian[rows, None]
             scaled = Draws(log_lik, cdf=draws.cdf, cdf_below=draws.cdf_below)
             with np.errstate(all="ignore"):
                 if location is not None and (sigma is not None or warp.is_affine):
@@ -82,6 +88,8 @@ class Transformed(Wrapper):
                         scaled = with_simulated_mean(scaled, warp.inverse(drawn))
                 if draws.replicates is not None:
                     scaled = replace(scaled, replicates=warp.inverse(draws.replicates))
+                if draws.sample is not None:
+                    scaled = replace(scaled, sample=warp.inverse(draws.sample))
             if draws.cdf is not None and draws.cdf_below is not None and not warp.is_increasing:
                 scaled = replace(scaled, cdf=1 - draws.cdf_below, cdf_below=1 - draws.cdf)
             return scaled

@@ -67,8 +67,8 @@ class RecursivePart(DependentPart):
             return one_step(rows, Need.DENSITY).log_lik.sum(axis=0)
 
         def forecast(origin: int, rows: np.ndarray, needs: Need) -> Draws:
-            draws = one_step(rows, needs & ~Need.REPLICATES)
-            if not needs & (Need.MEAN | Need.REPLICATES):
+            draws = one_step(rows, needs & ~(Need.REPLICATES | Need.INTERVALS))
+            if not needs & (Need.MEAN | Need.REPLICATES | Need.INTERVALS):
                 return draws
             steps = np.arange(origin, rows.max() + 1) - self.recursion.n_initial
             rng = np.random.default_rng([chains.seed, origin])
@@ -76,6 +76,8 @@ class RecursivePart(DependentPart):
             ahead = {name: values[rows - origin, None] for name, values in path.items()}
             replicates = ahead["replicates"] if Need.REPLICATES in needs else None
             draws = replace(draws, replicates=replicates, sigma=ahead.get("sigma"))
+            if Need.INTERVALS in needs:
+                draws = replace(draws, sample=ahead["replicates"][:, 0])
             if draws.mean is None:
                 return draws
             if "mean" not in ahead:

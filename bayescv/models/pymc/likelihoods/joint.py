@@ -14,7 +14,7 @@ from scipy import stats
 from bayescv.data.dataset import HoldOut
 from bayescv.models.bayesian.chains import Chains
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
-from bayescv.models.bayesian.layout import FOLLOWS_OUTCOME, Observed, Selection
+from bayescv.models.bayesian.layout import FOLLOWS_OUTCOME, Observed, Selection, from_replicates
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.pymc.graphs.batching import OverDraws
 from bayescv.models.pymc.graphs.digests import graph_digest
@@ -184,8 +184,9 @@ class _Rows:
         if Need.PIT in needs:
             cdf = family.cdf(y, *shape, centres, scales)
             draws = replace(draws, cdf=cdf, cdf_below=cdf)
-        if Need.REPLICATES in needs:
+        if needs & (Need.REPLICATES | Need.INTERVALS):
             rng = np.random.default_rng([self.seed, rows[0]])
             replicates = family.rvs(*shape, centres, scales, size=centres.shape, random_state=rng)
-            draws = replace(draws, replicates=replicates[:, None])
+            simulated = needs & ~(Need.MEAN | Need.PIT)
+            draws = from_replicates(draws, replicates[:, None], y, simulated, slice(None))
         return draws

@@ -12,6 +12,7 @@ from bayescv.models.bayesian.layout import Observed
 
 if TYPE_CHECKING:
     from bayescv.models.pymc.likelihoods.recursion import Recursion
+    from bayescv.models.pymc.likelihoods.simulation import Simulation
 
 
 class Likelihood:
@@ -25,6 +26,8 @@ class Likelihood:
         a closed form, ``mean``, ``log_cdf`` and ``sigma``.
     simulator : graph or None
         Draws a replicate of the data.
+    simulation : Simulation or None
+        Does the same much faster for any rows. Its parameters are among the outputs.
     parameters : sequence of graph
         The frozen inputs of its distribution.
     recursion : Recursion or None
@@ -45,6 +48,7 @@ class Likelihood:
     no_mean: str | None = None
     lag: int | None = None
     has_power_tails = False
+    simulation: "Simulation | None" = None
     findings: Sequence[Finding] = ()
 
 

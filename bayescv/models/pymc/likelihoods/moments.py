@@ -14,7 +14,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.basic import NormalRV
 
-from bayescv.models.pymc.likelihoods.composition import is_distribution
+from bayescv.models.pymc.graphs.freezing import substitute
+from bayescv.models.pymc.likelihoods.composition import innermost, is_distribution
 
 # Stands in for an infinite bound, in standard deviations, where 0 times infinity would be NaN.
 FAR = 1e6
@@ -48,6 +49,18 @@ def expectation(rv: Any) -> Any:
         log_mass = pm.math.logdiffexp(pt.maximum(first, second), pt.minimum(first, second))
         return mu + sigma * (pt.exp(_log_phi(low) - log_mass) - pt.exp(_log_phi(high) - log_mass))
     return mean(rv)
+
+
+def existing_mean(rv: Any, shape: tuple[Any, ...]) -> Any:
+    """Give the mean, and NaN in the draws where a Student t has none although PyMC gives one."""
+    found = expectation(rv)
+    for part in filter(is_distribution, ancestors([innermost(rv)])):
+        if type(part.owner.op).__name__ in ("StudentTRV", "MvStudentTRV"):
+            nu = part.owner.op.dist_params(part.owner)[0]
+            own = part is rv and nu.ndim == found.ndim
+            found = pt.switch(nu > 1 if own else pt.all(nu > 1), found, np.nan)
+    # Some of PyMC's formulas read the variable itself, only for its shape.
+    return substitute([found], {rv: pt.zeros(shape, rv.dtype)})[0]
 
 
 def log_cdf(rv: Any, y: np.ndarray) -> Any:

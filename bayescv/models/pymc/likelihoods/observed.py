@@ -36,9 +36,10 @@ from bayescv.models.pymc.likelihoods.composition import Composition, innermost
 from bayescv.models.pymc.likelihoods.custom import CustomLogp, custom_operations, in_order_of
 from bayescv.models.pymc.likelihoods.dependence import offsets_read
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood, labels_of, nearest_lag
-from bayescv.models.pymc.likelihoods.moments import expectation, log_cdf
+from bayescv.models.pymc.likelihoods.moments import existing_mean, log_cdf
 from bayescv.models.pymc.likelihoods.normalisation import Measure, find_measure
 from bayescv.models.pymc.likelihoods.recursion import Recursion, find_recursion
+from bayescv.models.pymc.likelihoods.simulation import Simulation
 
 POWER_TAILED = {"StudentTRV", "MvStudentTRV", "HalfStudentTRV", "SkewStudentTRV"}
 
@@ -117,6 +118,8 @@ class ObservedLikelihood(Likelihood):
         if not by_trial and self.no_mean is None:
             self.outputs |= self._closed_forms(n_classes)
             self.simulator = self._simulator()
+        if self.simulator is not None and not n_classes and self._terms_shape == self._y.shape:
+            self._add_simulation()
         if self._y.ndim == 0:
             self.outputs = {name: output[None] for name, output in self.outputs.items()}
 
@@ -253,7 +256,7 @@ class ObservedLikelihood(Likelihood):
             }
         graphs = {}
         try:
-            graphs["mean"] = self._existing(expectation(self._rv))
+            graphs["mean"] = existing_mean(self._rv, self._y.shape)
         except UndefinedMomentException:
             self.no_mean = MEAN_UNDEFINED
         except (NotImplementedError, AttributeError):
@@ -266,15 +269,11 @@ class ObservedLikelihood(Likelihood):
         frozen = {name: self._like_y(graph) for name, graph in graphs.items()}
         return {name: graph for name, graph in frozen.items() if not _is_random(graph)}
 
-    def _existing(self, mean: Any) -> Any:
-        """Mark the draws in which a Student t has no mean, for which PyMC gives its centre."""
-        for part in self._inside.parts:
-            if type(part.owner.op).__name__ in ("StudentTRV", "MvStudentTRV"):
-                nu = part.owner.op.dist_params(part.owner)[0]
-                own = part is self._rv and nu.ndim == mean.ndim
-                mean = pt.switch(nu > 1 if own else pt.all(nu > 1), mean, np.nan)
-        # Some of PyMC's formulas read the variable itself, only for its shape.
-        return substitute([mean], {self._rv: pt.zeros(self._y.shape, self._rv.dtype)})[0]
+    def _add_simulation(self) -> None:
+        if (simulation := Simulation.of(self._rv)) is not None:
+            parameters = simulation.parameters(self._freezer, self._y.shape)
+            if not self._is_custom or simulation.works(self._freezer, parameters):
+                self.simulation, self.outputs = simulation, self.outputs | parameters
 
     def _simulator(self) -> Any:
         """Give a graph that draws replicates, unless the distribution is a density alone."""

@@ -21,6 +21,7 @@ from bayescv.models.pymc.graphs.freezing import Freezer
 from bayescv.models.pymc.graphs.interpreter import Program
 from bayescv.models.pymc.graphs.rows import select_rows
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood
+from bayescv.models.pymc.likelihoods.simulation import RowSimulator
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.patterns import (
     collapse,
@@ -65,13 +66,20 @@ class Part:
         self.simulator = None if by_trial else likelihood.simulator
 
         self.graph = select_rows(freezer, outputs, selection.index)
-        self.leaves = self.graph.leaves_of(list(self.graph.outputs.values()))
+        self.simulation = likelihood.simulation if self.has_pit else None
+        parameters = () if likelihood.simulation is None else likelihood.simulation.names
+        self.formulas = {k: v for k, v in self.graph.outputs.items() if k not in parameters}
+        self.leaves = self.graph.leaves_of(list(self.formulas.values()))
         self.data = [self.graph.leaves[leaf] for leaf in self.leaves]
         self.predictors = self.data
         self.fit_patterns = row_patterns([self.y, *self.data], self.size)
-        # A simulated mean may read data that the row's own density does not.
-        exact = "mean" in outputs or self.simulator is None
-        self.patterns = self.fit_patterns if exact else np.arange(self.size)
+        # A replicate may read data that the row's own density does not.
+        self.patterns = self.fit_patterns
+        if self.simulation is not None:
+            others = [data for leaf, data in self.graph.leaves.items() if leaf not in self.leaves]
+            self.patterns = row_patterns([self.fit_patterns, *others], self.size)
+        elif "mean" not in outputs and self.simulator is not None:
+            self.patterns = np.arange(self.size)
 
         terms = self.graph.outputs["log_lik"]
         self.fit_leaves, self.weights = self.graph.leaves_of([terms]), pt.dvector("weights")
@@ -80,7 +88,7 @@ class Part:
     def describe(self) -> list[Any]:
         """List everything that the part's numbers depend on."""
         graphs = [
-            *self.graph.outputs.values(),
+            *self.formulas.values(),
             *([] if self.simulator is None else [self.simulator]),
         ]
         digest = graph_digest([self.theta, *self.leaves], graphs)
@@ -121,7 +129,12 @@ class Part:
 
     @cached_property
     def _over_rows(self) -> OverRows:
-        return OverRows(self.theta, self.leaves, self.graph.outputs)
+        return OverRows(self.theta, self.leaves, self.formulas)
+
+    @cached_property
+    def _row_simulator(self) -> RowSimulator:
+        assert self.simulation is not None
+        return RowSimulator(self.simulation, self.theta, self.graph)
 
     def __getstate__(self) -> dict[str, Any]:
         # Private attributes are programs, which are built again when they are needed.
@@ -132,7 +145,7 @@ class Part:
         draws = chains.draws.reshape(chains.n_draws, -1)
         over_rows, thinned = self._over_rows, pit_draws(n_observations, chains.n_draws)
         prepared = over_rows.prepare(draws)
-        simulate = _Replicates(self, draws, chains.seed)
+        simulate = (_ByDraw if self.simulation is None else _ByBlock)(self, draws, chains.seed)
 
         def compute(names: tuple[str, ...], rows: np.ndarray, kept: slice) -> dict[str, np.ndarray]:
             results = over_rows.evaluate(
@@ -146,9 +159,9 @@ class Part:
             return computed
 
         def evaluate(rows: np.ndarray, needs: Need) -> Draws:
-            closed = self.graph.outputs
+            closed = self.formulas
             if not self.has_pit:
-                needs &= ~Need.PIT
+                needs &= ~(Need.PIT | Need.INTERVALS)
             formulas = {"mean": Need.MEAN, "sigma": Need.SIGMA}
             names = [name for name, need in formulas.items() if need in needs and name in closed]
             found = compute(("log_lik", *names), rows, slice(None))
@@ -165,14 +178,35 @@ class Part:
                 missing &= ~Need.PIT
             # PIT values alone are not worth simulating so much.
             too_costly = missing == Need.PIT and self.size > simulate.window
-            if not missing or too_costly or self.simulator is None:
-                return result
-            return from_replicates(result, simulate(rows), self.y[rows, 0], missing)
+            if missing and not too_costly and self.simulator is not None:
+                missing |= needs & Need.INTERVALS
+                return from_replicates(result, simulate(rows), self.y[rows, 0], missing, thinned)
+            if Need.INTERVALS in needs and isinstance(simulate, _ByBlock):
+                result = replace(result, sample=simulate(rows, thinned)[:, 0])
+            return result
 
         return evaluate
 
 
-class _Replicates:
+class _ByBlock:
+    """Simulates just the rows that are asked for."""
+
+    def __init__(self, part: Part, draws: np.ndarray, seed: int) -> None:
+        self.part, self.draws, self.seed = part, draws, seed
+        self.window = MAX_REPLICATES // len(draws)
+
+    @cached_property
+    def _prepared(self) -> list[np.ndarray]:
+        return self.part._row_simulator.over_rows.prepare(self.draws)
+
+    def __call__(self, rows: np.ndarray, kept: slice = slice(None)) -> np.ndarray:
+        simulator, n_draws = self.part._row_simulator, len(self.draws[kept])
+        parameters = simulator.parameters([one[kept] for one in self._prepared], rows, n_draws)
+        replicates = simulator.replicates(parameters, len(rows) * n_draws, [self.seed, rows[0]])
+        return replicates.reshape(len(rows), 1, n_draws)
+
+
+class _ByDraw:
     """Simulates a replicate of the data for each draw, and keeps a window of rows."""
 
     def __init__(self, part: Part, draws: np.ndarray, seed: int) -> None:

@@ -1,0 +1,71 @@
+"""Bring the features of new rows into the form that the models were fitted to."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescv.data.dataset import Dataset
+from bayescv.data.inputs import read_features
+from bayescv.errors import InputError
+from bayescv.findings import listing
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """Read a table with named columns: a frame of pandas or polars, or a dict."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "columns"):
+        return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
+    if not isinstance(X, Mapping):
+        raise InputError("it reads its columns by name, so X must be a DataFrame or a dict.")
+    return pd.DataFrame(dict(X))
+
+
+def check_columns(present: Any, needed: Any) -> None:
+    """Refuse new rows that lack some columns."""
+    if missing := [repr(name) for name in needed if name not in present]:
+        raise InputError(f"X lacks {listing(missing)}, which it reads. Give every such column.")
+
+
+def like_features(X: Any, fitted_on: Any) -> Any:
+    """Give the columns that the fit had, in their order and in the same kind of table."""
+    if hasattr(fitted_on, "columns"):
+        if not (hasattr(X, "columns") or isinstance(X, Mapping)):
+            raise InputError(
+                f"it was fitted to a frame with the columns {listing(list(fitted_on.columns))}, so "
+                "X must be a frame with those names."
+            )
+        check_columns(getattr(X, "columns", X), names := list(fitted_on.columns))
+        if type(X) is type(fitted_on):
+            return X[names]
+        frame = as_frame(X)[names]
+        is_pandas = isinstance(fitted_on, pd.DataFrame)
+        return frame if is_pandas else type(fitted_on)({k: v.to_numpy() for k, v in frame.items()})
+    if isinstance(X, Mapping):
+        raise InputError("it was fitted to an array, whose columns have no names. Pass an array.")
+    X = X.to_numpy() if hasattr(X, "columns") else read_features(X)
+    if X.shape[1:] != fitted_on.shape[1:]:
+        raise InputError(
+            f"X has the shape {X.shape}, but the fit had {fitted_on.shape}. Give the same columns."
+        )
+    return X
+
+
+def of_new_rows(data: Dataset, X: Any) -> Dataset:
+    """Give a data set of new rows. Each has the first response as a placeholder."""
+    rows = np.arange(X.shape[0])
+    first = np.full(len(rows), data.rows[0])
+    placeholders = {name: getattr(data, name)[first] for name in ("y", "target")}
+    codes = None if data.codes is None else data.codes[first]
+    new = Dataset(
+        X,
+        labels=pd.RangeIndex(len(rows)),
+        positions=rows,
+        trials=np.ones(len(rows)),
+        rows=rows,
+        **placeholders,
+    )
+    return replace(new, kind=data.kind, codes=codes)
