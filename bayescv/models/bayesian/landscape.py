@@ -7,9 +7,10 @@ import numpy as np
 from scipy import optimize
 
 from bayescv.running.stopping import raise_if_stopped
+from bayescv.stats.draws import Draws, Need
 from bayescv.stats.mcmc.transport import Surface
 
-FULL_STEPS = 200
+FULL_STEPS, ROWS_AT_ONCE = 200, 8192
 # A start may be twice as deep as the usual one, and this much more.
 SPARE_DEPTH, MAX_HALVINGS = 100.0, 40
 # Each parameter is tried alone, which takes too long for more than so many.
@@ -44,6 +45,12 @@ class Landscape:
     can_write_off: bool
     to_draws: Callable[[np.ndarray], np.ndarray] = _unchanged
     from_draws: Callable[[np.ndarray], np.ndarray] = _unchanged
+
+
+def all_terms(evaluate: Callable[[np.ndarray, Need], Draws], n_rows: int) -> np.ndarray:
+    """Give every row's log-likelihood at a few points. Blocks keep the workings small."""
+    blocks = np.array_split(np.arange(n_rows), 1 + n_rows // ROWS_AT_ONCE)
+    return np.concatenate([evaluate(rows, Need.DENSITY).log_lik for rows in blocks])
 
 
 def reined_in(surface: Surface, start: np.ndarray, offset: np.ndarray) -> np.ndarray:

@@ -32,6 +32,8 @@ Evaluator = Callable[[np.ndarray, Need], Draws]
 BLOCK_ELEMENTS = 2**18
 # Draws are resampled to a nearby posterior only if they keep this share of their worth.
 MIN_EFFICIENCY = 0.7
+# A density whose log spans less than this over all draws is given a Pareto k of at most that.
+BOUNDED_RANGE, BOUNDED_K = 0.5, 0.5
 
 
 class Posterior:
@@ -167,7 +169,11 @@ class Posterior:
         """Score rows that the fit left out, with the Pareto k of their density's draws."""
 
         def score(rows: np.ndarray, draws: Draws) -> Pointwise:
-            return replace(self._summarise(rows, draws), pareto_k=psis.smooth(draws.log_lik)[1])
+            k = psis.smooth(draws.log_lik)[1]
+            # Among very many rows, some k are high by chance although the density hardly varies.
+            high = np.flatnonzero(k > BOUNDED_K)
+            k[high[np.ptp(draws.log_lik[high], axis=1) < BOUNDED_RANGE]] = BOUNDED_K
+            return replace(self._summarise(rows, draws), pareto_k=k)
 
         values = self._map(needs, score)
         if joint:

@@ -19,7 +19,7 @@ from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
-from bayescv.models.bayesian.landscape import Landscape
+from bayescv.models.bayesian.landscape import Landscape, all_terms
 from bayescv.models.bayesian.layout import combine, lay_out
 from bayescv.models.bayesian.model import BayesianModel, PriorShift, PriorTerms
 from bayescv.models.bayesian.modes import survey
@@ -296,8 +296,7 @@ class PyMCModel(BayesianModel):
 
     def _landscape(self, training: np.ndarray) -> Landscape:
         def terms(points: np.ndarray) -> np.ndarray:
-            evaluate = self.evaluator(Chains(points[None], len(points), 0))
-            return evaluate(np.arange(len(training)), Need.DENSITY).log_lik
+            return all_terms(self.evaluator(Chains(points[None], len(points), 0)), len(training))
 
         surface = partial(self.density.surface, partial(self._fit_data, training))
         return Landscape(surface, terms, self.start, self.seeks_modes)

@@ -13,7 +13,7 @@ from scipy import sparse, special, stats
 
 from bayescv.data.response import Response
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.models.bayesian.landscape import Landscape
+from bayescv.models.bayesian.landscape import Landscape, all_terms
 from bayescv.models.bayesian.layout import pit_draws
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
 from bayescv.models.bayesian.multimodal import run_over_modes
@@ -285,7 +285,7 @@ class _Standardised:
 
     def terms(self, points: np.ndarray) -> np.ndarray:
         evaluate = self.glm.evaluator(Chains(self.to_draws(points), len(points), 0))
-        return evaluate(np.arange(len(self.glm.y)), Need.DENSITY).log_lik
+        return all_terms(evaluate, len(self.glm.y))
 
     def to_draws(self, points: np.ndarray) -> np.ndarray:
         extras, intercept, slopes = np.split(points, [self.n_extras, self.n_extras + 1], axis=-1)

@@ -32,4 +32,5 @@ def as_influence(error: float) -> np.ndarray:
 
 def standard_error(influence: np.ndarray) -> np.ndarray:
     """Turn an influence into a Monte Carlo standard error."""
-    return np.sqrt(np.square(influence, dtype=float).sum(axis=-1) * N_BATCHES / (N_BATCHES - 1))
+    squares = np.einsum("...b,...b->...", influence, influence, dtype=float)
+    return np.sqrt(squares * N_BATCHES / (N_BATCHES - 1))
