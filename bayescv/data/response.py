@@ -38,6 +38,8 @@ class Response:
         user or another model says that y holds classes.
     class_labels : tuple or None
         The label of each code, if the user wrote labels and a library coded them.
+    code_names : tuple or None
+        Likewise for more than two classes, which are scored by code and named only in predictions.
     clocks : tuple of Clock
         The times of the table's rows, beyond any in `labels`.
     n_matrix_rows : int or None
@@ -54,6 +56,7 @@ class Response:
     n_classes: int = 0
     open_classes: int | None = None
     class_labels: tuple[str, ...] | None = None
+    code_names: tuple[str, ...] | None = None
     clocks: tuple[Clock, ...] = ()
     n_matrix_rows: int | None = None
     name: str | None = None

@@ -69,6 +69,10 @@ def evaluate(
             findings.append(Finding("not_computed", label, answer, cv=plan.label))
             continue
         values = Pointwise.joined([estimate.values for _, estimate in answer])
+        news = Diagnostics.total([estimate.diagnostics for _, estimate in answer])
+        hold_outs = [hold_out for hold_out, _ in answer]
+        # On a million rows, a second copy of the values would count.
+        del answer
         if sees_inside_forecast(model, plan):
             values = replace(values, prediction=None, prediction_first=None, crps=None)
         if Need.DECISION in needs:
@@ -78,12 +82,10 @@ def evaluate(
                 if is_of_classes
                 else replace(values, decision=None)
             )
-        news = Diagnostics.total([estimate.diagnostics for _, estimate in answer])
         if news.furthest is not None:
             moves.append((label, news.furthest))
         if switches_measure(model, values, news.choices):
             values = replace(values, elpd=np.full(len(values), np.nan))
-        hold_outs = [hold_out for hold_out, _ in answer]
         if collector is None or not collector.serves(hold_outs):
             collector = Collector(hold_outs, plan)
         scores, failures = collector.score(values, metrics)

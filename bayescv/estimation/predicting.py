@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from bayescv.data.dataset import Dataset
 from bayescv.data.response_kind import CLASSES
 from bayescv.errors import ConvergenceWarning, about_model
 from bayescv.estimation.study import Study
 from bayescv.models.new_rows import mixed_rows, summarised
-from bayescv.models.protocol import Model, new_rows_of, predicts_classes
+from bayescv.models.protocol import Model, leaves, new_rows_of, predicts_classes
 from bayescv.running.cores import using_cores
 
 
@@ -28,6 +29,14 @@ def predictions(
                 parts.append(new_rows_of(models[label], fit, data, X))
         means, ends = summarised(mixed_rows(parts, list(shares.values())), level)
     are_classes = all(predicts_classes(models[label], data) for label in shares)
-    if are_classes and data.kind.holds == CLASSES:
-        return means, ends, data.kind.classes
-    return means, ends, None
+    if not (are_classes and data.kind.holds == CLASSES):
+        return means, ends, None
+    return means, ends, _class_names({label: models[label] for label in shares}, data)
+
+
+def _class_names(models: Mapping[str, Model], data: Dataset) -> Any:
+    """Give the labels that the user wrote, also where the comparison knows only their codes."""
+    for _, leaf in leaves(models):
+        if (own := leaf.own_response()) and own.code_names and np.array_equal(own.values, data.y):
+            return np.array(own.code_names)[data.kind.classes]
+    return data.kind.classes

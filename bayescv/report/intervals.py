@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from bayescv.errors import InputError
 from bayescv.report import style
@@ -38,6 +39,7 @@ def interval_plot(ax: Axes | None, record: Record, model: str, cv: str, level: f
         own = shown[is_inside[shown] == inside]
         dots = style.dots(len(shown))
         ax.scatter(places[own], y[own], color=colour, label=f"observed, {name}", **dots)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.legend(ax, 2)
     title = f"{safe(model, 24)}, {safe(cv, 12)}: {level:.0%} intervals hold {share:.0%} of rows"
     order = "row, by the centre of its interval" if design.looks_ahead else "row"

@@ -132,6 +132,8 @@ class Pointwise:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Put parts end to end, with blanks where a part lacks a field."""
+        if len(parts) == 1:
+            return parts[0]
         shapes = {name: values.shape[1:] for part in parts for name, values in part.items()}
 
         def entries(part: Self, name: str) -> np.ndarray:

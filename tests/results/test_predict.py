@@ -240,6 +240,29 @@ def test_bambi_names_its_classes():
     assert table.yes[0] < 0.2 < 0.8 < table.yes[1]
 
 
+@pytest.mark.slow
+def test_ordered_classes_keep_their_names_and_their_order():
+    grades = pd.cut(Y, [-np.inf, -1, 1, np.inf], labels=["poor", "fair", "good"])
+    model = bmb.Model("grade ~ a", FRAME.assign(grade=grades), family="cumulative")
+    table = fitted(model).predict({"a": [-3.0, 3.0]})
+    assert table.columns.tolist() == ["poor", "fair", "good"]
+    assert table.idxmax(axis=1).tolist() == ["poor", "good"]
+
+
+@pytest.mark.slow
+def test_a_mixture_likelihood():
+    with pm.Model() as model:
+        centre = pm.Normal("slope") * pm.Data("x", X[:, 0])
+        pm.NormalMixture(
+            "y", [0.8, 0.2], pm.math.stack([centre, centre + 4], axis=1), 1, observed=Y
+        )
+    result, rng = fitted(model), np.random.default_rng(0)
+    centres = flat_draws(result)["slope"] * np.array([[0.0], [2.0]])
+    assert_holds(
+        result.predict({"x": [0.0, 2.0]}), rng.normal(centres + 4 * (rng.random(4000) < 0.2))
+    )
+
+
 def test_intervals_cover_new_responses_over_many_data_sets():
     covered = []
     for seed in range(150):

@@ -64,6 +64,8 @@ class BambiModel(PyMCModel):
             self.response = replace(self.response, labels=read_labels(frame.index), clocks=clocks)
         if self.response.n_classes == 2:
             self.response = replace(self.response, class_labels=class_labels(spec))
+        elif self.response.n_classes:
+            self.response = replace(self.response, code_names=tuple(spec.response_term.levels))
         self.source = BambiSource(spec, frame, _built)
 
     def _scaled_priors(self) -> ScaledPriors:

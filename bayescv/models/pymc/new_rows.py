@@ -47,6 +47,11 @@ def simulation_of(model: Any, adapter: "PyMCModel") -> Simulation:
     (name, observed), *others = adapter.terms.items()
     if others or observed.values.ndim > 1:
         raise InputError(f"it has several variables or outputs for each row. {BY_ITS_LIBRARY}")
+    if observed.present is not None:
+        raise InputError(
+            "it imputes missing responses, which ties it to its own rows. Build it on the rows "
+            "that have a response."
+        )
     if adapter.withheld == ~Need.DENSITY or adapter.traits.no_mean not in (None, MEAN_UNDEFINED):
         raise InputError(
             "its likelihood does not say how a new response would be drawn, as with a potential, a "

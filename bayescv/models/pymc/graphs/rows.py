@@ -177,9 +177,10 @@ class _Selector:
             return self._through_dot(flipped, left.T, index[::-1])
         if len(index) == 2 and self.shape(right)[1] > 1:
             return None
-        if isinstance(left, Constant):
-            self.graph.designs.append(left.data[index[0]])
-        product = pt.dot(self.take(left, index[:1]), pt.specify_shape(right, self.shape(right)))
+        rows = self.take(left, index[:1])
+        if rows in self.graph.leaves:
+            self.graph.designs.append(self.graph.leaves[rows])
+        product = pt.dot(rows, pt.specify_shape(right, self.shape(right)))
         return product if len(index) == 1 else product.squeeze(1)
 
     def _through_indexing(self, variable: Any, index: Index) -> Any:

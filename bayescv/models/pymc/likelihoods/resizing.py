@@ -18,6 +18,16 @@ from bayescv.models.pymc.likelihoods.composition import innermost, is_distributi
 Replacer = Callable[[Any, int], Any]
 
 
+def _count_stacked(components: Any, weights: Any) -> int:
+    """Give the number of a mixture's components, from whichever of the two shows it."""
+    for length in constant_fold(
+        [components.shape[-1], weights.shape[-1]], raise_not_constant=False
+    ):
+        if not isinstance(length, pt.TensorVariable) and length > 1:
+            return int(length)
+    raise NotImplementedError
+
+
 def resized(rv: Any, replace: Replacer, size: tuple[Any, ...], inner: tuple[int, ...] = ()) -> Any:
     """Give a univariate distribution a new size, and new parameters that fit it.
 
@@ -37,8 +47,8 @@ def resized(rv: Any, replace: Replacer, size: tuple[Any, ...], inner: tuple[int,
         return op(*(random[v] if v in random else parameter(v) for v in inputs))
     if isinstance(op, _BaseMixtureRV):
         weights, *components = inputs[1:]
-        stacked = constant_fold([components[0].shape[-1]]) if len(components) == 1 else ()
-        parts = [part(component, *map(int, stacked)) for component in components]
+        stacked = [_count_stacked(components[0], weights)] if len(components) == 1 else []
+        parts = [part(component, *stacked) for component in components]
         node = op.rv_op(parameter(weights, 1), *parts, size=shape).owner
         # PyMC gave the parts a size that reads their shape, which could not gain an axis later.
         return node.op(*node.inputs[:2], *parts)
