@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bayescv.errors import InputError
@@ -21,7 +22,7 @@ def write(record: Record, path: Path) -> Path:
     dataset = format3.encode(record).assign_attrs(format=FORMAT, format_version=FORMAT_VERSION)
     checked = {"zlib": True, "complevel": 1, "fletcher32": True, "_FillValue": None}
     encoding = {
-        name: checked | ({"dtype": "S1"} if values.dtype.kind == "U" else {})
+        name: checked | ({"dtype": "S1"} if values.dtype.kind == "S" else {})
         for name, values in dataset.data_vars.items()
         if values.size
     }
@@ -36,10 +37,16 @@ def read(path: Path) -> Record:
         try:
             # The JSON has the labels exactly, and xarray cannot decode early or late dates.
             with xr.open_dataset(
-                file, engine="h5netcdf", decode_times=False, phony_dims="sort"
+                file,
+                engine="h5netcdf",
+                decode_times=False,
+                concat_characters=False,
+                phony_dims="sort",
             ) as stored:
                 decode = READERS[_version(stored.attrs, path)]
-                variables = {str(name): values.values for name, values in stored.data_vars.items()}
+                variables = {
+                    str(name): _as_text(values.values) for name, values in stored.data_vars.items()
+                }
             return decode(variables)
         except InputError:
             raise
@@ -48,6 +55,19 @@ def read(path: Path) -> Record:
                 f"{path} is truncated, damaged or not a bayescv result ({error}). "
                 "Save the result again with result.save."
             ) from error
+
+
+def _as_text(stored: np.ndarray) -> np.ndarray:
+    """Join any characters into texts, decoding each of the few distinct ones once."""
+    if stored.dtype.kind != "S":
+        return stored
+    joined = np.ascontiguousarray(stored).view(f"S{stored.shape[-1]}")[..., 0]
+    texts, is_left = np.empty(joined.shape, dtype=object), np.ones(joined.shape, dtype=bool)
+    while is_left.any():
+        word = joined.flat[is_left.argmax()]
+        is_same = joined == word
+        texts[is_same], is_left = word.decode(), is_left & ~is_same
+    return texts
 
 
 def _version(attrs: dict[Any, Any], path: Path) -> int:

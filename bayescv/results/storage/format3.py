@@ -92,8 +92,16 @@ def _padded(pieces: dict[str, dict[tuple, np.ndarray]], counts: list[int]) -> di
         whole = np.full([sizes[axis] for axis in dims], blank, dtype=example.dtype)
         for place, values in placed.items():
             whole[(*place, *map(slice, values.shape))] = values
-        variables[name] = dims, whole.astype(str) if whole.dtype == object else whole
+        variables[name] = dims, whole
+        if whole.dtype.kind in "OU":
+            variables[name] = dims, _as_bytes(whole), {"_Encoding": "utf-8"}
     return variables
+
+
+def _as_bytes(texts: np.ndarray) -> np.ndarray:
+    """Encode each distinct text once, where xarray would encode every entry."""
+    codes, distinct = pd.factorize(texts.ravel())
+    return np.array([text.encode() for text in distinct])[codes].reshape(texts.shape)
 
 
 def _readable(labels: Any) -> np.ndarray:
