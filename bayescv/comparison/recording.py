@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from bayescv.errors import InputError
 from bayescv.estimation.evaluation import Evaluation
 from bayescv.estimation.study import Study
@@ -36,6 +38,7 @@ def settings_of(
     """Say how the comparison was run, and on which models."""
     own = (response.name for _, leaf in leaves(models) if (response := leaf.own_response()))
     name = getattr(y, "name", None) or next(own, None)
+    groups = study.data.group_names
     return {
         "seed": study.seed,
         "unit": study.data.unit,
@@ -49,6 +52,8 @@ def settings_of(
         "descriptions": {label: describe_model(model) for label, model in given.items()},
         "rank_by": rank_by,
         "members": members_among(given, models),
+        "kind": study.data.kind,
+        "groups": None if groups is None else pd.Index(groups, tupleize_cols=False),
     }
 
 

@@ -9,13 +9,15 @@ import numpy as np
 from bayescv.data.dataset import HoldOut
 from bayescv.metrics.base import Metric, NoScore, Tests
 from bayescv.models.protocol import Diagnostics
-from bayescv.results.outcome import Outcome, Scores
+from bayescv.results.outcome import Outcome, Predictions, Scores
 from bayescv.schemes.base import Plan
 from bayescv.stats.mcmc.montecarlo import standard_error
 from bayescv.stats.pointwise import FOLD, MEAN, SUM, Merger, Pointwise
 
 # Once the scores and their errors are known, a result has no use for these values.
 SPENT = ("influence", "lppd", "crps", "decision", "margin")
+# These are kept for each test too, where some of the rows may have to be scored again.
+PREDICTED = ("prediction", "decision", "margin", "is_label")
 
 
 class Collector:
@@ -78,6 +80,7 @@ class Collector:
     ) -> Outcome:
         """Give one model's outcome. Values that name no source are those of plain folds."""
         data, design, repeats, tests = self.plan.data, self.plan.design, self.repeats, dict(tests)
+        predictions = self._predictions(values, [metrics[name] for name in tests])
         if design.overlap:
             values = values.merged("forecast", self.folds)
             for name, scores in tests.items():
@@ -98,7 +101,11 @@ class Collector:
         all_scores = {}
         for name, scores in tests.items():
             metric, means = metrics[name], repeats(scores, MEAN)
-            if design.repeats is None or metric.scale.is_pooled:
+            if metric.scale.is_pooled:
+                pooled = metric.pool(means, data, design.masses)
+                read = None if metric.scale.follows_mse else predictions
+                all_scores[name] = Scores(pooled, metric=metric, predictions=read)
+            elif design.repeats is None:
                 all_scores[name] = Scores(metric.pool(means, data, design.masses))
             else:
                 all_scores[name] = self._with_spread(means, scores)
@@ -116,7 +123,17 @@ class Collector:
             news.k_threshold,
             news.n_fits,
             n_moves=news.n_moves,
+            predictions=predictions,
         )
+
+    def _predictions(self, values: Pointwise, metrics: Sequence[Metric]) -> Predictions | None:
+        """Keep each test's prediction for curves of two classes, and for pooled metrics."""
+        is_read = any(one.scale.is_pooled and not one.scale.follows_mse for one in metrics)
+        is_of_two = len(self.plan.data.kind.scored_classes or ()) == 1
+        if values.prediction is None or not (is_read or is_of_two):
+            return None
+        kept = {name: one for name, one in values.items() if name in PREDICTED}
+        return Predictions(Pointwise(**kept), self.tests)
 
     def _with_spread(self, means: np.ndarray, scores: np.ndarray) -> Scores:
         """Add how the scores vary over folds, over repeats, and among one row's trials."""

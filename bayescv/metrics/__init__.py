@@ -1,6 +1,7 @@
 """One object for each metric. To add one, list it in `BUILT_IN`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from sklearn.metrics import get_scorer, get_scorer_names
@@ -59,6 +60,19 @@ def read_metrics(given: Any) -> dict[str, Metric]:
                     f"Two metrics have the name {name!r}. Name each, as in {{'f2': scorer}}."
                 )
     return metrics
+
+
+def standard_name(metric: Metric) -> str | None:
+    """Give the name that `read_metrics` turns into this metric, if there is one."""
+    for name, built_in in BUILT_IN.items():
+        if type(metric) is type(built_in) and vars(metric) == vars(built_in):
+            return name
+    for name in get_scorer_names():
+        # An array among a scorer's options has no plain equality, and no name stands for it.
+        with suppress(ValueError):
+            if metric == metric_of(get_scorer(name)):
+                return name
+    return None
 
 
 def _read_item(item: Any) -> dict[str, Metric]:

@@ -41,6 +41,8 @@ class Scale:
         Whether, of classes, it may judge only the order of the rows or the class chosen.
     chance : float or None
         Its level for a model that knows nothing, if no model is truly worse than that.
+    is_smooth : bool
+        Whether it changes gradually with the rows, as a median or a maximum does not.
     """
 
     higher_is_better: bool = False
@@ -56,6 +58,7 @@ class Scale:
     counts_rows: bool = False
     is_blind: bool = False
     chance: float | None = None
+    is_smooth: bool = True
 
     @property
     def is_power_of_mse(self) -> bool:
@@ -80,6 +83,11 @@ class Tests:
     folds: np.ndarray | None
     units: np.ndarray | None = None
 
+    def take(self, places: np.ndarray) -> "Tests":
+        """Give the tests at some places."""
+        folds, units = (None if one is None else one[places] for one in (self.folds, self.units))
+        return Tests(self.rows[places], self.trials[places], folds, units)
+
 
 class Metric(ABC):
     """A way to score held-out values. It `ranks_rows` if it sets their predictions side by side."""
@@ -103,6 +111,16 @@ class Metric(ABC):
     def score_tests(self, values: Pointwise, data: Dataset, tests: Tests) -> np.ndarray | None:
         """Score all the hold-outs of a scheme. Most metrics need not know of their folds."""
         return self.score(values, data, tests.rows)
+
+    def score_without_errors(
+        self, values: Pointwise, data: Dataset, tests: Tests
+    ) -> np.ndarray | None:
+        """Score as `score_tests` does, less any costly work that only a standard error needs."""
+        return self.score_tests(values, data, tests)
+
+    def traces_units(self, values: Pointwise, data: Dataset, tests: Tests) -> bool:
+        """Tell whether each unit's score is its own, and not that of a block that it lies in."""
+        return True
 
     def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Turn each observation's score into values whose mean, or sum, is the metric.

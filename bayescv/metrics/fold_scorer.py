@@ -27,6 +27,8 @@ TRAITS: dict[Any, dict[str, Any]] = {
     metrics.root_mean_squared_log_error: {"power": 1},
     metrics.balanced_accuracy_score: {"counts_rows": True},
     metrics.top_k_accuracy_score: {"counts_rows": True},
+    metrics.max_error: {"is_smooth": False},
+    metrics.median_absolute_error: {"is_smooth": False},
     metrics.roc_auc_score: {"chance": 0.5},
 }
 # These read probabilities or margins, and judge each row apart from the others.
@@ -95,6 +97,25 @@ class FoldScorer(FoldMetric):
 
     def score_tests(self, values: Pointwise, data: Dataset, tests: Tests) -> np.ndarray | None:
         """Score each fold, and find the influences by the cheapest jackknife that holds."""
+        return self._scored(values, data, tests, with_errors=True)
+
+    def score_without_errors(
+        self, values: Pointwise, data: Dataset, tests: Tests
+    ) -> np.ndarray | None:
+        """Score each fold, with no jackknife."""
+        return self._scored(values, data, tests, with_errors=False)
+
+    def traces_units(self, values: Pointwise, data: Dataset, tests: Tests) -> bool:
+        """Tell whether the jackknife leaves out one unit at a time."""
+        is_of_labels, folds = self._reads_labels(values, data), self.scored_folds(data, tests)
+        kinds = [_kinds_of_row(values.take(at), data, tests.rows[at], is_of_labels) for at in folds]
+        if is_of_labels or tests.units is None or _are_few(kinds, data):
+            return True
+        return bool(_blocks(tests, len(folds)).max() + 1 == len(np.unique(tests.units)))
+
+    def _scored(
+        self, values: Pointwise, data: Dataset, tests: Tests, with_errors: bool
+    ) -> np.ndarray | None:
         if values.prediction is None or np.isnan(values.prediction).any():
             return None
         rows, masses = tests.rows, data.weighted(tests.trials, tests.rows)
@@ -104,8 +125,8 @@ class FoldScorer(FoldMetric):
         # A total over a fold's rows has their weights in it already.
         is_total = self._grows(values, data, rows, masses)
         average = partial(self.averaged, data, tests, folds, scores, by_weight=not is_total)
-        if (found := average([np.zeros(len(at)) for at in folds])) is None:
-            return None
+        if (found := average([np.zeros(len(at)) for at in folds])) is None or not with_errors:
+            return found
         is_of_labels = self._reads_labels(values, data)
         kinds = [_kinds_of_row(values.take(at), data, rows[at], is_of_labels) for at in folds]
         if is_of_labels and not is_total:

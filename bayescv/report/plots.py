@@ -8,11 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayescv.errors import InputError
-from bayescv.report import model_plots, row_plots
+from bayescv.report import class_plots, model_plots, row_plots
 from bayescv.report.intervals import interval_plot
 from bayescv.report.style import MAX_LINES, PALETTE, height_for, new_axes
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
+from bayescv.results.thresholds import curves_of
 
 
 class Plots:
@@ -250,6 +251,56 @@ class Plots:
             raise InputError(f"Under {cv!r}, the models with a distribution to check are {able}.")
         draw = row_plots.reliability if record.classes else row_plots.pit
         return draw(ax or new_axes(), record, shown, cv)
+
+    def roc(
+        self,
+        models: str | Sequence[str] | None = None,
+        cv: str | None = None,
+        positive: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot recall against the false positive rate, over all thresholds.
+
+        Parameters
+        ----------
+        models : str or sequence of str, optional
+            By default the best six that give probabilities.
+        cv : str, optional
+        positive : optional
+            The class to detect, against all others. By default the positive one of two.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        curves = curves_of(self._record, models, cv, positive, len(PALETTE))
+        return class_plots.roc(ax or new_axes(), curves)
+
+    def precision_recall(
+        self,
+        models: str | Sequence[str] | None = None,
+        cv: str | None = None,
+        positive: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot precision against recall, over all thresholds.
+
+        Parameters
+        ----------
+        models : str or sequence of str, optional
+            By default the best six that give probabilities.
+        cv : str, optional
+        positive : optional
+            The class to detect, against all others. By default the positive one of two.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        curves = curves_of(self._record, models, cv, positive, len(PALETTE))
+        return class_plots.precision_recall(ax or new_axes(), curves)
 
     def folds(self, cv: str | None = None, ax: Axes | None = None) -> Axes:
         """Plot which rows each fold trains and tests on.

@@ -1,9 +1,12 @@
 """How a scheme split the data, and what one model scored under it."""
 
+import pickle
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from bayescv.metrics.base import Metric, Tests
 from bayescv.stats.pointwise import Pointwise
 from bayescv.stats.uncertainty.differences import Sample
 
@@ -99,6 +102,14 @@ class Design:
 
 
 @dataclass(frozen=True)
+class Predictions:
+    """What a model said in each test, before repeats were merged, and which tests those were."""
+
+    values: Pointwise
+    tests: Tests
+
+
+@dataclass(frozen=True)
 class Scores:
     """One metric of one model under one scheme.
 
@@ -112,22 +123,40 @@ class Scores:
         The mean in each repeat, up to a constant.
     scatter : ndarray of shape (n, folds) or None
         Values whose squares add up to the variation among each observation's trials.
+    metric : Metric or None
+        A pooled metric itself, to score some of the rows again. A file keeps only a standard one.
+    predictions : Predictions or None
+        What that metric read, unless the squared errors say all. They may be of other folds.
     """
 
     pointwise: np.ndarray
     by_fold: np.ndarray | None = None
     by_repeat: np.ndarray | None = None
     scatter: np.ndarray | None = None
+    metric: Metric | None = None
+    predictions: Predictions | None = None
+
+    @property
+    def _spreads(self) -> dict[str, Any]:
+        return {"by_fold": self.by_fold, "by_repeat": self.by_repeat, "scatter": self.scatter}
 
     def __neg__(self) -> "Scores":
-        _, *spreads = (None if values is None else -values for values in vars(self).values())
-        return Scores(-self.pointwise, *spreads)
+        spreads = {name: -one for name, one in self._spreads.items() if one is not None}
+        return Scores(-self.pointwise, **spreads)
 
     def __sub__(self, other: "Scores") -> "Scores":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        pairs = ((name, one, getattr(other, name)) for name, one in self._spreads.items())
         with np.errstate(invalid="ignore"):
-            _, *spreads = (None if a is None or b is None else a - b for a, b in pairs)
-            return Scores(self.pointwise - other.pointwise, *spreads)
+            spreads = {name: a - b for name, a, b in pairs if a is not None and b is not None}
+            return Scores(self.pointwise - other.pointwise, **spreads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A scorer made of a lambda must not keep the result from being pickled.
+        try:
+            pickle.dumps(self.metric)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return vars(self) | {"metric": None}
+        return vars(self)
 
     def spread(self) -> tuple[float, float]:
         """Give the standard error of the mean over folds, and the deviation between repeats."""
@@ -161,6 +190,8 @@ class Outcome:
         Whether its densities may lack constants, which keeps its ELPD apart from all others.
     n_moves : int
         The hold-outs whose posterior was reached by moving draws.
+    predictions : Predictions or None
+        Kept for two classes, and where a pooled metric reads them.
     """
 
     values: Pointwise
@@ -172,6 +203,7 @@ class Outcome:
     n_fits: int | None = None
     is_unchecked: bool = False
     n_moves: int = 0
+    predictions: Predictions | None = None
 
     def marked(self, flag: str) -> np.ndarray:
         """Give the observations that have a flag."""

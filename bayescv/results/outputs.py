@@ -11,6 +11,7 @@ from bayescv.metrics import BUILT_IN
 from bayescv.results.outcome import Outcome, Scores
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
+from bayescv.results.subsets import by_repeat
 from bayescv.results.table import score_columns
 from bayescv.stats.pointwise import MEAN, Merger, Pointwise
 
@@ -38,11 +39,9 @@ def output_table(record: Record, cv: str) -> pd.DataFrame:
 def _of_output(record: Record, cv: str, outcome: Outcome, column: int) -> Outcome:
     """Score one column of each repeat's predictions, as if it were the whole response."""
     design, target, n = record.designs[cv], record.target[:, [column]], len(record.target)
-    predictions = outcome.values.prediction_by_repeat
-    if predictions is None:
-        predictions = outcome.values.filled("prediction")[:, None]
-    rows, repeats = np.nonzero(~np.isnan(predictions[..., column]))
-    values = Pointwise(prediction=predictions[rows, repeats, column, None])
+    each = by_repeat(design, outcome)
+    rows = each.tests.rows
+    values = Pointwise(prediction=each.values.filled("prediction")[:, [column]])
     data = Dataset(
         None, target, target, record.labels, record.positions, design.trials, np.arange(n)
     )

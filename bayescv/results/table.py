@@ -1,15 +1,17 @@
 """The main table, and tables derived from the same pointwise values."""
 
+import warnings
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bayescv.errors import InputError
+from bayescv.errors import BayesCVWarning, InputError
+from bayescv.findings import listing
 from bayescv.results.outcome import Design
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
+from bayescv.results.subsets import can_score_again, ranking_within
 from bayescv.stats.pointwise import REFIT
 
 
@@ -89,16 +91,20 @@ def segment_table(record: Record, segments: pd.Series, cv: str) -> pd.DataFrame:
     """Give scores within each segment, against the model that is best overall."""
     design, outcomes = record.designs[cv], record.under(cv)
     codes, names = pd.factorize(segments, sort=True, use_na_sentinel=False)
+    metrics = [metric for metric in record.metrics if can_score_again(record, cv, metric)]
+    if lost := [metric for metric in record.metrics if metric not in metrics]:
+        warnings.warn(
+            f"The segments have no {listing(lost)}. A saved result keeps no scorer of your own, "
+            "and an older file lacks the predictions of each fold. Run compare again.",
+            BayesCVWarning,
+            stacklevel=3,
+        )
     rows = {}
     for code in np.unique(codes[design.tested]):
-        inside = replace(design, trials=np.where(codes == code, design.trials, 0))
-        rankings = [
-            Ranking(outcomes, inside, metric, scale)
-            for metric, scale in record.metrics.items()
-            if not scale.is_pooled
-        ]
+        trials = np.where(codes == code, design.trials, 0)
+        rankings = [ranking_within(record, cv, metric, trials) for metric in metrics]
         for model in outcomes:
-            row: dict[str, float] = {"n_scored": int(inside.trials.sum())}
+            row: dict[str, float] = {"n_scored": int(trials.sum())}
             for ranking in rankings:
                 row |= score_columns(ranking, model, record.ranking(cv, ranking.metric).ranked)
             rows[names[code], model] = row

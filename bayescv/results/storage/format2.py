@@ -27,4 +27,5 @@ def _declared(name: str, stored: Scale) -> Scale:
         is_blind=stored.is_pooled,
         counts_rows=name in ("accuracy", "balanced_accuracy"),
         chance=0.5 if name.startswith("roc_auc") else None,
+        is_smooth=name not in ("neg_max_error", "neg_median_absolute_error"),
     )
