@@ -46,6 +46,10 @@ CODES: dict[str, type[BayesCVWarning] | None] = {
     "untested_rows": None,
     "small_sample": None,
     "selection_bias": None,
+    "miscalibrated": None,
+    "no_skill": None,
+    "grid_edge": None,
+    "monte_carlo_error": None,
 }
 
 

@@ -118,7 +118,25 @@ MEANINGS = {
     "untested_rows": ("No split tests these rows, so they are in no total."),
     "small_sample": ("There are fewer than 100 independent units, so standard errors are rough."),
     "selection_bias": (
-        "The best of many models has an optimistic score. Score a Select for an honest one."
+        "The best of many models has an optimistic score. result.optimism() estimates by how "
+        "much. Score a Select for an honest one."
+    ),
+    "miscalibrated": (
+        "The recommended model's held-out intervals or probabilities do not match what happened. "
+        "See result.plot.calibration(). Try another likelihood, or CalibratedClassifierCV for a "
+        "classifier."
+    ),
+    "no_skill": (
+        "The recommended model predicts no better than the mean or the base rate. Look for better"
+        " features or more rows before you use its predictions."
+    ),
+    "grid_edge": (
+        "The recommended model is at the end of its family's grid, and the score is still "
+        "improving there. Extend the grid."
+    ),
+    "monte_carlo_error": (
+        "The gap between the best two models is within twice its Monte Carlo error, so another "
+        "seed could reverse it. Take more draws."
     ),
 }
 

@@ -12,6 +12,7 @@ from bayescv.estimation.study import Study
 from bayescv.findings import Finding
 from bayescv.models.describing import describe_model
 from bayescv.models.protocol import Model, leaves
+from bayescv.results.decisions.recommendation import cautions
 from bayescv.results.decisions.review import review
 from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
@@ -70,4 +71,7 @@ def with_findings(
         findings = [finding for finding in findings if finding.code != "no_density"]
     findings = noticed + findings
     findings += list(review(record, findings))
-    return replace(record, findings=tuple(dict.fromkeys(findings)))
+    # Which model is recommended depends on the findings so far.
+    record = replace(record, findings=tuple(dict.fromkeys(findings)))
+    added = tuple(cautions(record))
+    return replace(record, findings=record.findings + added) if added else record

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from bayescv.errors import InputError
 from bayescv.report import style
 from bayescv.report.style import BLUE, GREEN, GREY, ORANGE, PALETTE, VERMILION, safe
+from bayescv.results.decisions.miscalibration import LEVEL, uniformity_of
 from bayescv.results.labelled import by_row, randomised_pit, row_merger
 from bayescv.results.record import Record
 from bayescv.stats.pointwise import FIRST_SOURCES, MEAN, REFIT
@@ -186,21 +187,27 @@ def predictions(ax: Axes, record: Record, model: str, cv: str) -> Axes:
 
 
 def pit(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
-    """Draw how far each model's PIT values are from uniform."""
+    """Draw how far each model's PIT values are from uniform, and where the test rejects that."""
     tested, grid = record.designs[cv].tested, np.linspace(0, 1, 101)
     masses = record.designs[cv].masses[tested]
-    # The 95% point of Kolmogorov's distribution bounds the whole curve at once.
-    band = 1.358 / np.sqrt(effective_size(masses))
-    ax.axhspan(-band, band, color=GREY, alpha=0.12, linewidth=0, label="95% band if calibrated")
     ax.axhline(0, color=GREY, linewidth=0.8)
     for count, model in enumerate(models):
         values = randomised_pit(record, record.outcome(model, cv))[tested]
         excess = np.array([np.average(values <= at, weights=masses) for at in grid]) - grid
-        look = style.line_style(count)
-        ax.plot(grid, excess, label=safe(model, 28), linewidth=1.3, markevery=10, **look)
+        test, look = uniformity_of(record.designs[cv].sample(), values), style.line_style(count)
+        p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.2g}"
+        label = f"{safe(model, 24)} ({p_value})"
+        ax.plot(grid, excess, label=label, linewidth=1.3, markevery=10, **look)
+        if test.p_value < LEVEL:
+            places = np.unique(test.values[test.pointwise <= max(LEVEL, test.pointwise.min())])
+            heights = np.interp(places, grid, excess)
+            ax.scatter(places, heights, 60, look["color"], alpha=0.2, linewidths=0)
     style.legend(ax, 2)
     return style.finish(
-        ax, f"Calibration, {safe(cv, 16)}", "held-out PIT", "share below, minus the ideal"
+        ax,
+        f"Calibration, {safe(cv, 16)}",
+        f"held-out PIT (shaded where a test with p < {LEVEL} finds fault)",
+        "share below, minus the ideal",
     )
 
 

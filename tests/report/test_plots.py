@@ -107,7 +107,7 @@ def test_predictions_pit_folds_and_selection():
     np.testing.assert_allclose(drawn, np.c_[Y, values.prediction])
     pit = result.plot.calibration([NASTY, "_linear[alpha=1]"], "loo")
     assert pit.lines[1].get_ydata()[30] == pytest.approx((values.pit <= 0.3).mean() - 0.3)
-    assert pit.get_legend().get_texts()[1].get_text() == "_linear[alpha=1]"
+    assert pit.get_legend().get_texts()[1].get_text().startswith("_linear[alpha=1] (p ")
     assert ((result.plot.folds().images[0].get_array() == 2).sum(axis=0) == 2).all()
     bars = result.plot.selection("nested", "kfold").patches
     assert [bar.get_width() for bar in bars] == result.choice_shares("nested", "kfold").tolist()

@@ -119,9 +119,9 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     loser, leader = sorted((model, reference), key=ranking.merit)
     at_chance = ranking.scale.chance
     is_artefact = at_chance is not None and ranking.merit(leader) <= ranking.sign * at_chance
-    if is_blind and _skill(record, cv, leader) < BEYOND_CHANCE:
+    if is_blind and skill(record, cv, leader) < BEYOND_CHANCE:
         floor = max(floor, INSTABILITY * noise)
-        is_artefact = is_artefact or _skill(record, cv, loser) < -BEYOND_CHANCE
+        is_artefact = is_artefact or skill(record, cv, loser) < -BEYOND_CHANCE
     members = record.settings.get("members", {}).get(loser, ())
     if (is_luck := len(members) > 1 and leader in members) or is_artefact:
         floor, interval_floor = np.maximum([floor, interval_floor], abs(difference))
@@ -158,7 +158,7 @@ def _floors(record: Record, cv: str, metric: str, models: tuple[str, str]) -> np
     return np.maximum(floors, gaps / size) if scale.counts_rows else floors
 
 
-def _skill(record: Record, cv: str, model: str) -> float:
+def skill(record: Record, cv: str, model: str) -> float:
     """Give the correlation of a model's predictions with the response, in standard errors."""
     design, prediction = record.designs[cv], record.outcomes[model, cv].values.filled("prediction")
     masses = design.masses[design.tested]

@@ -49,7 +49,8 @@ def review(record: Record, found: Sequence[Finding]) -> Iterator[Finding]:
     if are_many and not any(design.is_final for design in record.designs.values()):
         message = (
             f"The best of {n_plain} models owes part of its score to luck, so that score is "
-            "optimistic. For an honest one, score Select(candidates), which is nested CV."
+            "optimistic. result.optimism() estimates by how much. For an honest score, use "
+            "Select(candidates), which is nested CV."
         )
         yield Finding("selection_bias", None, message)
 

@@ -8,6 +8,7 @@ import numpy as np
 from bayescv.findings import listing
 from bayescv.results.decisions.choosing import choose
 from bayescv.results.decisions.evidence import Gap, gap
+from bayescv.results.decisions.optimism import notable_optimism
 from bayescv.results.record import Record
 from bayescv.results.rounding import to_error, with_error
 
@@ -107,6 +108,13 @@ def decide(record: Record) -> Verdict:
     details += _agreement(record, best, [view for view in views if view != (cv, metric)])
     if tied:
         details.append(TIE)
+    if luck := notable_optimism(record, cv, metric, gaps.values()):
+        se, corrected = ranking.se(best), ranking.scores[best] - ranking.sign * luck
+        details.append(
+            f"Being the best of {len(ranking.ranked):,} flatters the {record.title(metric)} of "
+            f"'{best}' by about {to_error(luck, se)}, which is over its standard error. Without "
+            f"that optimism, it is {to_error(corrected, se)}."
+        )
     details += [_advice(recommended, best, bool(tied), not gaps[rival].difference), *on_test]
     if doubts := record.doubts(cv):
         details.append(f"Do not act on this before reading the findings: {', '.join(doubts)}.")
