@@ -22,7 +22,7 @@ from bayescv.glossary import explain
 from bayescv.models.options import Bayes
 from bayescv.models.transforms import Transform
 from bayescv.results.decisions.verdict import Verdict
-from bayescv.results.result import Result, load
+from bayescv.results.result import Result, load, write_report
 from bayescv.schemes.folds import Folds
 from bayescv.schemes.lfo import LFO
 from bayescv.schemes.loo import LOO
@@ -64,4 +64,5 @@ __all__ = [
     "explain",
     "family",
     "load",
+    "write_report",
 ]

@@ -15,7 +15,7 @@ from bayescv.estimation.predicting import predictions
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
 from bayescv.models.protocol import Fit, Intervening, Model, first_column
-from bayescv.results.fits import Fits, LevelDraws
+from bayescv.results.fits import Fits, LevelDraws, Segments
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import using_cores
 from bayescv.stats.draws import Need
@@ -60,14 +60,14 @@ class FullFits(Fits):
         with self._fitted(label) as fit:
             return next(iter(fit.diagnostics.choices), None)
 
-    def level_draws(self, label: str, name: Hashable, among: np.ndarray) -> LevelDraws:
+    def level_draws(self, label: str, name: Hashable, segments: Segments) -> LevelDraws:
         """Set a column to each level under one model, which is fitted only if it may read it."""
         model, data = self._models[label], self._study.data
         with about_model(label):
             values = settable_column(model, name, data)
         assert isinstance(model, Intervening)
         with self._fitted(label) as fit, about_model(label):
-            return level_draws(model, fit, data, values, among)
+            return level_draws(model, fit, data, values, segments)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._models)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from bayescv.errors import InputError
 from bayescv.stats.distributions.warping import Warp
@@ -41,9 +42,9 @@ class LinearMean:
         """Give the means of some observations in each draw."""
         return self.at(self.features[rows])
 
-    def average(self, weights: np.ndarray) -> np.ndarray:
-        """Give the weighted average over all observations, in each draw."""
-        return self.at((weights @ self.features)[None] / weights.sum())[0]
+    def averages(self, shares: sparse.csc_array) -> np.ndarray:
+        """Give an average in each draw, for each row of shares over all observations."""
+        return self.at(shares @ self.features)
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Means:
         The places in `inputs` of those that scale or shift the mean by a known amount.
     lookups : tuple of int
         The places of those that pick out a parameter for each row.
+    trials : ndarray of shape (n,) or None
+        Where a response counts successes and the mean is a rate, what it is a count out of.
     """
 
     mean: OfRows
@@ -81,6 +84,7 @@ class Means:
     offsets: tuple[int, ...] = ()
     lookups: tuple[int, ...] = ()
     log_lik: OfRows | None = None
+    trials: np.ndarray | None = None
 
     def take(self, chosen: np.ndarray) -> Self:
         """Keep some observations, numbered afresh."""
@@ -95,6 +99,7 @@ class Means:
             log_lik=self.log_lik and renumbered(self.log_lik),
             inputs=[values[chosen] for values in self.inputs],
             weights=self.weights[chosen],
+            trials=None if self.trials is None else self.trials[chosen],
         )
 
     def transformed(self, warp: Warp) -> Self:

@@ -2,9 +2,10 @@
 
 import base64
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ from bayescv.errors import InputError
 from bayescv.files import replacing
 from bayescv.findings import merged
 from bayescv.report.contents import described
+from bayescv.report.leads import Lead
 from bayescv.report.methods import methods
 from bayescv.report.tables import MANY, N_LEADING, flagged_tables, output_tables, ranked_table
 from bayescv.results.decisions.verdict import Verdict
@@ -25,12 +27,14 @@ MAX_IN_REPORT, MAX_IN_NOTEBOOK = 200, 30
 
 
 @dataclass(frozen=True)
-class Extras:
-    """What a report says beyond the record: the author's part, and what needs the fits."""
+class Subject:
+    """One result in a report. It has a name if it is among the outcomes of an experiment."""
 
-    title: str
+    name: str | None
+    record: Record
+    table: pd.DataFrame
+    verdict: Verdict
     effect: pd.DataFrame | None
-    notes: str | None
     fits: Fits | None
 
 
@@ -87,54 +91,55 @@ def _paragraphs(text: str) -> list[list[str]]:
     return [block.splitlines() for block in blocks if block]
 
 
-def write_document(
-    path: Path, record: Record, table: pd.DataFrame, verdict: Verdict, extras: Extras
-) -> Path:
+def write_document(path: Path, subjects: Sequence[Subject], title: str, notes: str | None) -> Path:
     """Write a report, and its figures if they are files of their own."""
-    if not isinstance(extras.notes, str | None):
-        raise InputError(f"notes must be text, not of type {type(extras.notes).__name__}.")
+    if not isinstance(notes, str | None):
+        raise InputError(f"notes must be text, not of type {type(notes).__name__}.")
     path = path.expanduser()
-    for name, content in _render(record, table, verdict, path.name, extras).items():
+    if path.suffix.lower() not in (".html", ".htm", ".md"):
+        raise InputError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
+    markdown = path.suffix.lower() == ".md"
+    files: dict[str, str] = {}
+
+    def source_of(svg: str) -> str:
+        if not markdown:
+            return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+        file = f"{path.stem}_files/figure-{len(files) + 1}.svg"
+        files[file] = svg
+        return _Link(quote(file))
+
+    template = _environment(markdown).get_template("report.md" if markdown else "report.html")
+    parts = [_part(subject, source_of) for subject in subjects]
+    page = template.render(title=title, notes=_paragraphs(notes or ""), parts=parts)
+    for name, content in (files | {path.name: page}).items():
         with replacing(path.parent / name) as scratch:
             scratch.write_text(content, encoding="utf-8")
     return path
 
 
-def _render(
-    record: Record, table: pd.DataFrame, verdict: Verdict, name: str, extras: Extras
-) -> dict[str, str]:
-    """Give the files of a report by their relative paths, the one called `name` last."""
+def _part(subject: Subject, source_of: Callable[[str], str]) -> dict[str, Any]:
+    """Give all that a report says of one result. `source_of` turns an SVG into its address."""
     from bayescv.report.effects import decision
     from bayescv.report.figures import draw_figures
 
-    path = PurePath(name)
-    if path.suffix.lower() not in (".html", ".htm", ".md"):
-        raise InputError(f"A report's name must end in .html or .md, unlike {name!r}.")
-    markdown = path.suffix.lower() == ".md"
-    response = record.settings.get("response")
-    decided = None if extras.effect is None else decision(extras.effect, response)
-    first = [] if decided is None else [(decided.caption, decided.plot, decided.height)]
-    files, figures = {}, []
-    for number, (caption, svg) in enumerate(draw_figures(record, verdict, first), start=1):
-        if markdown:
-            file = f"{path.stem}_files/figure-{number}.svg"
-            files[file] = svg
-            source: str = _Link(quote(file))
-        else:
-            source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
-        figures.append({"caption": caption, "source": source})
-    template = _environment(markdown).get_template("report.md" if markdown else "report.html")
-    fits = extras.fits
+    record, table, verdict, fits = subject.record, subject.table, subject.verdict, subject.fits
     choices = {label: None if fits is None else fits.choice(label) for label in record.choosers}
+    lead, exhibits = (
+        (None, [])
+        if subject.effect is None
+        else decision(subject.effect, record.settings.get("response"))
+    )
+    drawn = draw_figures(record, verdict, [exhibit.figure for exhibit in exhibits])
+    figures = [{"caption": caption, "source": source_of(svg)} for caption, svg in drawn]
     is_crowded = len(record.models) > MANY
     content = _content(record, table, verdict, N_LEADING if is_crowded else MANY)
     content["tables"] += output_tables(record, verdict)
-    content |= {
-        "title": extras.title,
-        "decision": decided,
-        "decision_figure": figures.pop(0) if first else None,
-        "notes": _paragraphs(extras.notes or ""),
-        "figures": figures,
+    return content | {
+        "name": subject.name,
+        "lead": lead or Lead(verdict.headline, verdict.details),
+        "is_verdict_below": lead is not None,
+        "exhibits": list(zip(exhibits, figures, strict=False)),
+        "figures": figures[len(exhibits) :],
         "models": described(record, choices),
         "flagged": flagged_tables(record),
         "methods": methods(record),
@@ -142,4 +147,3 @@ def _render(
         if is_crowded
         else [],
     }
-    return files | {name: template.render(content)}

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,32 +11,61 @@ import pandas as pd
 from bayescv.errors import BayesCVWarning, InputError
 from bayescv.findings import listing
 from bayescv.results.decisions.verdict import Verdict
-from bayescv.results.fits import Fits, LevelDraws
+from bayescv.results.fits import Fits, LevelDraws, Segments
 from bayescv.results.record import Record
+from bayescv.results.segment_gaps import clearest_gaps
 
-MAX_REASONS = 4
+MAX_REASONS, MAX_SEGMENTS = 4, 100
+ENDS = (0.025, 0.975)
 
 
-def effect_of(
-    record: Record,
-    verdict: Verdict,
-    fits: Fits,
-    column: Hashable,
-    model: str | None,
-    reference: Any,
-    among: Any,
-    higher_is_better: bool,
-) -> pd.DataFrame:
-    """Read the arguments of `Result.effect`, and give its table."""
-    if not pd.api.types.is_scalar(column):
+@dataclass(frozen=True)
+class Question:
+    """The arguments of `Result.effect`, with `by` as each observation's segment."""
+
+    column: Hashable
+    model: str | None = None
+    reference: Any = None
+    by: pd.Series | None = None
+    reference_segment: Any = None
+    among: Any = None
+    higher_is_better: bool = True
+
+
+def effect_of(record: Record, verdict: Verdict, fits: Fits, asked: Question) -> pd.DataFrame:
+    """Give the table of `Result.effect`, under the first model that has one."""
+    if not pd.api.types.is_scalar(asked.column):
         raise InputError("An effect needs the column's name, and not its values.")
-    if model is not None and model not in record.models:
-        raise InputError(f"There is no model {model!r}. Choose from {listing(record.models)}.")
-    marks = record.by_observation(np.ones(len(record.labels), bool) if among is None else among)
+    if asked.model is not None and asked.model not in record.models:
+        raise InputError(
+            f"There is no model {asked.model!r}. Choose from {listing(record.models)}."
+        )
+    labels = _by_merit(record, verdict) if asked.model is None else [asked.model]
+    label, found, refusals = _first_able(fits, labels, asked.column, _segments(record, asked))
+    table = effect_table(found, asked, label, refusals)
+    for caution in table.attrs["cautions"]:
+        warnings.warn(caution, BayesCVWarning, stacklevel=3)
+    return table
+
+
+def _segments(record: Record, asked: Question) -> Segments:
+    among = np.ones(len(record.labels), bool) if asked.among is None else asked.among
+    marks = record.by_observation(among)
     if marks.dtype.kind != "b" or marks.hasnans:
         raise InputError("among must be True or False in each row.")
-    labels = _by_merit(record, verdict) if model is None else [model]
-    return effect_table(fits, labels, column, marks.to_numpy(bool), reference, higher_is_better)
+    if asked.by is None:
+        return Segments(np.where(marks, 0, -1), pd.RangeIndex(1))
+    if asked.by.name == asked.column:
+        raise InputError(f"by is {asked.column!r} too. Pass another column, or give it a new name.")
+    codes, names = pd.factorize(asked.by, sort=True, use_na_sentinel=False)
+    codes = np.where(marks, codes, -1)
+    if (count := len(np.unique(codes[codes >= 0]))) > MAX_SEGMENTS:
+        raise InputError(
+            f"by gives {count:,} segments, past the limit of {MAX_SEGMENTS}. Join the small ones."
+        )
+    default = "by" if asked.column == "segment" else "segment"
+    name = default if asked.by.name is None else asked.by.name
+    return Segments(codes, pd.Index(names.tolist(), name=name, tupleize_cols=False))
 
 
 def _by_merit(record: Record, verdict: Verdict) -> list[str]:
@@ -45,66 +75,100 @@ def _by_merit(record: Record, verdict: Verdict) -> list[str]:
 
 
 def effect_table(
-    fits: Fits,
-    labels: Sequence[str],
-    column: Hashable,
-    among: np.ndarray,
-    reference: Any,
-    higher_is_better: bool,
+    found: LevelDraws, asked: Question, label: str, refusals: dict[str, str]
 ) -> pd.DataFrame:
-    """Give the effect under the first of some models that has one."""
-    label, found, refusals = _first_able(fits, labels, column, among)
-    draws, levels = found.draws, list(found.draws.columns)
-    if reference is not None and reference not in levels:
-        raise InputError(f"reference must be one of the levels {levels}, not {reference!r}.")
-    place = 0 if reference is None else levels.index(reference)
-    gaps = draws.sub(draws.iloc[:, place], axis=0)
-    gains = draws if higher_is_better else -draws
-    losses = gains.rsub(gains.max(axis=1), axis=0)
-    is_best = losses <= _rounding(draws)
-    # A share of a mean that may be 0 could be anything.
-    low, high = draws.iloc[:, place].quantile([0.025, 0.975])
-    base = abs(draws.iloc[:, place].mean()) if found.is_rate or low * high > 0 else np.nan
-    table = pd.DataFrame(
-        {
-            "mean": draws.mean(),
-            "diff": gaps.mean(),
-            "low": gaps.quantile(0.025),
-            "high": gaps.quantile(0.975),
-            "lift": gaps.mean() / base,
-            "p_best": is_best.div(is_best.sum(axis=1), axis=0).mean(),
-            "expected_loss": losses.mean(),
-        }
-    )
-    cautions = list(_cautions(label, found))
-    for caution in cautions:
-        warnings.warn(caution, BayesCVWarning, stacklevel=4)
-    table.attrs = {
+    """Sum up one model's draws. ``attrs`` has what a report needs, in plain values."""
+    place = _place(found.levels, asked.reference, "reference", "levels")
+    facts = {
         "model": label,
-        "reference": levels[place],
-        "higher_is_better": higher_is_better,
+        "reference": found.levels.tolist()[place],
+        "higher_is_better": asked.higher_is_better,
         "is_rate": found.is_rate,
         "event": found.event,
         "n_rows": found.n_rows,
         "passed_over": refusals,
-        "cautions": cautions,
+        "cautions": list(_cautions(label, found)),
     }
+    columns = _columns(found.pooled(), place, asked.higher_is_better)
+    index = found.levels
+    if asked.by is not None:
+        home = _place(found.segments, asked.reference_segment, "reference_segment", "segments")
+        effects = found.draws - found.draws[..., [place]]
+        index = _crossed(found.segments, found.levels)
+        facts |= {
+            "index": [str(pair) for pair in index],
+            "overall": {name: values.ravel().tolist() for name, values in columns.items()},
+            "reference_segment": found.segments.tolist()[home],
+            "reference_place": home,
+            "segment_gaps": clearest_gaps(effects),
+        }
+        gaps = effects - effects[:, [home]]
+        low, high = np.quantile(gaps, ENDS, axis=0)
+        columns = _columns(found, place, asked.higher_is_better)
+        columns |= {"segment_diff": gaps.mean(axis=0), "segment_low": low, "segment_high": high}
+    table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+    table.attrs = facts
     # Whoever prints the table sees which model it is from.
     return table.rename_axis(columns=f"model: {label}")
 
 
+def _place(names: pd.Index, given: Any, argument: str, kind: str) -> int:
+    """Find a level or a segment. A bin is found by any number in it."""
+    if given is None:
+        return 0
+    for place, name in enumerate(names):
+        holds = isinstance(name, pd.Interval) and pd.api.types.is_number(given) and given in name
+        if holds or (not pd.isna(name) and name == given):
+            return place
+    raise InputError(f"{argument} must be one of the {kind} {names.tolist()}, not {given!r}.")
+
+
+def _crossed(segments: pd.Index, levels: pd.Index) -> pd.MultiIndex:
+    """Pair them, in an order that pandas takes for sorted, so that it does not warn."""
+    codes = np.divmod(np.arange(len(segments) * len(levels)), len(levels))
+    return pd.MultiIndex([segments, levels], codes, names=[segments.name, levels.name])
+
+
+def _columns(found: LevelDraws, place: int, higher_is_better: bool) -> dict[str, np.ndarray]:
+    """Give each column of the table, in the shape (segments, levels)."""
+    draws, base = found.draws, found.draws[..., [place]]
+    gaps, gains = draws - base, draws if higher_is_better else -draws
+    losses = gains.max(axis=2, keepdims=True) - gains
+    is_best = losses <= _rounding(draws)
+    low, high = np.quantile(gaps, ENDS, axis=0)
+    # A share of a mean that may be 0 could be anything.
+    has_lift = found.is_rate | (np.quantile(base, ENDS, axis=0).prod(axis=0) > 0)
+    base = np.where(has_lift, base, np.nan)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        lift_low, lift_high = np.quantile(gaps / np.abs(base), ENDS, axis=0)
+        observed = found.totals / found.masses
+    return {
+        "mean": draws.mean(axis=0),
+        "diff": gaps.mean(axis=0),
+        "low": low,
+        "high": high,
+        "lift": gaps.mean(axis=0) / np.abs(base.mean(axis=0)),
+        "p_best": (is_best / is_best.sum(axis=2, keepdims=True)).mean(axis=0),
+        "expected_loss": losses.mean(axis=0),
+        "lift_low": lift_low,
+        "lift_high": lift_high,
+        "n": found.counts,
+        "observed": observed,
+    }
+
+
 def _first_able(
-    fits: Fits, labels: Sequence[str], column: Hashable, among: np.ndarray
+    fits: Fits, labels: Sequence[str], column: Hashable, segments: Segments
 ) -> tuple[str, LevelDraws, dict[str, str]]:
     """Give a model, its draws, and why each one before it has none."""
     refusals = {}
     for label in labels:
         try:
-            found = fits.level_draws(label, column, among)
+            found = fits.level_draws(label, column, segments)
         except InputError as error:
             refusals[label] = str(error)
             continue
-        if len(_alike(found.draws)[0]) < found.draws.shape[1]:
+        if len(_alike(found.draws, found.levels)) > 1:
             return label, found, refusals
         refusals[label] = (
             f"Model {label!r}: its mean response does not depend on {column!r}, so its effect is 0 "
@@ -116,26 +180,37 @@ def _first_able(
     raise InputError("\n".join(reasons))
 
 
-def _rounding(draws: pd.DataFrame) -> float:
-    return 1e-12 * draws.abs().max(axis=None)
+def _rounding(draws: np.ndarray) -> float:
+    return 1e-12 * np.abs(draws).max()
 
 
-def _alike(draws: pd.DataFrame) -> list[list[Any]]:
-    """Group the levels whose means are equal in every draw."""
-    values, rounding = draws.to_numpy().T, _rounding(draws)
+def _alike(draws: np.ndarray, levels: pd.Index) -> list[list[Any]]:
+    """Group the levels, which are the last axis, whose means are equal in every draw."""
+    values, rounding = draws.reshape(-1, len(levels)).T, _rounding(draws)
     groups: dict[np.intp, list[Any]] = {}
-    for level, own in zip(draws.columns, values, strict=True):
+    for level, own in zip(levels, values, strict=True):
         first = np.argmax(np.abs(values - own).max(axis=1) <= rounding)
         groups.setdefault(first, []).append(level)
     return list(groups.values())
 
 
 def _cautions(label: str, found: LevelDraws) -> Iterator[str]:
-    for levels in _alike(found.draws):
-        if len(levels) > 1:
-            yield (
-                f"Model {label!r} gives the levels {listing(levels)} one mean by assumption, so "
-                "they share their chance of being best. To tell them apart, name another model."
-            )
+    places: dict[tuple, list[str]] = {}
+    for number, segment in enumerate(found.segments):
+        for levels in _alike(found.draws[:, number], found.levels):
+            if len(levels) > 1:
+                places.setdefault(tuple(levels), []).append(str(segment))
+    for tied, segments in places.items():
+        where = "" if len(segments) == len(found.segments) else f" in {listing(segments)}"
+        yield (
+            f"Model {label!r} gives the levels {listing(tied)} one mean{where} by assumption, so "
+            "they share their chance of being best. To tell them apart, name another model."
+        )
+    empty = [f"{found.levels[j]} in {found.segments[i]}" for i, j in np.argwhere(found.counts == 0)]
+    if empty and len(found.segments) > 1:
+        yield (
+            f"No row has the level {listing(empty)}, so that mean rests on the form and the priors "
+            f"of model {label!r}. Join such a segment to another."
+        )
     for problem in found.problems:
         yield f"Model {label!r} sampled poorly: {problem}. Take more draws before deciding."

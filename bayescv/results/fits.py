@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,35 @@ from bayescv.errors import InputError
 
 
 @dataclass(frozen=True)
-class LevelDraws:
-    """The average response, with a row for each draw and a column for each level.
+class Segments:
+    """The sets of observations that an effect is averaged over.
 
     Attributes
     ----------
-    draws : pandas.DataFrame
+    codes : ndarray of shape (n,)
+        Each observation's place in `names`, or -1 if it is left out.
+    names : pandas.Index
+    """
+
+    codes: np.ndarray
+    names: pd.Index
+
+
+@dataclass(frozen=True)
+class LevelDraws:
+    """The average response in each segment, with a column set to each level.
+
+    Attributes
+    ----------
+    draws : ndarray of shape (draws, segments, levels)
+    segments, levels : pandas.Index
+        A segment with no rows in the fit is absent.
+    counts : ndarray of shape (segments, levels)
+        The rows that had each level, or their trials.
+    masses, totals : ndarray of shape (segments, levels)
+        What those count for, and the sum of their responses so weighted.
+    sizes : ndarray of shape (segments,)
+        What each segment counts for, with any rows whose level is missing.
     is_rate, event
         As in `Means`.
     n_rows : int
@@ -26,11 +49,29 @@ class LevelDraws:
         What was wrong with the sampling.
     """
 
-    draws: pd.DataFrame
+    draws: np.ndarray
+    segments: pd.Index
+    levels: pd.Index
+    counts: np.ndarray
+    masses: np.ndarray
+    totals: np.ndarray
+    sizes: np.ndarray
     is_rate: bool
     event: str | None
     n_rows: int
     problems: tuple[str, ...]
+
+    def pooled(self) -> Self:
+        """Join the segments into one."""
+        return replace(
+            self,
+            draws=np.average(self.draws, axis=1, weights=self.sizes, keepdims=True),
+            segments=pd.RangeIndex(1),
+            counts=self.counts.sum(axis=0, keepdims=True),
+            masses=self.masses.sum(axis=0, keepdims=True),
+            totals=self.totals.sum(axis=0, keepdims=True),
+            sizes=self.sizes.sum(keepdims=True),
+        )
 
 
 class Fits(Mapping[str, Any]):
@@ -51,7 +92,7 @@ class Fits(Mapping[str, Any]):
         """Give what a model that selects chose from all rows, unless a budget forbids the fit."""
 
     @abstractmethod
-    def level_draws(self, label: str, name: Hashable, among: np.ndarray) -> LevelDraws:
+    def level_draws(self, label: str, name: Hashable, segments: Segments) -> LevelDraws:
         """Set a column to each level under one model, or raise `InputError`."""
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from bayescv.data.columns import binned
-from bayescv.findings import Finding
+from bayescv.errors import InputError
+from bayescv.findings import Finding, listing
 from bayescv.report.text import summary
 from bayescv.results import storage, table
 from bayescv.results.calibration import calibration_table
@@ -20,7 +21,7 @@ from bayescv.results.decisions.evidence import differences_from
 from bayescv.results.decisions.influence import influence_of
 from bayescv.results.decisions.optimism import optimism_of
 from bayescv.results.decisions.verdict import Verdict, decide
-from bayescv.results.effects import effect_of
+from bayescv.results.effects import Question, effect_of
 from bayescv.results.fits import Fits, kept
 from bayescv.results.for_arviz import elpd_data
 from bayescv.results.labelled import labelled
@@ -31,6 +32,7 @@ from bayescv.results.thresholds import threshold_table
 from bayescv.results.weights import model_weights
 
 if TYPE_CHECKING:
+    from bayescv.report.document import Subject
     from bayescv.report.plots import Plots
 
 
@@ -257,6 +259,9 @@ class Result:
         model: str | None = None,
         reference: Any = None,
         *,
+        by: Any = None,
+        bins: Any = None,
+        reference_segment: Any = None,
         among: Any = None,
         higher_is_better: bool = True,
     ) -> pd.DataFrame:
@@ -274,6 +279,13 @@ class Result:
             draws, and otherwise the best one that does.
         reference : optional
             The level to compare with; by default the first, in sorted or categorical order.
+        by : str or array-like of shape (n_samples,), optional
+            Give the effect in each segment of this column, or of these values. The model needs a
+            term that lets the effect differ between them.
+        bins : int or sequence of float, optional
+            How to cut numbers in `by`, as for `Result.by`.
+        reference_segment : optional
+            The segment to compare the others with, or a number in its bin; by default the first.
         among : array-like of bool of shape (n_samples,), optional
             Average over these rows alone, for the effect in a segment. The model needs a term
             that lets the effect differ there.
@@ -285,20 +297,27 @@ class Result:
         pandas.DataFrame
             For each level: its ``mean``; its ``diff`` from the reference, with a 95% interval
             from ``low`` to ``high``; that difference as a share of the reference's mean,
-            ``lift``, which is NaN if that mean may be 0; its chance of being best, ``p_best``;
-            and its ``expected_loss`` against the best level.
+            ``lift``, from ``lift_low`` to ``lift_high``, which are NaN if that mean may be 0; its
+            chance of being best, ``p_best``; its ``expected_loss`` against the best level; and
+            the count ``n`` and raw mean ``observed`` of the rows, or trials, that had it.
+            With `by`, the index is (segment, level), and ``segment_diff`` is ``diff`` less that
+            in the reference segment, from ``segment_low`` to ``segment_high``.
             ``attrs["model"]`` names the model.
 
         Raises
         ------
         InputError
             If the column is continuous, or the model has no posterior, does not read the column,
-            or reads a copy of it.
+            reads a copy of it, or cannot let its effect differ between the segments.
         """
         fits = kept(self._fits, "an effect")
-        return effect_of(
-            self._record, self.verdict, fits, column, model, reference, among, higher_is_better
+        if by is None and not (bins is None and reference_segment is None):
+            raise InputError("bins and reference_segment describe segments. Pass by= with them.")
+        segments = None if by is None else binned(self._column(by), bins)
+        asked = Question(
+            column, model, reference, segments, reference_segment, among, higher_is_better
         )
+        return effect_of(self._record, self.verdict, fits, asked)
 
     def by(self, column: Any, cv: str | None = None, *, bins: Any = None) -> pd.DataFrame:
         """Break the scores down by segment.
@@ -438,12 +457,16 @@ class Result:
         -------
         pathlib.Path
         """
-        from bayescv.report.document import Extras, write_document
+        from bayescv.report.document import write_document
+
+        return write_document(Path(path), [self._as_subject(None, effect)], title, notes)
+
+    def _as_subject(self, name: str | None, effect: Any) -> "Subject":
+        from bayescv.report.document import Subject
 
         if effect is not None and not isinstance(effect, pd.DataFrame):
             effect = self.effect(effect)
-        extras = Extras(title, effect, notes, self._fits)
-        return write_document(Path(path), self._record, self._table, self.verdict, extras)
+        return Subject(name, self._record, self._table, self.verdict, effect, self._fits)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the result, less its fits and ``X``, to one netCDF file that `load` reads.
@@ -465,6 +488,57 @@ class Result:
         from bayescv.report.document import render_inline
 
         return render_inline(self._record, self._table, self.verdict)
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    results: Mapping[str, Result],
+    effect: Any = None,
+    notes: str | None = None,
+    *,
+    title: str = "Experiment",
+) -> Path:
+    """Write one report on several outcomes of an experiment, with the decision for each on top.
+
+    Parameters
+    ----------
+    path : path
+        ``.html`` gives one self-contained file. ``.md`` gives Markdown, with its figures in a
+        folder beside it.
+    results : dict of Result
+        By the name of each outcome, in the order to be shown.
+    effect : str or dict, optional
+        The column whose effect decides. Or, by outcome, a column or a table from `Result.effect`,
+        which may be by segment. An outcome without one leads as `Result.report` would.
+    notes : str, optional
+        The author's own words. Blank lines part paragraphs, and markup is shown as written.
+    title : str, default "Experiment"
+
+    Returns
+    -------
+    pathlib.Path
+    """
+    from bayescv.report.document import write_document
+
+    given = list(results.values()) if isinstance(results, Mapping) else []
+    if not given or not all(isinstance(result, Result) for result in given):
+        raise InputError(
+            "Pass the results as a dict, such as {'revenue': result}, with at least one."
+        )
+    if isinstance(effect, pd.DataFrame) and len(results) > 1:
+        raise InputError("A table is the effect on one outcome. Pass effect={name: table, ...}.")
+    effects = effect if isinstance(effect, Mapping) else dict.fromkeys(results, effect)
+    if unknown := [repr(name) for name in effects if name not in results]:
+        raise InputError(
+            f"effect names {listing(unknown)}, but the outcomes are {listing(list(results))}."
+        )
+    subjects = []
+    for name, result in results.items():
+        try:
+            subjects.append(result._as_subject(str(name), effects.get(name)))
+        except InputError as error:
+            raise InputError(f"Outcome {name!r}: {error}") from error
+    return write_document(Path(path), subjects, title, notes)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

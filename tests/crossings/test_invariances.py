@@ -174,6 +174,6 @@ def test_the_unit_of_y(seed):
     np.testing.assert_allclose(scaled.table.elpd, plain.table.elpd - N * np.log(factor))
     assert conclusion(plain) == conclusion(scaled)
     effects = [result.effect(0, "linear") for result in (plain, scaled)]
-    in_units = ["mean", "diff", "low", "high", "expected_loss"]
+    in_units = ["mean", "diff", "low", "high", "expected_loss", "observed"]
     effects[1][in_units] /= factor
     pd.testing.assert_frame_equal(*effects)

@@ -2,20 +2,22 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayescv.data.columns import column_of, is_continuous, with_value_of
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.estimation.effects.derived_columns import check_no_copy
-from bayescv.estimation.effects.segments import check_has_own_effect, check_tells_apart
+from bayescv.estimation.effects.segments import check_among, check_by, thinned
 from bayescv.models.means import NO_DRAWS, LinearMean, Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model
-from bayescv.results.fits import LevelDraws
+from bayescv.results.fits import LevelDraws, Segments
 from bayescv.running.cores import map_blocks
-from bayescv.stats.patterns import collapse, row_patterns
+from bayescv.stats.patterns import collapse, collapsed_places, row_patterns
 from bayescv.stats.uncertainty import sandwich
 
 MAX_LEVELS = 100
@@ -54,16 +56,21 @@ def _are_codes_of(values: pd.Series, labels: pd.Series) -> bool:
 
 
 def level_draws(
-    model: Intervening, fit: Fit, data: Dataset, values: pd.Series, among: np.ndarray
+    model: Intervening, fit: Fit, data: Dataset, values: pd.Series, segments: Segments
 ) -> LevelDraws:
-    """Average the observations marked in `among`, with the column `values` at each level."""
+    """Average the observations of each segment, with the column `values` at each level."""
     name, as_fitted = values.name, model.means(fit, data, None)
     weights = data.weighted(data.trials * as_fitted.weights, np.arange(len(values)))
-    if not (weights * among).any():
+    is_inside = (weights > 0) & (segments.codes >= 0)
+    if not is_inside.any():
         raise InputError("among marks none of the rows that it was fitted on.")
+    present = np.unique(segments.codes[is_inside])
+    # The rows that are left out make a last part, which only the checks read.
+    parts = np.where(is_inside, np.searchsorted(present, segments.codes), len(present))
     codes = np.full(len(values), -1)
     codes[data.rows], levels = pd.factorize(values.iloc[data.rows], sort=True)
-    inside, outside, averages = weights * among, weights * ~among, []
+    shares, averages, of_rows = _shares(parts, weights), [], []
+    samples = [_some_of(np.flatnonzero(parts == part)) for part in range(len(present))]
     alike = np.zeros(len(weights), dtype=int)
     for code in range(len(levels)):
         own = np.flatnonzero(codes == code)
@@ -75,34 +82,86 @@ def level_draws(
         check_no_copy(means, codes, data, name)
         patterns = row_patterns(means.inputs, len(weights))
         alike = row_patterns([alike, patterns], len(weights))
-        averages.append([_average(means, patterns, w) for w in (inside, outside) if w.any()])
+        averages.append(_averages(means, patterns, shares))
+        if len(samples) > 1:
+            of_rows.append(np.array([thinned(means.mean(rows)) for rows in samples]))
     if not np.isfinite(averages).all():
         raise InputError(
             f"its mean response is undefined in some draws once {name!r} is set. Use a link or "
             "a transform that keeps it in range."
         )
-    draws, *elsewhere = np.transpose(averages, (1, 2, 0))
-    if elsewhere:
-        check_tells_apart(alike, inside, outside)
-        check_has_own_effect(draws, elsewhere[0], name)
+    names, by_part = segments.names[present], np.array(averages)
+    by_segment = by_part[:, : len(names)]
+    if by_part.shape[1] > len(names):
+        check_among(by_part, alike, parts, weights, name)
+    if len(names) > 1:
+        check_by(by_segment, of_rows, alike, parts, weights, names, name)
+    draws = by_segment.T
     if data.weights is not None:
-        draws = _allowing_for_weights(draws, as_fitted, data)
-    table = pd.DataFrame(draws, columns=pd.Index(levels.tolist(), name=name))
-    n_rows = len(np.unique(data.positions[inside > 0]))
-    return LevelDraws(table, as_fitted.is_rate, as_fitted.event, n_rows, fit.diagnostics.problems)
+        # One stretch for all segments keeps the errors of their differences right.
+        joint = _allowing_for_weights(draws.reshape(len(draws), -1), as_fitted, data)
+        draws = joint.reshape(draws.shape)
+
+    def in_cells(amounts: np.ndarray) -> np.ndarray:
+        sums, rows = np.zeros(draws.shape[1:]), np.flatnonzero(is_inside & (codes >= 0))
+        np.add.at(sums, (parts[rows], codes[rows]), amounts[rows])
+        return sums
+
+    trials = np.ones(len(weights)) if as_fitted.trials is None else as_fitted.trials
+    return LevelDraws(
+        draws,
+        names,
+        pd.Index(levels.tolist(), name=name),
+        counts=in_cells(data.trials * trials).round().astype(int),
+        masses=in_cells(weights),
+        sizes=np.bincount(parts[is_inside], weights[is_inside]),
+        totals=in_cells(weights * _responses(as_fitted, data) / np.maximum(trials, 1)),
+        is_rate=as_fitted.is_rate,
+        event=as_fitted.event,
+        n_rows=len(np.unique(data.positions[is_inside])),
+        problems=fit.diagnostics.problems,
+    )
+
+
+def _responses(as_fitted: Means, data: Dataset) -> np.ndarray:
+    """Give the responses; of classes, the indicator of the one whose rate the means are."""
+    classes = data.kind.classes
+    if classes is None or not as_fitted.is_rate or as_fitted.trials is not None:
+        return data.target[:, 0]
+    names = [str(one) for one in classes]
+    event = names.index(as_fitted.event) if as_fitted.event in names else 1
+    return np.asarray(data.codes == event)
+
+
+def _some_of(rows: np.ndarray) -> np.ndarray:
+    """Pick a fixed number of evenly spaced rows, which repeat if there are fewer."""
+    return rows[np.linspace(0, len(rows) - 1, N_CHECKED_ROWS).round().astype(int)]
 
 
 def _blocks(n_rows: int) -> list[slice]:
     return [slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS)]
 
 
-def _average(means: Means, patterns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Evaluate each distinct row once, and never hold more than a block of them."""
+def _shares(parts: np.ndarray, weights: np.ndarray) -> sparse.csc_array:
+    """Give each observation's share of its part, with a row for each part."""
+    rows = np.flatnonzero(weights > 0)
+    totals = np.bincount(parts[rows], weights[rows])
+    entries = weights[rows] / totals[parts[rows]], (parts[rows], rows)
+    return sparse.csc_array(entries, (len(totals), len(weights)))
+
+
+def _averages(means: Means, patterns: np.ndarray, shares: sparse.csc_array) -> np.ndarray:
+    """Evaluate each distinct row once for all parts, and never hold more than a block of them."""
     if isinstance(means.mean, LinearMean):
-        return means.mean.average(weights)
-    rows, totals = collapse(patterns, weights)
-    sums = map_blocks(lambda at: totals[at] @ means.mean(rows[at]), _blocks(len(rows)))
-    return sum(sums) / totals.sum()
+        return means.mean.averages(shares)
+    weights = shares.sum(axis=0)
+    used, rows = np.flatnonzero(weights), collapse(patterns, weights)[0]
+    merged = sparse.csc_array(shares[:, used] @ collapsed_places(patterns, rows, used))
+
+    def summed(at: slice) -> np.ndarray:
+        return merged[:, at].toarray() @ means.mean(rows[at])
+
+    return reduce(np.add, map_blocks(summed, _blocks(len(rows))))
 
 
 def _allowing_for_weights(draws: np.ndarray, as_fitted: Means, data: Dataset) -> np.ndarray:
@@ -122,7 +181,7 @@ def _allowing_for_weights(draws: np.ndarray, as_fitted: Means, data: Dataset) ->
 
 def _check_unmoved(means: Means, as_fitted: Means, own: np.ndarray, name: Hashable) -> None:
     """Refuse unless the rows that had the level already keep their means."""
-    rows = own[np.linspace(0, len(own) - 1, min(len(own), N_CHECKED_ROWS)).astype(int)]
+    rows = np.unique(_some_of(own))
     before, after = as_fitted.mean(rows), means.mean(rows)
     tolerance = 1e-3 * before.std(axis=1, keepdims=True) + 1e-9 * np.abs(before)
     if (np.abs(after - before) > tolerance).any():

@@ -3,7 +3,6 @@
 import html
 import re
 from functools import cache
-from types import SimpleNamespace
 
 import bambi as bmb
 import numpy as np
@@ -20,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 import bayescv as bcv
 from bayescv.report.effects import decision
-from bayescv.results.effects import LevelDraws, effect_table
+from bayescv.results.effects import LevelDraws, Question, effect_table
 from tests.support import QUICK, stored
 
 ARMS = ["control", "A", "B"]
@@ -64,8 +63,10 @@ def assert_from_draws(table, draws, n_effective=None):
         "lift": (draws.mean(axis=1) / draws[0].mean() - 1, 1.5 * spread / draws[0].mean()),
         "p_best": (np.eye(len(draws))[draws.argmax(axis=0)].mean(axis=0), 0.5),
         "expected_loss": ((draws.max(axis=0) - draws).mean(axis=1), spread),
+        "lift_low": (np.quantile(gaps / draws[0], 0.025, axis=1), 4 * spread / draws[0].mean()),
+        "lift_high": (np.quantile(gaps / draws[0], 0.975, axis=1), 4 * spread / draws[0].mean()),
     }
-    assert list(table.columns) == list(expected)
+    assert list(table.columns) == [*expected, "n", "observed"]
     for name, (values, scale) in expected.items():
         np.testing.assert_allclose(table[name], values, 0, error * scale, err_msg=name)
 
@@ -290,10 +291,10 @@ def test_a_report_leads_with_the_decision_and_keeps_notes_as_text(kind, tmp_path
 )
 def test_the_headline_claims_no_more_than_the_draws(means, headline):
     draws = np.random.default_rng(0).normal(np.add(means, 50), 1, (4000, 3))
-    found = LevelDraws(pd.DataFrame(draws, columns=ARMS), False, None, 100, ())
-    fits = SimpleNamespace(level_draws=lambda *_: found)
-    table = effect_table(fits, ["m"], "arm", None, None, higher_is_better=True)
-    assert decision(table, None).headline.startswith(headline)
+    names, ones = (pd.RangeIndex(1), pd.Index(ARMS)), np.ones((1, 3), int)
+    found = LevelDraws(draws[:, None], *names, ones, ones, ones, np.ones(1), False, None, 3, ())
+    table = effect_table(found, Question("arm"), "m", {})
+    assert decision(table, None)[0].headline.startswith(headline)
 
 
 @pytest.mark.slow
@@ -420,7 +421,7 @@ def test_an_ordinary_covariate_is_not_taken_for_a_copy(seed):
     n = int(rng.choice([16, 40, 400]))
     covariate = rng.poisson(rng.choice([0.3, 3, 3000]), n)
     table = effect_beside(lambda X: covariate, n, seed + 1)
-    assert np.isfinite(table.drop(columns="lift")).all(axis=None)
+    assert np.isfinite(table.drop(columns=["lift", "lift_low", "lift_high"])).all(axis=None)
 
 
 def test_exposures_may_differ_between_the_arms():
