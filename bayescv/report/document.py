@@ -18,6 +18,7 @@ from bayescv.findings import merged
 from bayescv.report.contents import described
 from bayescv.report.leads import Lead
 from bayescv.report.methods import methods
+from bayescv.report.pls import calibration_lead
 from bayescv.report.tables import MANY, N_LEADING, flagged_tables, output_tables, ranked_table
 from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.fits import Fits
@@ -125,7 +126,7 @@ def _part(subject: Subject, source_of: Callable[[str], str]) -> dict[str, Any]:
     record, table, verdict, fits = subject.record, subject.table, subject.verdict, subject.fits
     choices = {label: None if fits is None else fits.choice(label) for label in record.choosers}
     lead, exhibits = (
-        (None, [])
+        (calibration_lead(record, verdict, choices), [])
         if subject.effect is None
         else decision(subject.effect, record.settings.get("response"))
     )
