@@ -129,8 +129,10 @@ def means_of(model: Any, data: dict[Any, Any], adapter: "PyMCModel", draws: np.n
     weights = adapter.weights_of(np.ones(part.size))
     if trials is not None and list(explicit_graph_inputs([trials])):
         raise InputError("its numbers of trials are unknown, so its rates cannot be averaged.")
+    out_of = None
     if trials is not None and observed.trials is None:
-        weights = weights * freezer.value(trials)[index]
+        out_of = freezer.value(trials)[index]
+        weights = weights * out_of
 
     leaves = graph.leaves_of(list(graph.outputs.values()))
     inputs = [graph.leaves[leaf] for leaf in leaves]
@@ -165,7 +167,8 @@ def means_of(model: Any, data: dict[Any, Any], adapter: "PyMCModel", draws: np.n
         for number, values in enumerate(inputs)
         if any(np.array_equal(values, k) for k in graph.lookups)
     )
-    return Means(computing("mean"), inputs, weights, sigma, is_rate, None, offsets, lookups)
+    means = Means(computing("mean"), inputs, weights, sigma, is_rate, None, offsets, lookups)
+    return replace(means, trials=out_of)
 
 
 def _moments(rv: Any, shape: tuple[int, ...]) -> dict[str, Any]:
