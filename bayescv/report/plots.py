@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from bayescv.errors import InputError
 from bayescv.report import class_plots, model_plots, row_plots
+from bayescv.report.effects import plot_effect
 from bayescv.report.intervals import interval_plot
 from bayescv.report.style import MAX_LINES, PALETTE, height_for, new_axes
 from bayescv.results.record import Record
@@ -338,6 +339,21 @@ class Plots:
         shares = choice_shares(self._record, model, cv)
         height = height_for(list(shares.index))
         return model_plots.selection(ax or new_axes(height=height), shares)
+
+    def effect(self, effect: pd.DataFrame, ax: Axes | None = None) -> Axes:
+        """Plot each level against the reference; for a table by segment, as a forest plot.
+
+        Parameters
+        ----------
+        effect : pandas.DataFrame
+            A whole table from `Result.effect`.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return plot_effect(effect, self._record.settings.get("response"), ax)
 
 
 def calibrated_models(record: Record, cv: str) -> list[str]:
