@@ -17,6 +17,7 @@ from bayescv.results.decisions.review import review
 from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
 from bayescv.running.versions import imported_versions
+from bayescv.tuning.components import components_of
 from bayescv.tuning.members import members_among
 
 
@@ -55,6 +56,7 @@ def settings_of(
         "members": members_among(given, models),
         "kind": study.data.kind,
         "groups": None if groups is None else pd.Index(groups, tupleize_cols=False),
+        "components": components_of(given),
     }
 
 
