@@ -11,6 +11,7 @@ nav:
   - Bayesian models: bayesian.md
   - A model built for each fold: rebuild.md
   - Gaussian processes and time series: dependent-rows.md
+  - Predictions: predictions.md
   - A/B tests: ab-tests.md
   - Reports and plots: reports.md
   - Performance: performance.md

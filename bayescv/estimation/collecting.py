@@ -95,7 +95,9 @@ class Collector:
             if design.joint and data.groups is not None:
                 kept["elpd_mcse"] *= np.bincount(data.groups, data.trials)[data.groups[rows]]
             weights = repeats.shares * design.masses[rows]
-            total = np.einsum("i,ib->b", weights, np.nan_to_num(influence))
+            # A copy of a million rows' influence would set the peak of memory.
+            known = influence if np.isfinite(influence).all() else np.nan_to_num(influence)
+            total = np.einsum("i,ib->b", weights, known)
             elpd_mcse = float(standard_error(total))
 
         all_scores = {}

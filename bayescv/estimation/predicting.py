@@ -12,7 +12,7 @@ from bayescv.errors import ConvergenceWarning, about_model
 from bayescv.estimation.study import Study
 from bayescv.models.new_rows import mixed_rows, summarised
 from bayescv.models.protocol import Model, leaves, new_rows_of, predicts_classes
-from bayescv.running.cores import using_cores
+from bayescv.running.cores import allowing_cores
 
 
 def predictions(
@@ -20,7 +20,7 @@ def predictions(
 ) -> tuple[np.ndarray, np.ndarray, Any]:
     """Give the means, the ends of the intervals, and the classes if the means are their chances."""
     data, parts = study.data, []
-    with using_cores(study.runner.n_jobs):
+    with allowing_cores(study.runner.n_jobs):
         for label, fit in study.full_fits({label: models[label] for label in shares}).items():
             for problem in fit.diagnostics.problems:
                 message = f"Model {label!r} sampled poorly: {problem}. Take more draws."

@@ -42,6 +42,8 @@ TAKEN = {
     "train_mse",
     "squared_error",
     "pit",
+    "interval_low",
+    "interval_high",
     "model",
     "cv",
     "obs",

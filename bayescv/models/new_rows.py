@@ -17,7 +17,7 @@ from bayescv.stats.patterns import distinct_rows, row_patterns
 from bayescv.stats.pointwise import Pointwise
 
 # Draws are held for the first number of rows at a time, and closed forms for the second.
-SAMPLED_ROWS, PLAIN_ROWS = 256, 16_384
+SAMPLED_ROWS, PLAIN_ROWS = 256, 65_536
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ def known_rows(mean: np.ndarray, predictive: Predictive | None = None) -> NewRow
     """Hand out predictions that are already made."""
 
     def at(rows: np.ndarray) -> Prediction:
-        return Prediction(mean[rows], None if predictive is None else predictive.take(rows))
+        return Prediction(
+            mean.take(rows, axis=0), None if predictive is None else predictive.take(rows)
+        )
 
     return NewRows(at, np.arange(len(mean)))
 
@@ -115,4 +117,4 @@ def summarised(rows: NewRows, level: float | None) -> tuple[np.ndarray, np.ndarr
         return found.mean, found.distribution.quantiles(ends_of((level,)))
 
     means, ends = zip(*map_blocks(of_block, range(0, len(first), rows.block)), strict=True)
-    return np.concatenate(means)[places], np.concatenate(ends)[places]
+    return np.concatenate(means).take(places, axis=0), np.concatenate(ends).take(places, axis=0)

@@ -68,7 +68,7 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
         caption = (
             "Calibrated probabilities lie on the dashed line."
             if record.classes
-            else "A curve outside the band shows intervals too wide, too narrow or off centre."
+            else "A shaded stretch shows intervals too wide, too narrow or off centre."
         )
         yield caption, partial(plots.calibration, cv=cv), HEIGHT + 0.1 * min(len(able), 6)
     sampled = dict.fromkeys(

@@ -44,8 +44,8 @@ def methods(record: Record) -> list[str]:
     ]
     for model, candidates in settings["candidates"].items():
         paragraphs.append(
-            f"'{model}' chose among {counted(len(candidates), 'candidate')} on each training set "
-            "alone, so its scores are nested."
+            f"'{model}' judged {counted(len(candidates), 'candidate')} on each training set alone, "
+            "so its scores are nested."
         )
     sampling = ("pymc", "pytensor", "nutpie", "numba", "arviz", "bambi")
     used = {

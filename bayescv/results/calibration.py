@@ -4,24 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bayescv.errors import InputError
+from bayescv.results.decisions.miscalibration import uniformity_of
 from bayescv.results.labelled import randomised_pit
 from bayescv.results.record import Record
 from bayescv.stats.intervals import LEVELS
 
 
-def _evenly_weighted(pit: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """Give as many quantiles as the weighted values are worth, for a test that takes no weights."""
-    # A heavy row spans several quantiles, so Kish's size would give too many false alarms.
-    size = max(2, round(masses.sum() / np.sqrt(np.average(masses**2, weights=masses))))
-    order = np.argsort(pit)
-    middles = (np.cumsum(masses[order]) - masses[order] / 2) / masses.sum()
-    return np.interp((np.arange(size) + 0.5) / size, middles, pit[order])
-
-
 def calibration_table(record: Record, cv: str) -> pd.DataFrame:
     """Give the coverage and width of central intervals, and a test of uniform PIT values."""
-    from arviz_stats.base import array_stats
-
     rows, design = {}, record.designs[cv]
     masses = design.masses[design.tested]
     for model, outcome in record.under(cv).items():
@@ -29,8 +19,7 @@ def calibration_table(record: Record, cv: str) -> pd.DataFrame:
         if not np.isnan(pit).any():
             inside = {f"coverage_{100 * c:.0f}": np.abs(pit - 0.5) <= c / 2 for c in LEVELS}
             rows[model] = {name: np.average(one, weights=masses) for name, one in inside.items()}
-            even = pit if design.weights is None else _evenly_weighted(pit, masses)
-            rows[model]["uniformity_p"] = float(array_stats.uniformity_test(even)[0])
+            rows[model]["uniformity_p"] = uniformity_of(design.sample(), pit).p_value
             low, high = outcome.values.interval_low, outcome.values.interval_high
             widths = np.full(len(LEVELS), np.nan)
             if low is not None and high is not None:

@@ -43,10 +43,12 @@ def prediction_table(record: Record, fits: Fits, X: Any, model: Any, level: floa
 def _shares(record: Record, model: Any) -> dict[str, float]:
     if not isinstance(model, str | Mapping | pd.Series):
         raise InputError("model must be a label, or a mapping from labels to weights.")
-    weights = pd.Series({model: 1} if isinstance(model, str) else dict(model), dtype=float)
-    if unknown := [repr(label) for label in weights.index if label not in record.models]:
+    weights = {model: 1} if isinstance(model, str) else dict(model)
+    if unknown := [repr(label) for label in weights if label not in record.models]:
         raise InputError(f"There is no model {unknown[0]}. Choose from {listing(record.models)}.")
-    if not (weights.between(0, np.inf, inclusive="left").all() and weights.sum() > 0):
+    values = np.array(list(weights.values()), dtype=float)
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.sum() > 0):
         raise InputError("The weights must be finite, 0 or more, and not all 0.")
-    weights = weights[weights > MIN_SHARE * weights.sum()]
-    return (weights / weights.sum()).to_dict()
+    values[values <= MIN_SHARE * values.sum()] = 0
+    shares = zip(weights, (values / values.sum()).tolist(), strict=True)
+    return {label: share for label, share in shares if share}

@@ -44,8 +44,8 @@ class Record:
     settings : dict
         ``seed``, ``unit``, ``rank_by``, ``response``, ``outputs`` and ``versions``; by model,
         ``descriptions``, ``samplers``, ``candidates`` and, of those, the ``members`` that are
-        in the comparison too. Since format 3, also the response's ``kind`` and the names of any
-        ``groups``.
+        in the comparison too. Since format 3, also the response's ``kind``, the names of any
+        ``groups``, and each PLS model's ``components``.
     """
 
     models: tuple[str, ...]

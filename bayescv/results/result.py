@@ -67,7 +67,7 @@ class Result:
 
         The variables are ``elpd``, ``elpd_mcse``, ``prediction``, ``squared_error``, ``pit``,
         ``p_eff``, ``pareto_k``, ``source``, ``flagged``, ``unrepaired`` and any further metrics;
-        ``low`` and ``high`` bound the held-out predictive interval at each ``level``;
+        ``interval_low`` and ``interval_high`` bound the held-out 90% predictive interval;
         ``elpd_first`` and ``prediction_first`` are the estimates from before any repair. With
         repeats, ``prediction`` is their average, and ``prediction_by_repeat`` has each one.
         """
@@ -187,7 +187,10 @@ class Result:
         Returns
         -------
         pandas.DataFrame
-            The units, the weightiest first, and whether the order survives without them.
+            For ten units, the weightiest first: the ``shift`` in the lead without each, that
+            ``lead``, and whether the order ``survives``. ``joint_lead`` and ``joint_survives``
+            leave out all so far that favour the leader. ``attrs`` names the ``leader`` and the
+            ``rival``.
         """
         return influence_of(self._record, cv)
 
@@ -334,7 +337,8 @@ class Result:
         Returns
         -------
         pandas.DataFrame
-            Indexed by segment and model. Differences are from the model that is best overall.
+            Indexed by segment and model. Differences are from the model that is best overall. A
+            scorer, such as AUC, is computed in each fold and averaged.
         """
         return table.segment_table(
             self._record, binned(self._column(column), bins), self._record.scheme(cv)
@@ -395,7 +399,9 @@ class Result:
         """
         return calibration_table(self._record, self._record.scheme(cv, "elpd"))
 
-    def thresholds(self, model: str | None = None, cv: str | None = None) -> pd.DataFrame:
+    def thresholds(
+        self, model: str | None = None, cv: str | None = None, positive: Any = None
+    ) -> pd.DataFrame:
         """Show what each threshold on a classifier's held-out probabilities would give.
 
         Parameters
@@ -403,13 +409,17 @@ class Result:
         model : str, optional
             By default the best one.
         cv : str, optional
+        positive : optional
+            The class to detect, against all others. By default the positive one of two.
 
         Returns
         -------
         pandas.DataFrame
-            Indexed by threshold. The best line is optimistic, since it is chosen on these rows.
+            ``precision``, ``recall``, ``false_positive_rate``, ``f1``, ``accuracy``,
+            ``share_flagged`` and the four counts, for the rows at or above each threshold. The best
+            line is optimistic, since it is chosen on these rows.
         """
-        return threshold_table(self._record, model, cv)
+        return threshold_table(self._record, model, cv, positive)
 
     def to_arviz(
         self, cv: str | None = None, *, models: Sequence[str] | None = None

@@ -82,20 +82,26 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
+def allowing_cores(count: int) -> Iterator[None]:
+    """Allow `count` cores for chains and blocks, and leave other libraries their own threads."""
+    _keep_freed_memory()
+    token = _allowed.set(count)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+@contextmanager
 def using_cores(count: int) -> Iterator[None]:
     """Allow `count` cores, and keep OpenMP and any BLAS but Accelerate to one thread.
 
     Their rounding depends on their thread count, so results would otherwise vary with n_jobs.
     """
-    _keep_freed_memory()
     pools = _native_pools(len(sys.modules))
-    token = _allowed.set(count)
-    try:
-        # OpenMP, and some builds of BLAS, have a limit for each thread.
-        with _shared_limit.held(pools), pools.limit(limits=1):
-            yield
-    finally:
-        _allowed.reset(token)
+    # OpenMP, and some builds of BLAS, have a limit for each thread.
+    with allowing_cores(count), _shared_limit.held(pools), pools.limit(limits=1):
+        yield
 
 
 def map_blocks[T, R](function: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:

@@ -134,8 +134,8 @@ def useless(rng):
 
 
 SOUND = {
-    "linear, 30 rows": lambda rng: linear(rng, 30),
-    "weak signal, 30 rows": lambda rng: linear(rng, 30, 0.6),
+    "linear, 40 rows": lambda rng: linear(rng, 40),
+    "weak signal, 40 rows": lambda rng: linear(rng, 40, 0.6),
     "100 forecasts": lambda rng: linear(rng, 200, cv=bcv.LFO(100)),
     "two classes, 40 rows": lambda rng: classes(rng, 40),
     "linear, 200 rows": lambda rng: linear(rng, 200),

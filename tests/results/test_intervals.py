@@ -59,6 +59,18 @@ def test_stored_draws_and_a_transform():
     assert_exact(point(bcv.compare({"m": model}, cv=bcv.LOO())), covariance, Y, ROWS, np.log)
 
 
+def test_a_glm_scored_on_one_row_has_an_interval_and_a_crps():
+    features, y = regression(100, 1, 0)
+    model, split = bcv.BayesianGLM(random_state=0), [(np.arange(99), np.array([99]))]
+    values = point(bcv.compare({"m": model}, features, y, cv=split, metrics="crps")).isel(obs=99)
+    (mean,), (std,) = model.fit(features[:99], y[:99]).predict(features[99:], return_std=True)
+    ends = [values.interval_low, values.interval_high]
+    assert ends == pytest.approx(stats.norm(mean, std).interval(0.9), abs=ERROR * std)
+    z = (y[99] - mean) / std
+    crps = std * (z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - 1 / np.sqrt(np.pi))
+    assert values.crps.item() == pytest.approx(crps, abs=0.1 * std)
+
+
 def test_integrated_groups():
     groups = np.arange(20) // 4
     model = built(lambda: pm.Normal("y", pm.Normal("own", 0, 4, shape=5)[groups], 1, observed=Y))

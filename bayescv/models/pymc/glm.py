@@ -227,12 +227,16 @@ class GLM(BayesianModel):
                 atom = 0.0 if self.continuous else np.exp(draws.log_lik[:, thinned])
                 draws = replace(draws, cdf=cdf, cdf_below=cdf - atom)
             rng = np.random.default_rng([chains.seed, rows[0]])
+
+            def simulate(some: Any) -> np.ndarray:
+                # Without a size, SciPy drops the axis of a single row.
+                given, size = (p[..., some] for p in parameters), eta[:, some].shape
+                return distribution.rvs(*given, size=size, random_state=rng).astype(float)
+
             if Need.REPLICATES in needs:
-                replicates = distribution.rvs(*parameters, random_state=rng)
-                draws = replace(draws, replicates=replicates[:, None])
+                draws = replace(draws, replicates=simulate(slice(None))[:, None])
             if Need.INTERVALS in needs:
-                sample = distribution.rvs(*(p[..., thinned] for p in parameters), random_state=rng)
-                draws = replace(draws, sample=sample.astype(float))
+                draws = replace(draws, sample=simulate(thinned))
             return draws
 
         return evaluate

@@ -78,7 +78,8 @@ class StudentT(Predictive):
         """Give the quantiles, which a scale of 0 does not have."""
         df = None if self.df is None else np.reshape(self.df, (-1, 1))
         z = special.ndtri(chances) if df is None else special.stdtrit(df, chances)
-        return self.loc[:, None] + np.where(self.scale > 0, self.scale, np.nan)[:, None] * z
+        # NumPy is several times as quick with the long axis last.
+        return (self.loc + np.where(self.scale > 0, self.scale, np.nan) * np.atleast_2d(z).T).T
 
     def take(self, rows: np.ndarray) -> "StudentT":
         """Give the distributions of some rows."""

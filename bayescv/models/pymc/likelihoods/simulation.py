@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
 
 from bayescv.models.pymc.graphs.batching import OverRows
 from bayescv.models.pymc.graphs.freezing import Freezer
@@ -85,7 +86,11 @@ class Simulation:
 
 
 def _count_distributions(rv: Any) -> int:
-    return sum(is_distribution(v) and v is v.owner.default_output() for v in ancestors([rv]))
+    """Count those that are drawn from, and not those whose shape alone is read."""
+    shapes = [v for v in ancestors([rv]) if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
+    return sum(
+        is_distribution(v) and v is v.owner.default_output() for v in ancestors([rv], shapes)
+    )
 
 
 def run(program: Program, parameters: list[np.ndarray], size: int, seed: Any) -> list[np.ndarray]:
