@@ -10,7 +10,7 @@ from bayescv.estimation.flagging.far_modes import mode_changers
 from bayescv.estimation.flagging.support import sole_objectors
 from bayescv.estimation.study import Request, Study
 from bayescv.estimation.units import Units
-from bayescv.models.bayesian.moving import Move, Mover
+from bayescv.models.bayesian.exploring.moving import Move, Mover
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Fit, Model
 from bayescv.running.budget import spare_fits

@@ -18,7 +18,7 @@ from bayescv.estimation.study import Study
 from bayescv.findings import Finding
 from bayescv.metrics.base import Metric
 from bayescv.models.bayesian.chains import Chains
-from bayescv.models.bayesian.moving import Move
+from bayescv.models.bayesian.exploring.moving import Move
 from bayescv.models.protocol import Model
 from bayescv.running.seeds import derive_seed
 from bayescv.schemes.base import Plan

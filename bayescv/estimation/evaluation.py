@@ -18,7 +18,7 @@ from bayescv.findings import Finding, listing
 from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import with_decisions
 from bayescv.metrics.folds import lack_a_class
-from bayescv.models.bayesian.moving import Move
+from bayescv.models.bayesian.exploring.moving import Move
 from bayescv.models.protocol import Diagnostics, Model, is_unchecked, predicts_classes
 from bayescv.results.outcome import Outcome
 from bayescv.schemes.base import Plan

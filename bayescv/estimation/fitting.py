@@ -11,7 +11,7 @@ from bayescv.errors import while_fitting
 from bayescv.estimation.case import Case, Units
 from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import Estimate, Request
-from bayescv.models.bayesian.moving import Move
+from bayescv.models.bayesian.exploring.moving import Move
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import (
     Composite,
@@ -25,7 +25,7 @@ from bayescv.models.protocol import (
 from bayescv.running.budget import without_sampling
 from bayescv.stats.draws import Need
 from bayescv.stats.pointwise import FOLD
-from bayescv.stats.svd import reusing_svd
+from bayescv.stats.regression.svd import reusing_svd
 
 
 def hold_out_task(

@@ -19,7 +19,7 @@ from bayescv.results.fits import Fits, LevelDraws, Segments
 from bayescv.running.budget import spare_fits, take_spare
 from bayescv.running.cores import using_cores
 from bayescv.stats.draws import Need
-from bayescv.stats.svd import reusing_svd
+from bayescv.stats.regression.svd import reusing_svd
 
 
 class FullFits(Fits):

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayescv.data.inputs import densified
 from bayescv.data.weights import weighted_rows
 from bayescv.errors import InputError
-from bayescv.stats.linear import RidgeFit
+from bayescv.stats.regression.linear import RidgeFit
 
 
 class BayesianLinear(RegressorMixin, BaseEstimator):

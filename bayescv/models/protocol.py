@@ -27,7 +27,7 @@ from bayescv.stats.pointwise import Pointwise
 from bayescv.stats.stacking import mixture_of
 
 if TYPE_CHECKING:
-    from bayescv.models.bayesian.moving import Move
+    from bayescv.models.bayesian.exploring.moving import Move
     from bayescv.models.bayesian.posterior import Posterior
 
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayescv.errors import InputError
 from bayescv.findings import listing
-from bayescv.report import style
+from bayescv.report.drawing import style
 from bayescv.report.leads import Lead
 from bayescv.report.tables import Table
 from bayescv.results.rounding import ABSENT, decimals_for, number

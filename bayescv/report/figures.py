@@ -9,9 +9,9 @@ from itertools import chain
 import matplotlib
 from matplotlib.figure import Figure
 
-from bayescv.report.model_plots import differences, worth_drawing
+from bayescv.report.drawing.model_plots import differences, worth_drawing
+from bayescv.report.drawing.style import height_for
 from bayescv.report.plots import Plots, calibrated_models
-from bayescv.report.style import height_for
 from bayescv.report.tables import MANY
 from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.record import Record

@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayescv.errors import InputError
-from bayescv.report import class_plots, model_plots, row_plots
+from bayescv.report.drawing import class_plots, model_plots, row_plots
+from bayescv.report.drawing.intervals import interval_plot
+from bayescv.report.drawing.style import MAX_LINES, PALETTE, height_for, new_axes
 from bayescv.report.effects import plot_effect
-from bayescv.report.intervals import interval_plot
-from bayescv.report.style import MAX_LINES, PALETTE, height_for, new_axes
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
-from bayescv.results.thresholds import curves_of
+from bayescv.results.tables.thresholds import curves_of
 
 
 class Plots:

@@ -8,10 +8,10 @@ from bayescv.errors import InputError
 from bayescv.findings import counted
 from bayescv.report.leads import Lead
 from bayescv.results.decisions.verdict import Verdict
-from bayescv.results.outputs import output_table
 from bayescv.results.record import Record
 from bayescv.results.rounding import to_error
 from bayescv.results.table import choice_shares
+from bayescv.results.tables.outputs import output_table
 
 MAX_OUTPUTS = 5
 

@@ -11,9 +11,9 @@ from bayescv.metrics import BUILT_IN
 from bayescv.metrics.base import Scale
 from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.labelled import by_row, row_merger
-from bayescv.results.outputs import output_table
 from bayescv.results.record import DEFAULT_METRICS, Record
 from bayescv.results.rounding import ERROR_DIGITS, decimals_for, number, with_error
+from bayescv.results.tables.outputs import output_table
 from bayescv.stats.pointwise import MEAN, repair_names
 
 N_RIVALS = 4

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayescv.results.outcome import Design
 from bayescv.results.record import Record
-from bayescv.results.weights import with_densities
+from bayescv.results.tables.weights import with_densities
 from bayescv.stats.pointwise import REFIT
 from bayescv.stats.uncertainty.differences import WINDOW_PER_OVERLAP
 

@@ -14,22 +14,22 @@ from bayescv.errors import InputError
 from bayescv.findings import Finding, listing
 from bayescv.report.text import summary
 from bayescv.results import storage, table
-from bayescv.results.calibration import calibration_table
 from bayescv.results.columns import Columns
 from bayescv.results.decisions.choosing import choose
 from bayescv.results.decisions.evidence import differences_from
 from bayescv.results.decisions.influence import influence_of
 from bayescv.results.decisions.optimism import optimism_of
 from bayescv.results.decisions.verdict import Verdict, decide
-from bayescv.results.effects import Question, effect_of
 from bayescv.results.fits import Fits, kept
 from bayescv.results.for_arviz import elpd_data
 from bayescv.results.labelled import labelled
-from bayescv.results.outputs import output_table
-from bayescv.results.predictions import prediction_table
 from bayescv.results.record import Record
-from bayescv.results.thresholds import threshold_table
-from bayescv.results.weights import model_weights
+from bayescv.results.tables.calibration import calibration_table
+from bayescv.results.tables.effects import Question, effect_of
+from bayescv.results.tables.outputs import output_table
+from bayescv.results.tables.predictions import prediction_table
+from bayescv.results.tables.thresholds import threshold_table
+from bayescv.results.tables.weights import model_weights
 
 if TYPE_CHECKING:
     from bayescv.report.document import Subject

@@ -20,7 +20,7 @@ from bayescv.models.new_rows import summarised
 from bayescv.models.options import Context
 from bayescv.models.protocol import Fit, Model, is_unchecked, predicts_classes
 from bayescv.results.ranking import Ranking
-from bayescv.results.weights import weights_of
+from bayescv.results.tables.weights import weights_of
 from bayescv.schemes.base import Plan
 from bayescv.stats.stacking import least_squares_weights
 from bayescv.tuning.family import flatten

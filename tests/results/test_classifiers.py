@@ -20,7 +20,7 @@ from sklearn.model_selection import (
 from sklearn.tree import DecisionTreeClassifier
 
 import bayescv as bcv
-from bayescv.results.thresholds import threshold_table
+from bayescv.results.tables.thresholds import threshold_table
 from tests.support import FILES, regression
 
 RNG = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from bayescv.estimation.case import Case, Doubt, Improvement
 from bayescv.estimation.fitting import score_move
 from bayescv.estimation.repairs.mixing import MAX_UNITS, MIN_UNITS
 from bayescv.estimation.study import Estimate
-from bayescv.models.bayesian.moving import Move, Mover
+from bayescv.models.bayesian.exploring.moving import Move, Mover
 from bayescv.models.bayesian.posterior import sharing
 from bayescv.models.bayesian.thinned import thinned
 from bayescv.models.protocol import Diagnostics

@@ -11,7 +11,7 @@ from bayescv.estimation.study import Answer, Estimate, Request, Study
 from bayescv.models.protocol import ClosedForm, Model
 from bayescv.schemes.base import Plan
 from bayescv.stats.pointwise import CLOSED_FORM, WAIC
-from bayescv.stats.svd import reusing_svd
+from bayescv.stats.regression.svd import reusing_svd
 
 
 @reusing_svd()

@@ -8,7 +8,7 @@ from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import while_fitting
 from bayescv.estimation.fitting import score_hold_out, score_move
 from bayescv.estimation.study import Estimate, Request, Study, job_for
-from bayescv.models.bayesian.moving import Mover
+from bayescv.models.bayesian.exploring.moving import Mover
 from bayescv.models.protocol import Model
 from bayescv.running.declining import declining
 from bayescv.schemes.base import Plan

@@ -15,7 +15,7 @@ from bayescv.estimation.repairing import repaired
 from bayescv.estimation.routes.first_fit import first_estimates
 from bayescv.estimation.study import Answer, Estimate, Request, Study
 from bayescv.estimation.units import Units
-from bayescv.models.bayesian.moving import Mover
+from bayescv.models.bayesian.exploring.moving import Mover
 from bayescv.models.protocol import Model
 from bayescv.running.progress import progress_bar
 from bayescv.schemes.base import Plan

@@ -12,7 +12,7 @@ from bayescv.estimation.obstacles import can_reweight
 from bayescv.estimation.repairing import repaired
 from bayescv.estimation.study import FULL_FIT, Answer, Estimate, Request, Study
 from bayescv.estimation.units import Units
-from bayescv.models.bayesian.moving import Mover
+from bayescv.models.bayesian.exploring.moving import Mover
 from bayescv.models.bayesian.posterior import Posterior
 from bayescv.models.protocol import Diagnostics, Model, Reweighting
 from bayescv.schemes.base import Plan

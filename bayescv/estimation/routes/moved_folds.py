@@ -15,7 +15,7 @@ from bayescv.estimation.obstacles import can_move_folds
 from bayescv.estimation.routes.first_fit import first_estimates
 from bayescv.estimation.routes.fits import fit_hold_outs
 from bayescv.estimation.study import FULL_FIT, Answer, Estimate, Request, Study
-from bayescv.models.bayesian.moving import Mover
+from bayescv.models.bayesian.exploring.moving import Mover
 from bayescv.models.bayesian.thinned import thinned
 from bayescv.models.protocol import Diagnostics, Model
 from bayescv.running.budget import give_back, take_spare

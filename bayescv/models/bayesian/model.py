@@ -14,8 +14,8 @@ from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditioner, DependentPosterior
-from bayescv.models.bayesian.landscape import Landscape
-from bayescv.models.bayesian.laplace import laplace_chains
+from bayescv.models.bayesian.exploring.landscape import Landscape
+from bayescv.models.bayesian.exploring.laplace import laplace_chains
 from bayescv.models.bayesian.posterior import Evaluator, Posterior
 from bayescv.models.bayesian.thinned import ThinnedPosterior
 from bayescv.models.means import Means, Setting

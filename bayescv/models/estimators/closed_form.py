@@ -20,8 +20,8 @@ from bayescv.models.estimators.paths import (
 from bayescv.models.estimators.pipelines import as_matrix, changes_features, suits_waic
 from bayescv.models.estimators.predictions import density_values
 from bayescv.stats.draws import Need
-from bayescv.stats.linear import MIN_SLACK, RidgeFit
 from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.regression.linear import MIN_SLACK, RidgeFit
 
 N_CHECKED_ROWS = 6
 # Predictions this close, in standard deviations of y, count as equal.

@@ -16,8 +16,8 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge
 
 from bayescv.running.caching.fingerprint import written_in
-from bayescv.stats.linear import RidgeFit
-from bayescv.stats.normal_equations import NormalEquations
+from bayescv.stats.regression.linear import RidgeFit
+from bayescv.stats.regression.normal_equations import NormalEquations
 
 # A component this much weaker than the first is rounding noise, which solvers treat differently.
 MIN_STRENGTH = 1e-5

@@ -19,11 +19,11 @@ from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
-from bayescv.models.bayesian.landscape import Landscape, all_terms
+from bayescv.models.bayesian.exploring.landscape import Landscape, all_terms
+from bayescv.models.bayesian.exploring.modes import survey
+from bayescv.models.bayesian.exploring.multimodal import run_over_modes, with_missed_modes
 from bayescv.models.bayesian.layout import combine, lay_out
 from bayescv.models.bayesian.model import BayesianModel, PriorShift, PriorTerms
-from bayescv.models.bayesian.modes import survey
-from bayescv.models.bayesian.multimodal import run_over_modes, with_missed_modes
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import (
     allows_shortcuts,

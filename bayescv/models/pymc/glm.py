@@ -13,10 +13,10 @@ from scipy import sparse, special, stats
 
 from bayescv.data.response import Response
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.models.bayesian.landscape import Landscape, all_terms
+from bayescv.models.bayesian.exploring.landscape import Landscape, all_terms
+from bayescv.models.bayesian.exploring.multimodal import run_over_modes
 from bayescv.models.bayesian.layout import pit_draws
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
-from bayescv.models.bayesian.multimodal import run_over_modes
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.sampling import allows_shortcuts, diagnosed_run
 from bayescv.models.means import Means

@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 import bayescv as bcv
 from bayescv.report.effects import decision
-from bayescv.results.effects import LevelDraws, Question, effect_table
+from bayescv.results.tables.effects import LevelDraws, Question, effect_table
 from tests.support import QUICK, stored
 
 ARMS = ["control", "A", "B"]

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import bayescv as bcv
 from bayescv.models.pymc.glm import GLM
-from bayescv.results.segment_gaps import clearest_gaps
+from bayescv.results.tables.segment_gaps import clearest_gaps
 from tests.support import QUICK, shared
 
 # About as many independent draws as a quick fit is worth.

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import bayescv as bcv
 from bayescv.estimation import confirming
-from bayescv.models.bayesian.moving import Move
+from bayescv.models.bayesian.exploring.moving import Move
 from tests.support import (
     NUTS,
     assert_within_mcse,

@@ -9,7 +9,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import bayescv as bcv
 from bayescv.estimation.effects import level_means
-from bayescv.stats import svd
+from bayescv.stats.regression import svd
 from tests.support import point, regression
 
 X, Y = regression(40)

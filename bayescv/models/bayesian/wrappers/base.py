@@ -9,7 +9,7 @@ import pandas as pd
 from bayescv.data.dataset import Dataset
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditioner
-from bayescv.models.bayesian.landscape import Landscape
+from bayescv.models.bayesian.exploring.landscape import Landscape
 from bayescv.models.bayesian.model import BayesianModel, PriorShift, PriorTerms
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.means import Means, Setting

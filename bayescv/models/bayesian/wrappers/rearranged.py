@@ -13,7 +13,7 @@ from bayescv.data.shared_rows import SharedRows
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains, Weighting
 from bayescv.models.bayesian.dependent import Conditional, Conditioner
-from bayescv.models.bayesian.landscape import Landscape
+from bayescv.models.bayesian.exploring.landscape import Landscape
 from bayescv.models.bayesian.model import BayesianModel, PriorShift
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.bayesian.wrappers.base import Wrapper

@@ -21,7 +21,7 @@ from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from bayescv.models.bayesian.chains import Weighting
-from bayescv.models.bayesian.landscape import reined_in
+from bayescv.models.bayesian.exploring.landscape import reined_in
 from bayescv.models.bayesian.sampling import jittered
 from bayescv.models.pymc.graphs.batching import stabilised
 from bayescv.models.pymc.graphs.digests import graph_digest

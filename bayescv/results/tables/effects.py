@@ -13,7 +13,7 @@ from bayescv.findings import listing
 from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.fits import Fits, LevelDraws, Segments
 from bayescv.results.record import Record
-from bayescv.results.segment_gaps import clearest_gaps
+from bayescv.results.tables.segment_gaps import clearest_gaps
 
 MAX_REASONS, MAX_SEGMENTS = 4, 100
 ENDS = (0.025, 0.975)

@@ -10,8 +10,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayescv.errors import InputError
-from bayescv.report import style
-from bayescv.report.style import BLUE, GREEN, GREY, SKY, VERMILION, safe
+from bayescv.report.drawing import style
+from bayescv.report.drawing.style import BLUE, GREEN, GREY, SKY, VERMILION, safe
 from bayescv.results.decisions.choosing import simplest
 from bayescv.results.decisions.evidence import difference_table
 from bayescv.results.ranking import Ranking

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayescv.models.bayesian.chains import Chains, Survey, Weighting
-from bayescv.models.bayesian.landscape import Landscape
-from bayescv.models.bayesian.modes import survey
+from bayescv.models.bayesian.exploring.landscape import Landscape
+from bayescv.models.bayesian.exploring.modes import survey
 from bayescv.running.seeds import derive_seed
 from bayescv.stats.heldout import log_mean_exp, scaled_exp
 from bayescv.stats.mcmc.montecarlo import log_mean_influence

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import linalg, special, stats
 
 from bayescv.models.bayesian.chains import Chains, Mode, Weighting
-from bayescv.models.bayesian.landscape import Landscape
-from bayescv.models.bayesian.modes import survey
+from bayescv.models.bayesian.exploring.landscape import Landscape
+from bayescv.models.bayesian.exploring.modes import survey
 from bayescv.models.bayesian.sampling import diagnosed_run
 from bayescv.running.declining import declining
 from bayescv.stats.heldout import log_mean_exp

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayescv.report import style
-from bayescv.report.style import GREY, safe
-from bayescv.results.thresholds import Curves
+from bayescv.report.drawing import style
+from bayescv.report.drawing.style import GREY, safe
+from bayescv.results.tables.thresholds import Curves
 
 
 def roc(ax: Axes, curves: Curves) -> Axes:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayescv.models.bayesian.chains import Mode, Survey
-from bayescv.models.bayesian.landscape import FULL_STEPS, Landscape, climb
+from bayescv.models.bayesian.exploring.landscape import FULL_STEPS, Landscape, climb
 from bayescv.stats.mcmc.transport import Surface
 
 N_DRAWS, N_WORST, N_SIZES, N_RANDOM = 32, 3, 3, 4

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayescv.errors import InputError
-from bayescv.report import style
-from bayescv.report.style import BLUE, SKY, VERMILION, safe
+from bayescv.report.drawing import style
+from bayescv.report.drawing.style import BLUE, SKY, VERMILION, safe
 from bayescv.results.record import Record
 from bayescv.stats.intervals import LEVELS
 

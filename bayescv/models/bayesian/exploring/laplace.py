@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayescv.models.bayesian.chains import Chains, Weighting
-from bayescv.models.bayesian.landscape import Landscape, climb
-from bayescv.models.bayesian.modes import survey
+from bayescv.models.bayesian.exploring.landscape import Landscape, climb
+from bayescv.models.bayesian.exploring.modes import survey
 from bayescv.stats.mcmc.transport import Affine, Cloud, efficiency, resampled
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayescv.errors import InputError
-from bayescv.report import style
-from bayescv.report.style import BLUE, GREEN, GREY, ORANGE, PALETTE, VERMILION, safe
+from bayescv.report.drawing import style
+from bayescv.report.drawing.style import BLUE, GREEN, GREY, ORANGE, PALETTE, VERMILION, safe
 from bayescv.results.decisions.miscalibration import LEVEL, uniformity_of
 from bayescv.results.labelled import by_row, randomised_pit, row_merger
 from bayescv.results.record import Record

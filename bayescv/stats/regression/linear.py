@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayescv.stats.distributions.predictives import StudentT
-from bayescv.stats.svd import graded_svd, rounding_level
+from bayescv.stats.regression.svd import graded_svd, rounding_level
 
 # Where 1 - leverage is smaller, dividing by it loses too many digits.
 MIN_SLACK = 1e-6

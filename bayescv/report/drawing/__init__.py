@@ -1,0 +1,1 @@
+"""Draw one kind of plot on given axes."""

@@ -1,0 +1,1 @@
+"""The tables that `Result` gives beyond the main one."""

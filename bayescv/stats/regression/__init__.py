@@ -1,0 +1,1 @@
+"""Linear regressions in closed form."""
