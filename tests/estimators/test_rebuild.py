@@ -128,6 +128,8 @@ def test_a_fitted_model_predicts_known_and_new_groups():
     assert fitted.predict(pd.DataFrame({"site": ["c", "aa"]})) == pytest.approx(
         [shrunk, 0], abs=0.2
     )
+    with pytest.raises(bcv.InputError, match="lacks 'site'"):
+        fitted.predict(pd.DataFrame({"x": [0.0]}))
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The model behind `Rebuild`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -129,7 +130,8 @@ class Rebuilt(Model, Reweighting, Intervening, Predicting):
 
         If they bring parameters of their own, as new groups do, it samples again.
         """
-        old, X = fit.state.training, like_features(X, data.X)
+        old = self._narrowed(fit.state, X)
+        X = like_features(X, old.X)
         kept = np.r_[old.rows, old.rows[:1].repeat(X.shape[0])]
         both = stack_rows(take_rows(old.X, old.rows), X)
         every = replace(shared_data({"": self}, Inputs(both, old.y[kept])), kind=data.kind)
@@ -147,6 +149,18 @@ class Rebuilt(Model, Reweighting, Intervening, Predicting):
                 )
             carried = model.fit(training, fit.state.fit.state.seed)
         return model.posterior(carried, every, new).as_new_rows()
+
+    def _narrowed(self, built: Built, X: Any) -> Dataset:
+        """Drop the training columns that X lacks, if the model is the same without them."""
+        old, given = built.training, X if isinstance(X, Mapping) else getattr(X, "columns", ())
+        names = getattr(old.X, "columns", ())
+        if 0 < len(shared := [name for name in names if name in given]) < len(names):
+            # The user's function may fail in any way on a column that it misses.
+            with suppress(Exception):
+                narrow = replace(old, X=old.X[shared])
+                if carried_over(built, self.built(narrow), old.rows) is not None:
+                    return narrow
+        return old
 
     def can_reweight(self, data: Dataset, design: Design) -> bool:
         """Tell whether the function gives one model, whichever rows it is trained on."""
