@@ -5,10 +5,11 @@ fixes the number of parameters. Handing nutpie the density alone is four to five
 """
 
 import ctypes
+import gc
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numba
@@ -277,6 +278,17 @@ class _Starts:
         )
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Pause the garbage collector, which adds a tenth to the time of compiling."""
+    with ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
+
+
+@_without_collecting()
 def compile_density(density: Density) -> Any:
     """Compile a density and its gradient into a C callback."""
     (logp,) = stabilised([density.logp])
