@@ -138,6 +138,7 @@ def test_a_transformed_pymc_model_predicts_y(settable):
     assert_matches(np.log(table).assign(mean=exact.mean()), exact)
 
 
+@pytest.mark.slow
 def test_rebuild_with_weights_and_a_test_set():
     weights = np.random.default_rng(0).uniform(0.2, 2, 80)
     model, test = bcv.Rebuild(conjugate_model), np.arange(70, 80)
@@ -189,6 +190,7 @@ def test_a_new_level_in_pymc_is_drawn_from_its_population(idiom):
     assert_holds(result.predict({"group": [7, 8, -1]}), simulated)
 
 
+@pytest.mark.slow
 def test_a_new_level_in_bambi_with_a_formula_that_remembers_its_scale():
     data = FRAME.assign(y=np.exp(Y_GROUPED / 4))
     result = fitted(
@@ -210,6 +212,7 @@ def test_a_new_level_in_bambi_with_a_formula_that_remembers_its_scale():
     assert_holds(table, np.exp(logs))
 
 
+@pytest.mark.slow
 def test_a_hurdle_keeps_its_zeros():
     rng = np.random.default_rng(0)
     spend = rng.gamma(2, np.exp(X[:, 0] / 2)) * (rng.random(80) < 0.6)

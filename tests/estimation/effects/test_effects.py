@@ -235,6 +235,7 @@ def bambi_draws(model, result, data, mean, weights=None):
     return np.array(draws)
 
 
+@pytest.mark.slow
 def test_revenue_with_a_hurdle_and_scores_by_a_bambi_column():
     data = customers()
     formula = bmb.Formula("spend ~ arm * scale(x)", "psi ~ arm")

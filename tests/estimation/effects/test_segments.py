@@ -205,6 +205,7 @@ def test_a_choice_of_a_transformed_model_leaves_out_the_test_set():
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.slow
 def test_intervals_cover_the_truth(is_weighted):
     hits, truth = [], {"": 1.5, "segment_": 1.0}
     for seed in range(40):

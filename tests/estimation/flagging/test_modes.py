@@ -90,6 +90,7 @@ def robust_glm_mean(x, y, at):
     return y.mean() + y.std() * mean, y.std() * np.sqrt(weights @ (means[:, -1] - mean) ** 2)
 
 
+@pytest.mark.slow
 def test_a_robust_glm_lets_go_of_a_pair_of_outliers():
     x = np.r_[np.linspace(-1, 1, 20), 5, 5.1]
     y = np.r_[x[:20] + 0.3 * np.resize([1, -1, -1, 1], 20), -2.5, -2.6]

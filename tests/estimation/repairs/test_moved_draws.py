@@ -206,6 +206,7 @@ def on_a_grid(log_lik, log_prior, splits):
     return elpd
 
 
+@pytest.mark.slow
 def test_a_posterior_that_changes_mode_without_a_fold():
     y, grid = np.r_[np.linspace(-5.5, -4.5, 11), np.linspace(4.5, 5.5, 9)], np.arange(-9, 9, 0.005)
     with pm.Model() as model:
@@ -234,6 +235,7 @@ def test_no_draws_are_moved_where_the_data_bound_a_parameter():
         assert bcv.compare({"m": model}, cv=bcv.Folds(4, refit=False)).table.n_moves.item() == 0
 
 
+@pytest.mark.slow
 def test_the_stated_error_matches_the_spread_over_seeds():
     # Overdispersed counts, of which many are flagged, under a skewed posterior.
     y = np.random.default_rng(0).negative_binomial(0.7, 0.03, 40)

@@ -73,6 +73,7 @@ def test_an_estimator_with_unscaled_features_and_weights(no_sampling):
 
 
 @pytest.mark.parametrize("n_events", [0, 3, 12, 60])
+@pytest.mark.slow
 def test_rare_events_fall_back_or_are_right(n_events):
     y, grid = np.arange(N) < n_events, np.linspace(-30, -3, 1000)
     with pm.Model() as model:

@@ -210,6 +210,7 @@ def test_a_frozen_process_keeps_the_noise_of_its_own_training_rows():
     np.testing.assert_allclose(point(scored(frozen)).elpd, expected, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_sampled_model_is_scored_from_its_draws():
     options = {"cv": [(np.arange(45), np.arange(45, 60))], "sampler": QUICK}
     found = point(scored(through(bcv.BayesianGLM()), **options))

@@ -22,6 +22,7 @@ def in_workers():
     return joblib.parallel_config(backend="loky", n_jobs=2)
 
 
+@pytest.mark.slow
 def test_workers_run_a_module_as_it_was_reloaded(write_module, computed):
     name, late = write_module(RAISING.format(1)), write_module(RAISING.format(1))
     module = importlib.import_module(name)

@@ -98,6 +98,7 @@ def counts_in_groups(n_groups, spread, rng):
     ("n_groups", "spread", "has_mean"),
     [(5, 1.3, False), pytest.param(30, 0.8, True, marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_a_new_group_has_a_mean_if_many_groups_settle_the_scale(n_groups, spread, has_mean, rng):
     model, groups = counts_in_groups(n_groups, spread, rng)
     result = bcv.compare({"m": model}, groups=groups, cv={"loo": bcv.LOO(), "folds": GroupKFold(2)})
