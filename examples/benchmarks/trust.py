@@ -134,10 +134,10 @@ def useless(rng):
 
 
 SOUND = {
-    "linear, 40 rows": lambda rng: linear(rng, 40),
-    "weak signal, 40 rows": lambda rng: linear(rng, 40, 0.6),
+    "linear, 50 rows": lambda rng: linear(rng, 50),
+    "weak signal, 50 rows": lambda rng: linear(rng, 50, 0.6),
     "100 forecasts": lambda rng: linear(rng, 200, cv=bcv.LFO(100)),
-    "two classes, 40 rows": lambda rng: classes(rng, 40),
+    "two classes, 50 rows": lambda rng: classes(rng, 50),
     "linear, 200 rows": lambda rng: linear(rng, 200),
     "linear, 5,000 rows": lambda rng: linear(rng, 5000),
     "repeats": lambda rng: linear(rng, 100, cv=bcv.Folds(5, repeats=3)),

@@ -14,7 +14,7 @@ from bayescv.results.record import Record
 
 MIN_GRID = 3
 # On fewer tested rows, a good model too often trails the mean by chance.
-MIN_TESTED = 40
+MIN_TESTED = 50
 # In ELPD. Two models within a smaller Monte Carlo error are tied, however many draws are taken.
 SMALL_MCSE = 0.25
 
