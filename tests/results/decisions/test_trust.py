@@ -225,7 +225,7 @@ def test_faults_raise_their_caution(case, code):
 
 @pytest.mark.parametrize("metric", [None, "roc_auc", "accuracy"])
 def test_the_base_rate_has_no_skill_but_is_calibrated(metric):
-    X, y = regression(40)
+    X, y = regression(60)
     result = bcv.compare({"m": DummyClassifier()}, X, y > 0.5, cv=bcv.LOO(), rank_by=metric)
     assert "base rate" in finding(result, "no_skill").message
     assert "miscalibrated" not in codes(result)

@@ -190,7 +190,9 @@ jobs, run = [], Job.run
 Job.run = lambda job: jobs.append(1) or run(job)
 X, y = with_outlier()
 models = {"own": Own(), "pymc": conjugate_model(X, y)}
-result = bcv.compare(models, X, y, cv=bcv.Folds(3, repeats=10, refit=False), cache=sys.argv[1])
+# Moved draws would be done before a signal could arrive.
+folds, sampler = bcv.Folds(3, repeats=10, refit=False), {"method": "nuts"}
+result = bcv.compare(models, X, y, cv=folds, sampler=sampler, cache=sys.argv[1])
 print(json.dumps([len(jobs), result.table.elpd.tolist()]))
 """
 
