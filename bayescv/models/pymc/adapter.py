@@ -37,7 +37,7 @@ from bayescv.models.means import Means, Setting
 from bayescv.models.options import Bayes, Context
 from bayescv.models.protocol import Fit
 from bayescv.models.pymc import datatrees, idata_checks, refusals
-from bayescv.models.pymc.concavity import is_log_concave
+from bayescv.models.pymc.concavity import is_curved, is_log_concave
 from bayescv.models.pymc.density_checks import check_scoring, check_start
 from bayescv.models.pymc.graphs.batching import OverDraws, stabilised
 from bayescv.models.pymc.graphs.constants import lifted
@@ -130,7 +130,7 @@ class PyMCModel(BayesianModel):
         # PyMC's step methods add the priors as they were built.
         potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
         self._choose_engine(model, freezer, potential)
-        is_concave = all(is_log_concave(model, variable) for variable in scored)
+        is_concave = all(is_log_concave(model, v) and not is_curved(model, v) for v in scored)
         self.seeks_modes = (
             self.engine is self.density and self.parts[0].is_additive and not is_concave
         )

@@ -75,6 +75,8 @@ class StoredDraws(BayesianModel):
         self._check_values(matrices)
         self.response = self._with_kind(matrices, context.response)
         self.is_censored = options.censored is not None
+        # Of two classes the MSE is the same either way. Of more, another model must not decide it.
+        self._is_in_doubt = (self.response.open_classes or 0) > 2
         in_doubt = CLASSES_OR_COUNTS if self._is_in_doubt else None
         self.traits = Traits(
             no_mean=FOLLOWS_OUTCOME if self.is_censored else in_doubt,
@@ -84,15 +86,10 @@ class StoredDraws(BayesianModel):
         )
 
     def posterior(self, fit: Fit, data: Dataset, hold_out: HoldOut) -> Posterior:
-        """Score classes or numbers, as the other models do, if the draws leave that open."""
+        """Lay out two classes as the other models do, if the draws leave that open."""
         settled = copy(self)
-        settled.response = self.response.settled(data.kind.holds)
+        settled.response = self.response.settled(None if self._is_in_doubt else data.kind.holds)
         return BayesianModel.posterior(settled, fit, data, hold_out)
-
-    @property
-    def _is_in_doubt(self) -> bool:
-        """Whether its MSE turns on what y holds. Of two classes, it is the same either way."""
-        return (self.response.open_classes or 0) > 2
 
     def _with_kind(self, matrices: Matrices, declared: str | None) -> Response:
         if not self.response.known or any(replicates is None for _, replicates in matrices):

@@ -1,7 +1,7 @@
 """Whether the whole numbers in stored draws are left open to be classes or counts.
 
 A DataTree does not name its likelihood. It has classes only if it stores their probabilities, or
-if the user or another model says so. It has numbers if no likelihood of classes could have made it.
+if the user says so. It has numbers if no likelihood of classes could have made it.
 """
 
 from collections.abc import Mapping

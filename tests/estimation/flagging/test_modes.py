@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayescv as bcv
-from bayescv.models.pymc.concavity import is_log_concave
+from bayescv.models.pymc.concavity import is_curved, is_log_concave
 from bayescv.models.pymc.samplers.nuts import Density
 from bayescv.stats.mcmc.bridge import bridge
 from bayescv.stats.mcmc.montecarlo import standard_error
@@ -129,6 +129,44 @@ def test_log_concavity_is_read_from_the_declared_distributions():
         ]
     assert [v.name for v in concave if not is_log_concave(model, v)] == []
     assert [v.name for v in others if is_log_concave(model, v)] == []
+
+
+def test_links_and_scaled_effects_are_straight_and_other_formulas_are_curved():
+    x, y, group = np.linspace(1, 2, 6), np.ones(6), np.arange(6) % 2
+    with pm.Model() as model:
+        a, b, scale = pm.Normal("a"), pm.Normal("b"), pm.math.exp(pm.Normal("log scale"))
+        line = a + b * x / x.std() + (scale * pm.Normal("z", shape=2))[group]
+        straight = [
+            pm.Normal("normal", line, pm.math.exp(b * x), observed=y),
+            pm.Normal("precision", line, tau=scale, observed=y),
+            pm.NegativeBinomial("counts", mu=x * pm.math.exp(line), alpha=scale, observed=y),
+            pm.Bernoulli("probit", pm.math.invprobit(line), observed=y),
+            pm.Gamma("gamma", mu=pm.math.exp(line), sigma=scale, observed=y),
+            pm.OrderedLogistic("ordinal", line, a + np.arange(2), observed=y),
+        ]
+        curved = [
+            pm.Normal("wave", a * pm.math.sin(b * x), observed=y),
+            pm.Normal("decay", a * pm.math.exp(-b * x), observed=y),
+            pm.Normal("saturation", a * x / (scale + x), observed=y),
+            pm.Censored("censored", pm.Normal.dist((x - a) ** 2), None, 2, observed=y),
+            pm.Poisson("kink", pm.math.exp(b * pm.math.maximum(x - a, 0)), observed=y),
+        ]
+    assert [v.name for v in straight if is_curved(model, v)] == []
+    assert [v.name for v in curved if not is_curved(model, v)] == []
+
+
+def test_chains_do_not_stay_at_the_wrong_root_of_a_curved_mean():
+    x = np.linspace(-6, 6, 40)
+    y = 3 * np.exp(-((x - 4) ** 2)) + np.exp(-((x + 0.2) ** 2))
+    with pm.Model() as model:
+        bump = pm.math.exp(-((x - pm.Normal("centre", 0, 5)) ** 2) / 4)
+        pm.Normal("y", bump, 0.1, observed=y)
+    centres = np.linspace(-8, 8, 1601)[:, None]
+    log_density = stats.norm.logpdf(y, np.exp(-((x - centres) ** 2) / 4), 0.1).sum(axis=1)
+    assert special.softmax(log_density)[centres[:, 0] > 3].sum() > 1 - 1e-9
+    result = bcv.compare({"m": model}, cv=bcv.WAIC())
+    assert (result.fits["m"]["posterior"]["centre"] > 3).all()
+    assert "poor_fit" not in codes(result)
 
 
 def test_a_bridge_between_draws_that_share_nothing_admits_its_error():

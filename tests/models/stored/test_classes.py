@@ -119,19 +119,19 @@ def test_counts_stay_numbers(pmf):
     assert mse({"m": draws}) == near(squared_error(chances, y))
 
 
-def test_what_could_be_either_has_no_mse_until_another_model_says():
-    draws, y, chances = from_table(shares()[1])
-    alone = bcv.compare({"m": draws}, cv=bcv.LOO())
-    assert alone.table.mse.isna().all()
-    assert finding(alone, "no_mean").model == "m"
-    assert mse({"m": draws, "other": DummyClassifier()}, X, y) == near(brier(chances, y))
-    assert mse({"m": draws, "other": DummyRegressor()}, X, y) == near(squared_error(chances, y))
+def test_what_could_be_either_has_no_mse_whatever_stands_beside_it():
+    draws, y, _ = from_table(shares()[1])
+    for others in ({}, {"other": DummyClassifier()}, {"other": DummyRegressor()}):
+        result = bcv.compare({"m": draws, **others}, X, y, cv=bcv.LOO())
+        assert np.isnan(result.table.mse["m", "loo"])
+        assert finding(result, "no_mean").model == "m"
 
 
 @pytest.mark.parametrize("names", [np.arange(1, 4), np.array(["c", "a", "b"])])
 def test_stored_classes_line_up_with_a_classifiers(names):
     draws, y, chances = from_table(softmax(3), first=1)
-    result = bcv.compare({"m": draws, "other": DummyClassifier()}, X, names[y], cv=bcv.LOO())
+    models = {"m": draws, "other": DummyClassifier()}
+    result = bcv.compare(models, X, names[y], cv=bcv.LOO(), response="classes")
     found = result.pointwise.prediction.sel(model="m", cv="loo", output=names.astype(str))
     np.testing.assert_allclose(found, chances, atol=0.06)
     assert "classes_as_numbers" not in codes(result)

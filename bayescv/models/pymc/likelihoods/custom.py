@@ -18,6 +18,9 @@ from bayescv.models.pymc.graphs.interpreter import Program
 from bayescv.models.pymc.graphs.rows import select_rows
 from bayescv.models.pymc.likelihoods.quadrature import LogDensity
 
+# A whole circle in radians, degrees and hours, and the parts of it at which a density is tried.
+TURNS, PHASES = (2 * np.pi, 360.0, 24.0), np.array([0, 0.13, 0.37, 0.71])
+
 
 def is_custom(op: Any) -> bool:
     """Tell a CustomDist, whatever its class is called."""
@@ -88,6 +91,18 @@ class CustomLogp:
     def all_terms(self, theta: np.ndarray, row: int = -1, value: float = 0.0) -> np.ndarray:
         """Give every term, with the response of one row changed."""
         return self._program(theta, np.asarray(row), np.asarray(value, dtype=float))[0].ravel()
+
+    def is_periodic(self) -> bool:
+        """Tell whether a row's density varies, and comes round again after a whole turn."""
+        if self.dtype.kind != "f":
+            return False
+        theta = self.freezer.near_start(0, 0.1)
+        (log_density,) = self.of_rows(np.zeros(1, dtype=int), [theta])[0]
+        for turn in TURNS:
+            once, again = (log_density(self.y[0] + turn * (n + PHASES)) for n in (0, 1))
+            if np.isfinite(once).all() and np.ptp(once) > 1e-6 and np.allclose(once, again):
+                return True
+        return False
 
     def of_rows(self, rows: np.ndarray, thetas: Sequence[np.ndarray]) -> list[list[LogDensity]]:
         """Give, for each row and each theta, the log density as a function of that response."""

@@ -105,6 +105,8 @@ class ObservedLikelihood(Likelihood):
             logp = CustomLogp(model, rv, self._y, freezer)
             self._note_other_rows(logp)
             measure = self._checked_measure(logp, censored) if has_own_logp else None
+            if has_own_logp and self._terms_shape == self._y.shape and logp.is_periodic():
+                self.no_mean = CIRCULAR
         elif has_own_logp:
             self._note_unchecked()
         self._is_mass = self._masses(measure)

@@ -41,6 +41,13 @@ COMPOSED = {
         "y", [0.9, 0.1], [pm.CustomDist.dist(mu, dist=around), pm.Normal.dist()], observed=ANGLES
     ),
     "dims": with_dims,
+    "own logp": lambda mu: pm.CustomDist(
+        "y",
+        mu,
+        logp=lambda y, mu: 4 * pm.math.cos(y - mu) - np.log(2 * np.pi * special.i0(4)),
+        random=lambda mu, rng=None, size=None: rng.vonmises(mu, 4, size),
+        observed=ANGLES,
+    ),
 }
 
 
