@@ -57,14 +57,17 @@ def like_features(X: Any, fitted_on: Any) -> Any:
 def of_new_rows(data: Dataset, X: Any) -> Dataset:
     """Give a data set of new rows. Each has the first response as a placeholder."""
     rows = np.arange(X.shape[0])
-    first = np.full(len(rows), data.rows[0])
-    placeholders = {name: getattr(data, name)[first] for name in ("y", "target")}
-    codes = None if data.codes is None else data.codes[first]
+
+    def repeated(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values[data.rows[:1]], (len(rows), *values.shape[1:]))
+
+    placeholders = {name: repeated(getattr(data, name)) for name in ("y", "target")}
+    codes = None if data.codes is None else repeated(data.codes)
     new = Dataset(
         X,
         labels=pd.RangeIndex(len(rows)),
         positions=rows,
-        trials=np.ones(len(rows)),
+        trials=np.broadcast_to(1.0, len(rows)),
         rows=rows,
         **placeholders,
     )

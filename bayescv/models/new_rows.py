@@ -9,7 +9,7 @@ from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.running.cores import map_blocks
 from bayescv.stats.distributions.mixtures import Distribution, Mixed, Simulated
-from bayescv.stats.distributions.predictives import Predictive
+from bayescv.stats.distributions.predictives import Predictive, StudentT
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.heldout import with_predictions
 from bayescv.stats.intervals import ends_of
@@ -35,7 +35,7 @@ class NewRows:
     Attributes
     ----------
     at : callable
-        Takes some of the rows. Any thread may call it.
+        Takes some of the rows, in order. Any thread may call it.
     patterns : ndarray of shape (rows,)
         Codes that are equal for rows with the same prediction.
     block : int
@@ -58,11 +58,15 @@ def known_rows(mean: np.ndarray, predictive: Predictive | None = None) -> NewRow
     """Hand out predictions that are already made."""
 
     def at(rows: np.ndarray) -> Prediction:
+        if len(rows) == len(mean):
+            return Prediction(mean, predictive)
         return Prediction(
             mean.take(rows, axis=0), None if predictive is None else predictive.take(rows)
         )
 
-    return NewRows(at, np.arange(len(mean)))
+    # Only a quantile in closed form needs no room beyond its result.
+    is_plain = predictive is None or isinstance(predictive, StudentT)
+    return NewRows(at, np.arange(len(mean)), len(mean) if is_plain else PLAIN_ROWS)
 
 
 def new_rows_of_draws(
@@ -102,7 +106,7 @@ def mixed_rows(parts: Sequence[NewRows], weights: Sequence[float]) -> NewRows:
         return Prediction(mean, Mixed(spreads, weights) if len(spreads) == len(found) else None)
 
     patterns = row_patterns([part.patterns for part in parts], *sizes)
-    return NewRows(at, patterns, min(part.block for part in parts))
+    return NewRows(at, patterns, min(PLAIN_ROWS, *(part.block for part in parts)))
 
 
 def summarised(rows: NewRows, level: float | None) -> tuple[np.ndarray, np.ndarray]:
@@ -113,8 +117,10 @@ def summarised(rows: NewRows, level: float | None) -> tuple[np.ndarray, np.ndarr
     def of_block(start: int) -> tuple[np.ndarray, np.ndarray]:
         found = rows.at(some := first[start : start + rows.block])
         if level is None or found.distribution is None:
-            return found.mean, np.full((len(some), 2), np.nan)
+            return found.mean, np.full((2, len(some)), np.nan).T
         return found.mean, found.distribution.quantiles(ends_of((level,)))
 
     means, ends = zip(*map_blocks(of_block, range(0, len(first), rows.block)), strict=True)
+    if len(means) == 1 and len(first) == len(places):
+        return means[0], ends[0]
     return np.concatenate(means).take(places, axis=0), np.concatenate(ends).take(places, axis=0)

@@ -26,7 +26,7 @@ def row_patterns(arrays: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
 def distinct_rows(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give where each pattern first appears, in row order, and each row's place in that list."""
     if np.all(patterns[1:] > patterns[:-1]):
-        return np.arange(len(patterns)), np.arange(len(patterns))
+        return (places := np.arange(len(patterns))), places
     places = pd.factorize(patterns)[0]
     return np.unique(places, return_index=True)[1], places
 

@@ -87,6 +87,9 @@ def estimator_rows(fitted: Fitted, data: Dataset, X: Any) -> NewRows:
     rows = HoldOut(new.rows)
     if (posterior := posterior_of(fitted, new, rows)) is not None:
         return posterior.as_new_rows()
+    if len(steps_of(fitted.estimator)) == 1:
+        # No step could change the user's rows, so they need no copy.
+        fitted = replace(fitted, features=new.X)
     predictor, features = fitted.predictor_and_features(new, rows)
     if new.target.shape[1] == 1 and not is_classifier(predictor):
         with np.errstate(all="ignore"):

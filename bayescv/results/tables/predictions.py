@@ -33,8 +33,9 @@ def prediction_table(record: Record, fits: Fits, X: Any, model: Any, level: floa
     if classes is not None:
         chances = np.hstack([1 - means, means]) if means.shape[1] < len(classes) else means
         return pd.DataFrame(chances, index, classes)
+    is_shared = means.shape[1] > 1
     tables = [
-        pd.DataFrame({"mean": mean, "low": ends[:, 0], "high": ends[:, 1]}, index)
+        pd.DataFrame({"mean": mean, "low": ends[:, 0], "high": ends[:, 1]}, index, copy=is_shared)
         for mean in means.T
     ]
     return tables[0] if len(tables) == 1 else pd.concat(tables, axis=1, keys=record.outputs)
