@@ -1,4 +1,4 @@
-"""Ridge and lasso penalties on the diabetes data that scikit-learn ships."""
+"""Ridge and lasso penalties on scikit-learn's diabetes data, and three ways to tune the ridge."""
 
 import numpy as np
 from sklearn.datasets import load_diabetes
@@ -29,3 +29,16 @@ for name in families:
     print(result.curve(name)[["train_mse", "mse", "mse_se", "elpd"]].round(1))
     print("Lowest MSE:", result.select(metric="mse", rule="min", family=name))
     print("One-SE choice:", result.select(metric="mse", family=name), end="\n\n")
+
+# Each way tunes inside every training set, so that all three are scored honestly.
+grid = bcv.family(ridge, {"alpha": np.logspace(3, 0, 7)})
+tuned = {
+    "K-fold MSE": bcv.Select(grid, cv=5, metric="mse"),
+    "LOO ELPD": bcv.Select(grid, cv=bcv.LOO(), metric="elpd"),
+    "evidence": ridge("evidence"),
+}
+result = bcv.compare(tuned, X, y, cv=10)
+print(result.table[["elpd_diff", "elpd_diff_se", "mse", "n_fits"]].round(1))
+for name in ("K-fold MSE", "LOO ELPD"):
+    print(f"{name} most often chose {result.choice_shares(name).idxmax()}")
+print(f"The evidence of all rows is highest at alpha={result.fits['evidence'][-1].alpha_:.3g}")

@@ -1,7 +1,6 @@
 """Bring the features of new rows into the form that the models were fitted to."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,14 +60,14 @@ def of_new_rows(data: Dataset, X: Any) -> Dataset:
     def repeated(values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values[data.rows[:1]], (len(rows), *values.shape[1:]))
 
-    placeholders = {name: repeated(getattr(data, name)) for name in ("y", "target")}
-    codes = None if data.codes is None else repeated(data.codes)
-    new = Dataset(
+    return Dataset(
         X,
+        repeated(data.y),
+        repeated(data.target),
         labels=pd.RangeIndex(len(rows)),
         positions=rows,
         trials=np.broadcast_to(1.0, len(rows)),
         rows=rows,
-        **placeholders,
+        kind=data.kind,
+        codes=None if data.codes is None else repeated(data.codes),
     )
-    return replace(new, kind=data.kind, codes=codes)

@@ -23,8 +23,8 @@ from bayescv.stats.pointwise import Pointwise
 class StandIn:
     """Says that one fit stands in for the units' own, and holds what it takes to make those.
 
-    Unit ``u`` is ``plan.hold_outs[numbers[u]]``. Where training sets grow, `gained` lists the
-    observations that the units train on and the fit did not. `movers` have the draws of the last
+    Unit ``u`` is ``plan.hold_outs[numbers[u]]``. Where training sets grow, `change` has the
+    trials that the units train on less those that the fit did. `movers` have the draws of the last
     sampler run, and are tried in turn.
     """
 
@@ -34,7 +34,7 @@ class StandIn:
     numbers: np.ndarray
     study: Study
     movers: list[Mover]
-    gained: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
+    change: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,9 @@ class Case:
     @cached_property
     def changes_mode(self) -> np.ndarray:
         """Which units' scores turn on a mode where no draw has been."""
-        gained = np.zeros(len(self.posterior.training))
-        if (stand_in := self.stand_in) is not None:
-            gained[stand_in.gained] = stand_in.plan.data.trials[stand_in.gained]
+        change = np.empty(0) if self.stand_in is None else self.stand_in.change
         with declining():
-            return mode_changers(self.posterior, self.units, self.removes, gained)
+            return mode_changers(self.posterior, self.units, self.removes, change)
         return np.zeros(len(self.units), dtype=bool)
 
     @cached_property

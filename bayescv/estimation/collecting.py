@@ -31,15 +31,18 @@ class Collector:
         self.rows = rows = np.concatenate([one.test for one in hold_outs])
         trials = np.concatenate([plan.data.test_trials(one) for one in hold_outs])
         folds = np.repeat(np.arange(len(hold_outs)), [len(one.test) for one in hold_outs])
-        self.folds = Merger(folds, trials, len(hold_outs))
-        design = plan.design
+        self.folds, design = folds, plan.design
         units = rows if design.clusters is None else design.clusters[rows]
-        are_whole = not (design.overlap or plan.data.unit == "trial")
+        are_whole = design.horizon == 1 and plan.data.unit != "trial"
         as_sets = None if design.tests_singly else folds
-        self.tests = Tests(rows, trials, as_sets, units if are_whole else None)
-        # A forecast of several rows counts at its first.
-        step = plan.design.overlap + 1
-        self.repeats = Merger(rows[::step], trials[::step], len(plan.data.trials))
+        ahead = None
+        if design.horizon > 1:
+            times = np.cumsum(np.diff(units, prepend=units[0]) != 0)
+            ahead = times - times[folds.searchsorted(folds)]
+        self.tests = Tests(rows, trials, as_sets, units if are_whole else None, ahead)
+        self.forecasts = self.tests.forecasts(design.weights)
+        recorded = slice(None) if self.forecasts is None else self.forecasts.first
+        self.repeats = Merger(rows[recorded], trials[recorded], len(plan.data.trials))
         self._plain_source = np.array(FOLD, dtype=object).repeat(len(self.repeats.places))
 
     @cached_property
@@ -81,10 +84,15 @@ class Collector:
         """Give one model's outcome. Values that name no source are those of plain folds."""
         data, design, repeats, tests = self.plan.data, self.plan.design, self.repeats, dict(tests)
         predictions = self._predictions(values, [metrics[name] for name in tests])
-        if design.overlap:
-            values = values.merged("forecast", self.folds)
+        by_horizon = {}
+        if (forecasts := self.forecasts) is not None:
+            values = values.merged("forecast", forecasts)
             for name, scores in tests.items():
-                tests[name] = self.folds(scores, SUM if metrics[name].scale.is_total else MEAN)
+                scale = metrics[name].scale
+                # A joint density does not split into densities so many times ahead.
+                if not (scale.is_total or scale.is_pooled):
+                    by_horizon[name] = repeats(forecasts.by_horizon(scores), MEAN)
+                tests[name] = forecasts(scores, SUM if scale.is_total else MEAN)
 
         kept, elpd_mcse = {name: one for name, one in values.items() if name not in SPENT}, 0.0
         kept["source"] = self._plain_source
@@ -108,7 +116,8 @@ class Collector:
                 read = None if metric.scale.follows_mse else predictions
                 all_scores[name] = Scores(pooled, metric=metric, predictions=read)
             elif design.repeats is None:
-                all_scores[name] = Scores(metric.pool(means, data, design.masses))
+                pooled = metric.pool(means, data, design.masses)
+                all_scores[name] = Scores(pooled, by_horizon=by_horizon.get(name))
             else:
                 all_scores[name] = self._with_spread(means, scores)
         merged = Pointwise(**kept).merged("repeats", repeats)
@@ -139,7 +148,7 @@ class Collector:
 
     def _with_spread(self, means: np.ndarray, scores: np.ndarray) -> Scores:
         """Add how the scores vary over folds, over repeats, and among one row's trials."""
-        design, folds = self.plan.design, self.folds.places
+        design, folds = self.plan.design, self.folds
         rows, trials = self.repeats.places, self.repeats.trials
         assert design.repeats is not None
         passes, masses = design.repeats[folds], trials

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError, about_model
 from bayescv.findings import counted
 from bayescv.models.protocol import ClosedForm, Model, Reweighting, leaves
 from bayescv.schemes.base import Plan
+from bayescv.stats.patterns import response_lag
 
 # One fit to move from, and one to check, leave nothing to gain on fewer.
 MIN_MOVED_FOLDS = 3
@@ -86,16 +88,28 @@ def obstacle(model: Model, plan: Plan) -> str | None:
 
 def sees_inside_forecast(model: Model, plan: Plan) -> str | None:
     """Say so if the later rows of a forecast would be predicted from the earlier ones' outcomes."""
-    if not plan.design.overlap:
+    if (horizon := plan.design.horizon) == 1:
         return None
-    lags = [lag for _, leaf in leaves({"": model}) if (lag := leaf.response_lag(plan.data))]
-    if not lags or min(lags) > plan.design.overlap:
+    lags = [lag for _, leaf in leaves({"": model}) if (lag := _lag_in_times(leaf, plan.data))]
+    if not lags or min(lags) >= horizon:
         return None
+    unit = "row" if plan.data.groups is None else "time"
     return (
-        f"It reads y from {counted(min(lags), 'row')} earlier, which is not yet known for the "
-        f"later rows of a forecast of {plan.design.overlap + 1}. Its errors would be those of "
-        "shorter forecasts, so it has no MSE. Use a shorter horizon or longer lags, or go by ELPD."
+        f"It reads y from {counted(min(lags), unit)} earlier, which is not yet known for the "
+        f"later rows of a forecast of {horizon}. Its errors would be those of shorter forecasts, "
+        "so it has no MSE. Use a shorter horizon or longer lags, or go by ELPD."
     )
+
+
+def _lag_in_times(model: Model, data: Dataset) -> int | None:
+    """Give a model's nearest lag of y. In a panel, it shows in the means at each time too."""
+    lag = model.response_lag(data)
+    if (times := data.groups_in_use) is None:
+        return lag
+    lags = [] if lag is None else [max(1, round(lag * data.n_units / len(times)))]
+    columns = np.column_stack([data.target[:, 0], model.features(data)])[data.rows]
+    means = pd.DataFrame(columns).groupby(times, sort=False).mean().to_numpy()
+    return min(filter(None, [*lags, response_lag(means[:, 1:], means[:, 0])]), default=None)
 
 
 def check_plan(models: Mapping[str, Model], plan: Plan) -> None:

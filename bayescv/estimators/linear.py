@@ -22,11 +22,14 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    alpha : float, default 1.0
-        The precision of the slopes' prior relative to the noise. Must be positive.
+    alpha : float or "evidence", default 1.0
+        The precision of the slopes' prior relative to the noise. Must be positive. With
+        ``"evidence"``, each fit takes the value that maximises its marginal likelihood.
 
     Attributes
     ----------
+    alpha_ : float
+        The penalty that was used. It is infinite if the evidence favours slopes of 0.
     coef_ : ndarray of shape (n_features,)
         The slopes' posterior mean.
     intercept_ : float
@@ -35,7 +38,7 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
 
     _solution: RidgeFit
 
-    def __init__(self, alpha: float = 1.0) -> None:
+    def __init__(self, alpha: float | str = 1.0) -> None:
         self.alpha = alpha
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -53,16 +56,18 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         -------
         self
         """
-        if not (isinstance(self.alpha, Real) and 0 < float(self.alpha) < np.inf):
-            raise InputError(f"alpha must be a positive number, not {self.alpha!r}.")
+        is_positive = isinstance(self.alpha, Real) and 0 < float(self.alpha) < np.inf
+        if not (is_positive or self._is_tuned):
+            raise InputError(f"alpha must be a positive number or 'evidence', not {self.alpha!r}.")
         X, y = validate_data(
             self, densified(X), y, y_numeric=True, dtype=float, ensure_min_samples=2
         )
         rows, weights = weighted_rows(sample_weight, len(y))
         if len(rows) < len(y):
             X, y = X[rows], y[rows]
-        self._solution = RidgeFit(X, y.astype(float), float(self.alpha), weights=weights)
-        self.coef_ = self._solution.coef
+        alpha = None if self._is_tuned else float(self.alpha)
+        self._solution = RidgeFit(X, y.astype(float), alpha, weights=weights)
+        self.alpha_, self.coef_ = self._solution.alpha, self._solution.coef
         self.intercept_ = self._solution.y_mean - self._solution.x_mean @ self.coef_
         return self
 
@@ -91,6 +96,10 @@ class BayesianLinear(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    @property
+    def _is_tuned(self) -> bool:
+        return isinstance(self.alpha, str) and self.alpha == "evidence"
 
     def _features(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -1,12 +1,13 @@
 """What a metric needs from a model, which way it points, and how it adds up."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayescv.data.dataset import Dataset
 from bayescv.stats.draws import Need
+from bayescv.stats.forecasts import Forecasts
 from bayescv.stats.pointwise import Pointwise
 
 
@@ -76,17 +77,25 @@ class Tests:
 
     `folds` is None where each fit predicts too few rows for them to be scored as a set. `units`
     has a code for each independent row or cluster, and is None for trials and joint forecasts.
+    `ahead` says, in forecasts of several times, how far after the first each value lies.
     """
 
     rows: np.ndarray
     trials: np.ndarray
     folds: np.ndarray | None
     units: np.ndarray | None = None
+    ahead: np.ndarray | None = None
 
     def take(self, places: np.ndarray) -> "Tests":
         """Give the tests at some places."""
-        folds, units = (None if one is None else one[places] for one in (self.folds, self.units))
-        return Tests(self.rows[places], self.trials[places], folds, units)
+        return replace(self, **{k: one[places] for k, one in vars(self).items() if one is not None})
+
+    def forecasts(self, weights: np.ndarray | None) -> Forecasts | None:
+        """Give what merges the values of each forecast, if it is of several times."""
+        if self.ahead is None:
+            return None
+        masses = self.trials if weights is None else self.trials * weights[self.rows]
+        return Forecasts(self.ahead, self.trials, masses)
 
 
 class Metric(ABC):

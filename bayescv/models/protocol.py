@@ -14,6 +14,7 @@ import pandas as pd
 
 from bayescv.data.columns import column_of
 from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.data.inputs import numeric_head
 from bayescv.data.response import Response
 from bayescv.errors import InputError
 from bayescv.findings import Finding
@@ -148,6 +149,11 @@ class Model(ABC):
     def response_lag(self, data: Dataset) -> int | None:
         """Give the nearest earlier row whose response a prediction may read."""
         return data.lag
+
+    def features(self, data: Dataset) -> np.ndarray:
+        """Give the numbers that each observation is predicted from, as far as they are known."""
+        n = len(data.trials)
+        return np.empty((n, 0)) if data.X is None else numeric_head(data.X, n)
 
     def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
         """Mark the observations with a fixed level that no other unit has, of those from 0 up."""

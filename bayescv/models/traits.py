@@ -57,3 +57,8 @@ class Traits:
     releases_gil: bool = True
     has_power_tails: bool = False
     has_heavy_priors: bool = False
+
+    @property
+    def reads_past(self) -> bool:
+        """Whether a row's likelihood reads the responses of earlier rows."""
+        return self.lag is not None or self.n_initial is not None

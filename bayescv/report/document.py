@@ -19,7 +19,14 @@ from bayescv.report.contents import described
 from bayescv.report.leads import Lead
 from bayescv.report.methods import methods
 from bayescv.report.pls import calibration_lead
-from bayescv.report.tables import MANY, N_LEADING, flagged_tables, output_tables, ranked_table
+from bayescv.report.tables import (
+    MANY,
+    N_LEADING,
+    flagged_tables,
+    horizon_tables,
+    output_tables,
+    ranked_table,
+)
 from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.fits import Fits
 from bayescv.results.record import Record
@@ -134,7 +141,7 @@ def _part(subject: Subject, source_of: Callable[[str], str]) -> dict[str, Any]:
     figures = [{"caption": caption, "source": source_of(svg)} for caption, svg in drawn]
     is_crowded = len(record.models) > MANY
     content = _content(record, table, verdict, N_LEADING if is_crowded else MANY)
-    content["tables"] += output_tables(record, verdict)
+    content["tables"] += [*output_tables(record, verdict), *horizon_tables(record)]
     return content | {
         "name": subject.name,
         "lead": lead or Lead(verdict.headline, verdict.details),

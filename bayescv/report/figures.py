@@ -16,6 +16,7 @@ from bayescv.report.tables import MANY
 from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
+from bayescv.results.tables.horizons import horizon_metrics
 
 WIDTH, HEIGHT = 4.9, 3.7
 MAX_OF_A_KIND = 4
@@ -50,6 +51,10 @@ def _wanted(record: Record, verdict: Verdict) -> Iterator[tuple[str, Callable, f
     plots, cv = Plots(record, record.by_observation), record.scheme(verdict.cv)
     gaps, curves = _gaps(record, verdict, cv), _curves(record, plots)
     yield from chain(curves, gaps) if len(record.models) > MANY else chain(gaps, curves)
+    for scheme in record.schemes:
+        if horizon_metrics(record, scheme):
+            caption = "How the error grows as a forecast looks further ahead."
+            yield caption, partial(plots.horizon, scheme), HEIGHT
     for model in record.choosers[:MAX_OF_A_KIND]:
         height = height_for(list(worth_drawing(choice_shares(record, model, None)).index))
         caption = "How stable the inner choice was from fold to fold."

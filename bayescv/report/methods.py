@@ -60,13 +60,15 @@ def _schemes(record: Record) -> Iterator[str]:
         low, high = design.train_sizes
         unit = "trial" if design.trials.max() > 1 else "row"
         sizes = counted(high, unit) if low == high else f"{low:,} to {high:,} {unit}s"
+        scored = f"{design.trials.sum():,.0f} {unit}s"
+        if design.horizon > 1:
+            scored = f"{design.n_folds:,} forecasts"
         text = (
             f"The scheme '{cv}' was {design.description}, which scores the prediction of "
-            f"{design.task}. Models were trained on {sizes}, and {design.trials.sum():,.0f} "
-            f"{'forecast' if design.overlap else unit}s were scored."
+            f"{design.task}. Models were trained on {sizes}, and {scored} were scored."
         )
         if design.clusters is not None:
-            text += f" Standard errors were clustered ({design.sample().n_independent} clusters)."
+            text += f" Standard errors were clustered ({design.sample().n_units} clusters)."
         if design.overlap:
             text += " Standard errors allow for overlapping forecasts (Newey-West)."
         if design.n_repeats > 1:

@@ -8,12 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayescv.errors import InputError
+from bayescv.findings import listing
 from bayescv.report.drawing import class_plots, model_plots, row_plots
 from bayescv.report.drawing.intervals import interval_plot
 from bayescv.report.drawing.style import MAX_LINES, PALETTE, height_for, new_axes
 from bayescv.report.effects import plot_effect
 from bayescv.results.record import Record
 from bayescv.results.table import choice_shares
+from bayescv.results.tables.horizons import horizon_metrics, horizon_scheme
 from bayescv.results.tables.thresholds import curves_of
 
 
@@ -108,6 +110,31 @@ class Plots:
         members = self._record.family(family)
         cv, metric = self._record.view(cv, metric, members)
         return model_plots.heatmap(ax or new_axes(), self._record, members, cv, metric)
+
+    def horizon(
+        self, cv: str | None = None, metric: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot the error of forecasts at each time ahead, for the best six models.
+
+        Parameters
+        ----------
+        cv : str, optional
+            By default the `LFO` with the longest horizon.
+        metric : str, optional
+            By default the one that decides, if it is a mean over rows, and otherwise MSE.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        record = self._record
+        able = horizon_metrics(record, cv := horizon_scheme(record, cv))
+        if metric is None:
+            metric = record.deciding_metric if record.deciding_metric in able else able[0]
+        if metric not in able:
+            raise InputError(f"The metrics at each time ahead are {listing(able)}, not {metric!r}.")
+        return model_plots.horizon(ax or new_axes(), record, cv, metric)
 
     def pareto_k(
         self, model: str | None = None, cv: str | None = None, ax: Axes | None = None

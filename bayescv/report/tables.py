@@ -13,11 +13,12 @@ from bayescv.results.decisions.verdict import Verdict
 from bayescv.results.labelled import by_row, row_merger
 from bayescv.results.record import DEFAULT_METRICS, Record
 from bayescv.results.rounding import ERROR_DIGITS, decimals_for, number, with_error
+from bayescv.results.tables.horizons import horizon_metrics, horizon_table
 from bayescv.results.tables.outputs import output_table
 from bayescv.stats.pointwise import MEAN, repair_names
 
 N_RIVALS = 4
-MAX_FLAGGED = MAX_OUTPUTS = 25
+MAX_FLAGGED = MAX_OUTPUTS = MAX_TIMES = 25
 IN_OWN_UNITS, WITHOUT_UNITS = ("rmse", "bias", "sep"), ("rpd", "r2")
 # A report on more than so many models leads with the best few.
 MANY, N_LEADING = 12, 6
@@ -138,6 +139,24 @@ def output_tables(record: Record, verdict: Verdict) -> list[Table]:
         columns |= _score_columns(shown, name, BUILT_IN[name].scale, shows_diff=False)
     title, note = f"{verdict.recommended}, by output", record.designs[cv].description
     return [Table.of_columns(title, note, columns, len(rows) - len(shown))]
+
+
+def horizon_tables(record: Record) -> list[Table]:
+    """Give the leading models' MSE at each time ahead, under each scheme that looks so far."""
+    tables = []
+    for cv in record.schemes:
+        if "mse" not in horizon_metrics(record, cv):
+            continue
+        rows = horizon_table(record, cv)
+        decimals = decimals_for(_without_outliers(rows["mse_se"]), ERROR_DIGITS)
+        n_times = record.designs[cv].horizon
+        shown = [str(ahead + 1) for ahead in range(min(n_times, MAX_TIMES))]
+        models = record.ranking(cv, "mse").ranked[:N_LEADING]
+        cells = [_with_se(rows.xs(model, level="model"), "mse", decimals) for model in models]
+        lines = [list(line) for line in zip(shown, *cells, strict=False)]
+        title, note = f"{cv}: MSE by steps ahead", record.designs[cv].description
+        tables.append(Table(title, note, ["steps ahead", *models], lines, n_times - len(shown)))
+    return tables
 
 
 def flagged_tables(record: Record) -> list[Table]:

@@ -11,7 +11,6 @@ from bayescv.results.outcome import Design
 from bayescv.results.record import Record
 from bayescv.results.tables.weights import with_densities
 from bayescv.stats.pointwise import REFIT
-from bayescv.stats.uncertainty.differences import WINDOW_PER_OVERLAP
 
 
 def elpd_data(record: Record, cv: str, models: Sequence[str] | None) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def elpd_data(record: Record, cv: str, models: Sequence[str] | None) -> dict[str
             refits = np.flatnonzero(outcome.values.source == REFIT)
             converted[model] = ELPDDataLFO(
                 **fields,
-                forecast_horizon=design.overlap + 1,
+                forecast_horizon=design.horizon,
                 min_observations=design.train_sizes[0],
                 refits=refits,
                 n_refits=len(refits),
@@ -66,8 +65,7 @@ def _points(
         values = mean + sample.weighted(values - mean)
     dimension, units = "group", sample.clusters
     if design.overlap:
-        n_blocks = max(2, len(values) // (WINDOW_PER_OVERLAP * design.overlap + 1))
-        dimension, units = "block", np.arange(len(values)) * n_blocks // len(values)
+        dimension, units = "block", sample.blocks
     if units is None and (sample.trials > 1).any():
         return xr.DataArray(np.repeat(values, sample.trials.astype(int)), dims="trial")
     if units is None:

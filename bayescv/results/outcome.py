@@ -38,7 +38,7 @@ class Design:
     leaves_one_out : bool
         Whether each training set is all the data less one unit, in the order of the units.
     grows : bool
-        Whether each training set extends the one before.
+        Whether each training set has later rows than the one before, as forecast origins do.
     in_sample : bool
         Whether nothing is held out.
     looks_ahead : bool
@@ -47,6 +47,10 @@ class Design:
         Whether this is the final test set, which must not decide anything.
     weights : ndarray of shape (n,) or None
         The user's sampling weights.
+    horizon : int
+        The times in each forecast. A forecast of several is recorded at the rows of its first.
+    window : int or None
+        The most times that a forecast is trained on.
     """
 
     description: str
@@ -66,6 +70,8 @@ class Design:
     looks_ahead: bool = True
     is_final: bool = False
     weights: np.ndarray | None = None
+    horizon: int = 1
+    window: int | None = None
 
     @property
     def tested(self) -> np.ndarray:
@@ -123,6 +129,8 @@ class Scores:
         The mean in each repeat, up to a constant.
     scatter : ndarray of shape (n, folds) or None
         Values whose squares add up to the variation among each observation's trials.
+    by_horizon : ndarray of shape (n, horizon) or None
+        The mean at each time of the forecast that is recorded at an observation.
     metric : Metric or None
         A pooled metric itself, to score some of the rows again. A file keeps only a standard one.
     predictions : Predictions or None
@@ -133,6 +141,7 @@ class Scores:
     by_fold: np.ndarray | None = None
     by_repeat: np.ndarray | None = None
     scatter: np.ndarray | None = None
+    by_horizon: np.ndarray | None = None
     metric: Metric | None = None
     predictions: Predictions | None = None
 

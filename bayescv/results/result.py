@@ -26,6 +26,7 @@ from bayescv.results.labelled import labelled
 from bayescv.results.record import Record
 from bayescv.results.tables.calibration import calibration_table
 from bayescv.results.tables.effects import Question, effect_of
+from bayescv.results.tables.horizons import horizon_table
 from bayescv.results.tables.outputs import output_table
 from bayescv.results.tables.predictions import prediction_table
 from bayescv.results.tables.thresholds import threshold_table
@@ -343,6 +344,23 @@ class Result:
         return table.segment_table(
             self._record, binned(self._column(column), bins), self._record.scheme(cv)
         )
+
+    def by_horizon(self, cv: str | None = None) -> pd.DataFrame:
+        """Give the error of forecasts at each time ahead.
+
+        Parameters
+        ----------
+        cv : str, optional
+            By default the `LFO` with the longest horizon.
+
+        Returns
+        -------
+        pandas.DataFrame
+            MSE, RMSE and any other metric that is a mean over rows, indexed by ``horizon``, from
+            1, and model. Differences are from the model that is best overall, and standard errors
+            allow for overlapping forecasts.
+        """
+        return horizon_table(self._record, cv)
 
     def by_output(self, cv: str | None = None) -> pd.DataFrame:
         """Score each output of the response apart, in its own units.

@@ -33,7 +33,7 @@ def predictions_of(record: Record, cv: str, outcome: Outcome) -> Predictions | N
     design = record.designs[cv]
     has_dealt_trials = design.repeats is not None and record.settings["unit"] == "trial"
     lacks_repeats = design.n_repeats > 1 and outcome.values.prediction_by_repeat is None
-    if design.overlap or has_dealt_trials or lacks_repeats:
+    if design.horizon > 1 or has_dealt_trials or lacks_repeats:
         return None
     return by_repeat(design, outcome)
 
@@ -108,9 +108,8 @@ def _pooled(
         return metric.pool(outcome.of("mse").pointwise, data, inside.masses)
     read = _read_by(record, cv, name, outcome)
     assert read is not None
-    # All rows of a forecast count at its first.
-    step = inside.overlap + 1
-    owners = read.tests.rows[::step].repeat(step)
+    forecasts = read.tests.forecasts(inside.weights)
+    owners = read.tests.rows if forecasts is None else read.tests.rows[forecasts.origins]
     places = np.flatnonzero(inside.tested[owners])
     owners, tests = owners[places], read.tests.take(places)
     tests = replace(tests, trials=tests.trials * inside.trials[owners] / data.trials[owners])
@@ -121,7 +120,9 @@ def _pooled(
         return None
     if scores is None:
         return None
-    means = Merger(owners, tests.trials, len(inside.trials))(scores, MEAN)
+    if (forecasts := tests.forecasts(inside.weights)) is not None:
+        scores, tests = forecasts(scores, MEAN), tests.take(forecasts.first)
+    means = Merger(tests.rows, tests.trials, len(inside.trials))(scores, MEAN)
     return metric.pool(means, data, inside.masses)
 
 

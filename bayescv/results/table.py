@@ -91,6 +91,13 @@ def segment_table(record: Record, segments: pd.Series, cv: str) -> pd.DataFrame:
     """Give scores within each segment, against the model that is best overall."""
     design, outcomes = record.designs[cv], record.under(cv)
     codes, names = pd.factorize(segments, sort=True, use_na_sentinel=False)
+    if design.horizon > 1 and design.clusters is not None:
+        by_time = pd.Series(codes[design.tested]).groupby(design.clusters[design.tested])
+        if by_time.nunique().max() > 1:
+            raise InputError(
+                f"Under {cv!r}, a forecast of several times has one score for all its rows, so "
+                "only whole times can be segments. For other segments, use LFO with a horizon of 1."
+            )
     metrics = [metric for metric in record.metrics if can_score_again(record, cv, metric)]
     if lost := [metric for metric in record.metrics if metric not in metrics]:
         warnings.warn(

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
+from bayescv.findings import counted
 from bayescv.results.outcome import Design
 from bayescv.schemes.base import Plan, RepairPolicy, Scheme, layout_of
 from bayescv.schemes.splits import check_fold_count
@@ -17,69 +18,86 @@ from bayescv.schemes.time_order import check_time_order
 class LFO(Scheme):
     """Forecast from every origin, training on the rows before it. Rows must be in time order.
 
-    A Bayesian model is fitted at the first origin, carried forward by PSIS, and refitted whenever
-    Pareto k grows too high. Estimators are fitted at every origin. With ``groups``, a step is one
-    group, such as a day of a panel, and the horizon must be 1.
+    A Bayesian model is fitted at the first origin, carried forward by PSIS, and moved or refitted
+    whenever Pareto k grows too high. Estimators are fitted at every origin. With ``groups``, each
+    group is one time, such as a day of a panel, and all four counts are of times, not rows.
 
     Parameters
     ----------
     min_train : int
-        The steps before the first origin, which are never scored.
+        The rows before the first origin, which are never scored.
     horizon : int, default 1
-        The steps in each forecast. Its ELPD is their joint density and its squared error their
-        mean, both recorded at its first row.
+        The rows in each forecast. Its ELPD is their joint density and its squared error their
+        mean, both recorded at its first row. `Result.by_horizon` gives the error at each.
+    step : int, default 1
+        The rows from one origin to the next.
+    window : int, optional
+        Train on only the last so many rows. A lag in one of them may still read an earlier row.
     k_threshold : float, optional
         Refit exactly when Pareto k is higher. By default noisy origins are refitted as well.
     """
 
     min_train: int
     horizon: int = 1
+    step: int = 1
+    window: int | None = None
     _: KW_ONLY
     k_threshold: float | None = None
 
     def __post_init__(self) -> None:
         RepairPolicy(k_threshold=self.k_threshold)
-        if not all(isinstance(n, Integral) and n >= 1 for n in (self.min_train, self.horizon)):
-            raise InputError("LFO's min_train and horizon must be positive integers.")
+        counts = {"min_train": self.min_train, "horizon": self.horizon, "step": self.step}
+        counts |= {} if self.window is None else {"window": self.window}
+        for name, count in counts.items():
+            if not (isinstance(count, Integral) and count >= 1):
+                raise InputError(f"LFO's {name} must be a positive integer, not {count!r}.")
 
     def plan(self, data: Dataset, seed: int) -> Plan:
         """Lay out the origins."""
-        bounds, horizon = _step_bounds(self, data), self.horizon
-        origins = range(self.min_train, len(bounds) - horizon)
+        bounds, horizon = _time_bounds(data), self.horizon
+        origins = range(self.min_train, len(bounds) - horizon, self.step)
         if not origins:
             raise InputError(
                 f"LFO needs {self.min_train} + {horizon} {data.unit}s for its first forecast, "
                 f"but there are {len(bounds) - 1}. Lower min_train or horizon."
             )
         check_fold_count(len(origins))
-        rows, joint = data.rows, horizon > 1
-        hold_outs = [
-            HoldOut(rows[bounds[t] : bounds[t + horizon]], rows[: bounds[t]], joint=joint)
-            for t in origins
-        ]
-        scored = rows[bounds[origins[0]] : bounds[origins[-1] + 1]]
+        rows, window, hold_outs = data.rows, self.window or len(bounds), []
         trials = np.zeros_like(data.trials)
-        trials[scored] = data.trials[scored]
-        step = "row" if data.groups is None else "group"
+        for origin in origins:
+            start, now, end = bounds[[max(0, origin - window), origin, origin + horizon]]
+            hold_outs.append(HoldOut(rows[now:end], rows[start:now], joint=horizon > 1))
+            first = rows[now : bounds[origin + 1]]
+            trials[first] = data.trials[first]
+        sizes = [len(one.train) for one in hold_outs if one.train is not None]
+        unit = "row" if data.groups is None else "group"
+        description = f"leave-future-out cross-validation from {len(origins)} origins"
+        if self.step > 1:
+            description += f", {self.step} {unit}s apart"
+        if self.window is not None:
+            description += f", with a window of {counted(self.window, unit)}"
         design = Design(
-            description=f"leave-future-out cross-validation from {len(origins)} origins",
-            task=f"the next {horizon} rows, jointly" if joint else f"the next {step}",
+            description=description,
+            task=f"the next {horizon} {unit}s, jointly" if horizon > 1 else f"the next {unit}",
             trials=trials,
-            train_sizes=(int(bounds[origins[0]]), int(bounds[origins[-1]])),
+            train_sizes=(min(sizes), max(sizes)),
             n_folds=len(origins),
             clusters=data.groups,
-            overlap=horizon - 1,
-            joint=joint,
+            overlap=(horizon - 1) // self.step,
+            joint=horizon > 1,
             layout=layout_of(data, hold_outs),
             grows=True,
             looks_ahead=False,
+            horizon=horizon,
+            window=self.window,
         )
+        hardest = [hold_outs[number] for number in sorted({0, int(np.argmin(sizes))})]
         policy = RepairPolicy(k_threshold=self.k_threshold)
-        return Plan("lfo", data, hold_outs, design, hold_outs[:1], policy)
+        return Plan("lfo", data, hold_outs, design, hardest, policy)
 
 
-def _step_bounds(scheme: LFO, data: Dataset) -> np.ndarray:
-    """Give where each step starts among the rows in use, and where the last one ends."""
+def _time_bounds(data: Dataset) -> np.ndarray:
+    """Give where each time starts among the rows in use, and where the last one ends."""
     check_time_order(data, "LFO", groups_are_times=True)
     is_single = data.groups is None and not data.by_trial
     if is_single and data.times is not None and not np.diff(data.times[data.rows]).all():
@@ -93,9 +111,9 @@ def _step_bounds(scheme: LFO, data: Dataset) -> np.ndarray:
             )
         return np.arange(len(data.rows) + 1)
     bounds = np.r_[0, np.flatnonzero(np.diff(data.groups[data.rows])) + 1, len(data.rows)]
-    if len(bounds) - 1 != data.n_units or scheme.horizon > 1:
+    if len(bounds) - 1 != data.n_units:
         raise InputError(
-            "With groups, LFO takes each group as one time step. Their rows must be together and "
-            "in time order, and the horizon must be 1."
+            "With groups, LFO takes each group as one time. Their rows must be together and in "
+            "time order, so sort the rows by time."
         )
     return bounds

@@ -1,6 +1,6 @@
 """The held-out values of some observations, and the one table of how each is combined."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any, Self
@@ -145,7 +145,7 @@ class Pointwise:
 
         return cls(**{n: np.concatenate([entries(part, n) for part in parts]) for n in shapes})
 
-    def merged(self, over: str, merge: "Merger") -> Self:
+    def merged(self, over: str, merge: Callable[..., np.ndarray]) -> Self:
         """Merge entries over ``"repeats"``, a ``"forecast"`` or a ``"row"``, each by its rule."""
         declared = ((name, values, DECLARED[name]) for name, values in self.items())
         return type(self)(**{n: merge(v, rules[over], rules["blank"]) for n, v, rules in declared})

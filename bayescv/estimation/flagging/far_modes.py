@@ -18,11 +18,11 @@ MAX_UNREACHED = 0.01
 
 @np.errstate(all="ignore")
 def mode_changers(
-    posterior: Posterior, units: Units, removes: bool, gained: np.ndarray
+    posterior: Posterior, units: Units, removes: bool, change: np.ndarray
 ) -> np.ndarray:
     """Mark each unit that gives mass to a far point of the survey, by leaving or by joining.
 
-    `gained` is what the units' training set adds to the trials of each of the model's rows.
+    `change` is what the units' training set adds to the trials of each of the model's rows.
     """
     survey = posterior.chains.survey
     if survey is None or survey.is_reached.all():
@@ -35,9 +35,9 @@ def mode_changers(
         return softmax(log_masses, axis=-1) @ ~survey.is_reached > MAX_UNREACHED
 
     log_masses = survey.log_masses
-    if gained.any():
-        earlier = posterior.about_all(np.flatnonzero(gained))
-        log_masses = log_masses + (gained[earlier.rows] * earlier.fit_weights) @ terms(earlier)
+    if change.any():
+        earlier = posterior.about_all(np.flatnonzero(change))
+        log_masses = log_masses + (change[earlier.rows] * earlier.fit_weights) @ terms(earlier)
         if is_out_of_reach(log_masses):
             return np.ones(len(units), dtype=bool)
     elif survey.missed:

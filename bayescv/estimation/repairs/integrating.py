@@ -88,7 +88,8 @@ def is_integrable(case: Case) -> bool:
 
 def _may_integrate(case: Case) -> bool:
     model, is_plain = case.posterior.model, not np.any(case.posterior.log_excess)
-    is_allowed = case.request.policy.refit != "each"
+    has_lost_rows = case.stand_in is not None and (case.stand_in.change < 0).any()
+    is_allowed = case.request.policy.refit != "each" and not has_lost_rows
     return is_allowed and is_plain and model.prior_terms is not None
 
 
@@ -99,7 +100,7 @@ def _clusters(case: Case) -> tuple[Posterior, np.ndarray, np.ndarray]:
     case's fit come first.
     """
     posterior, codes, trials = case.posterior, case.groups, case.units.trials
-    if case.stand_in is not None and len(gained := case.stand_in.gained):
+    if case.stand_in is not None and len(gained := np.flatnonzero(case.stand_in.change)):
         data = case.stand_in.plan.data
         posterior = posterior.about_all(np.r_[gained, posterior.rows])
         codes = None if data.groups is None else data.groups[posterior.rows]

@@ -39,14 +39,14 @@ def mix_ahead(case: Case, values: Pointwise, doubt: Doubt) -> Improvement:
     origins = stand_in.plan.hold_outs[number : number + MAX_ORIGINS]
     trainings = np.array([data.training_trials(origin) for origin in (*origins, origins[-1])])
     trainings[-1, origins[-1].test] = data.test_trials(origins[-1])
-    rows = np.flatnonzero(trainings[-1] > trainings[0])
+    rows = np.flatnonzero((trainings != trainings[0]).any(axis=0))
     # Integration takes a plain fit further than a mixture reaches.
     if len(origins) < MIN_ORIGINS or len(rows) > MAX_ROWS or is_integrable(case):
         return Improvement()
 
     changes, last = sparse.csr_array(model.weights_of(trainings - trainings[0])), case.posterior
-    gained = last.about_all(stand_in.gained).likelihood_ratios(data.trials[stand_in.gained])
-    to_origin = psis.smooth((gained - last.log_excess)[None])[0]
+    since = last.training_ratios(trainings[0] - stand_in.change, trainings[0])
+    to_origin = psis.smooth((since - last.log_excess)[None])[0]
     ratios = to_origin + changes[:, rows] @ last.about_all(rows).terms()
     if not np.isfinite(ratios).all():
         return Improvement()

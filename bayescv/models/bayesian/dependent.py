@@ -67,6 +67,14 @@ class DependentPosterior(Posterior):
             return np.zeros(self.chains.n_draws)
         return trials[kept[0]] * self._conditionals([HoldOut(self.rows[kept])])[0].log_lik()
 
+    def training_ratios(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Take each set on its own if some rows leave, since the others were given them."""
+        if (after >= before).all():
+            return super().training_ratios(before, after)
+        return super().training_ratios(0 * after, after) - super().training_ratios(
+            0 * after, before
+        )
+
     def unseen(self, trials: np.ndarray, needs: Need, joint: bool) -> Pointwise:
         """Score the rows given the others."""
         return Posterior.unseen(self._together(joint), trials, needs, joint)

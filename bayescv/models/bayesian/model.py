@@ -199,6 +199,10 @@ class BayesianModel(Model, Reweighting, Intervening, Predicting):
         """Go by the model's own data, and not by X."""
         return self.traits.lag
 
+    def features(self, data: Dataset) -> np.ndarray:
+        """Give none, since it is not given X."""
+        return np.empty((len(self.patterns), 0))
+
     def used_part(self, data: Dataset) -> Dataset:
         """Drop the features and the labels."""
         return replace(data, X=None, lag=None, clocks=(), labels=pd.RangeIndex(len(data.labels)))

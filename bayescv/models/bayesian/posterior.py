@@ -139,6 +139,11 @@ class Posterior:
         """Give what a change in each row's training trials adds to the log-likelihood."""
         return self.log_lik(change * self.fit_weights)
 
+    def training_ratios(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Give the log-likelihood of one training set less that of another."""
+        rows = np.flatnonzero(after != before)
+        return self.given(before).about_all(rows).likelihood_ratios((after - before)[rows])
+
     def prior_ratios(self, change: np.ndarray) -> np.ndarray:
         """Give what that change adds to the log prior, if priors are scaled on the data."""
         if self._prior_shift is None:

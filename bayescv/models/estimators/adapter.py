@@ -92,6 +92,8 @@ class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, Sh
             check_takes_weights(self.steps[-1])
         self.has_formula = not is_weighted and closed_form.has_formula(self.steps)
         is_conjugate = self.has_formula and type(self.steps[-1]) is BayesianLinear
+        # WAIC cannot charge for a penalty that is learned outside the posterior.
+        is_conjugate = is_conjugate and not self.steps[-1]._is_tuned
         self.has_waic = is_conjugate and suits_waic(self.steps[:-1])
         self.recipe = Recipe(self.steps)
         self.bundle = self.recipe.bundle

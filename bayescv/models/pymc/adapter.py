@@ -60,7 +60,7 @@ from bayescv.running.declining import declining
 from bayescv.running.runner import Setup
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.mcmc.convergence import sampling_problem
-from bayescv.stats.patterns import response_lag, row_patterns, sole_users_of_columns
+from bayescv.stats.patterns import N_HEAD_ROWS, response_lag, row_patterns, sole_users_of_columns
 
 _PROGRAMS = ("prior_program", "_terms_program")
 
@@ -117,9 +117,8 @@ class PyMCModel(BayesianModel):
         arrays += self.priors.arrays
         likelihood = pt.add(0.0, *(part.weighted_log_lik for part in self.parts))
         replaced = [rest.pop(model[name]).sum() for name in self.priors.names]
-        initial = [one.recursion.log_initial for one in likelihoods if one.recursion]
         self.fixed_terms = list(rest.values())
-        kept = [terms.sum() for terms in (*self.fixed_terms, *initial)]
+        kept = [terms.sum() for terms in self.fixed_terms]
         self.log_prior = pt.add(0.0, *self.priors.log_densities, *kept)
         weights = [part.weights for part in self.parts]
         logp = likelihood + self.log_prior
@@ -128,7 +127,7 @@ class PyMCModel(BayesianModel):
         self.parameters = [v for one in likelihoods for v in one.parameters if context.is_rebuilt]
         check_start(self)
         # PyMC's step methods add the priors as they were built.
-        potential = likelihood + sum(initial) + sum(self.priors.log_densities) - sum(replaced)
+        potential = likelihood + sum(self.priors.log_densities) - sum(replaced)
         self._choose_engine(model, freezer, potential)
         is_concave = all(is_log_concave(model, v) and not is_curved(model, v) for v in scored)
         self.seeks_modes = (
@@ -153,7 +152,8 @@ class PyMCModel(BayesianModel):
 
     def _traits(self, model: Any, likelihoods: list[Likelihood]) -> Traits:
         """Say what the likelihoods, the priors and the sampler allow."""
-        lags = [self._response_lag(), *(one.lag for one in likelihoods)]
+        lags = [response_lag(self._predictors(N_HEAD_ROWS), self.parts[0].y[:, 0])]
+        lags += [one.lag for one in likelihoods]
         uses_nuts = self.engine is self.density
         # Without some unit, an improper prior may leave no posterior, which only its own fit shows.
         is_proper = not any(isinstance(rv.owner.op, FlatRV | HalfFlatRV) for rv in model.free_RVs)
@@ -226,10 +226,17 @@ class PyMCModel(BayesianModel):
             arrays.append(np.bincount(rows, self._all_rows)[rows] == 1)
         return row_patterns(arrays, len(codes))
 
-    def _response_lag(self) -> int | None:
+    def _predictors(self, n_rows: int) -> np.ndarray:
+        """Give the data that the first variable's first rows read, side by side."""
         part = self.parts[0]
-        columns = [data[:200].reshape(len(data[:200]), -1) for data in part.predictors]
-        return response_lag(np.hstack(columns), part.y[:, 0]) if columns else None
+        size = min(n_rows, part.size)
+        columns = [data[:size].reshape(size, -1) for data in part.predictors]
+        return np.hstack([np.empty((size, 0)), *columns])
+
+    def features(self, data: Dataset) -> np.ndarray:
+        """Give the data that its rows read, unless it stacks several variables."""
+        columns = self._predictors(len(self.patterns))
+        return columns if len(columns) == len(self.patterns) else super().features(data)
 
     @property
     def _all_rows(self) -> np.ndarray:

@@ -67,8 +67,7 @@ def check_ignores_response(
     """
     beyond = 0 if model.response.n_classes else beyond
     other, rows = _with_other_response(builder, X, y, train, changed, beyond), np.arange(len(y))
-    reads_past = model.traits.lag is not None or model.traits.n_initial is not None
-    if reads_past and not train[changed[0] :].any():
+    if model.traits.reads_past and not train[changed[0] :].any():
         # A forecast may read the rows before it.
         rows = rows[: changed[0] + 1]
     points, unchanged, fault = _points(model), np.setdiff1d(rows, changed), "its parameters"

@@ -74,16 +74,16 @@ class Rebuilt(Model, Reweighting, Intervening, Predicting):
         """Give the model for a training set, refusing one that depends on any other row."""
         X, y, train = training.X, training.y, training.trials > 0
         model = self.builder(X, y, train)
-        if not train.all():
+        if not (known := _readable(model, train)).all():
             if not self.builder.takes_mask:
-                check_learns_nothing(model, self.builder, X, y, train)
-            check_ignores_response(model, self.builder, X, y, train, np.flatnonzero(~train))
+                check_learns_nothing(model, self.builder, X, y, known)
+            check_ignores_response(model, self.builder, X, y, train, np.flatnonzero(~known))
         return model if training.weights is None else Weighted(model, training.weights)
 
     def check(self, training: Dataset, data: Dataset) -> None:
         """Build for this training set, and see too whether held-out rows read each other."""
         model, train = self.built(training), training.trials > 0
-        held_out = np.flatnonzero(~train)
+        held_out = np.flatnonzero(~_readable(model, train))
         parts = [held_out, held_out] if len(held_out) else []
         if len(held_out) > 1:
             # Mixed halves cut through groups, and the last rows show a forecast that looks ahead.
@@ -139,7 +139,7 @@ class Rebuilt(Model, Reweighting, Intervening, Predicting):
             every = replace(every, weights=old.weights[kept])
         new = HoldOut(every.rows[len(old.rows) :])
         model = self.built(training := every.training_set(new))
-        if model.traits.no_mean or model.traits.lag or model.traits.n_initial is not None:
+        if model.traits.no_mean or model.traits.reads_past:
             raise InputError("it cannot predict from X alone. Score it with compare.")
         if (carried := carried_over(fit.state, model, old.rows)) is None:
             if model.unseen_levels(every, 1 * (training.trials == 0))[new.test].any():
@@ -185,6 +185,13 @@ class Rebuilt(Model, Reweighting, Intervening, Predicting):
     def uses_threads(self, data: Dataset) -> bool:
         """Go by the sampler."""
         return self.traits.releases_gil
+
+
+def _readable(model: BayesianModel, train: np.ndarray) -> np.ndarray:
+    """Mark the training rows and, if they are a window, the earlier rows that lags may read."""
+    rows = np.flatnonzero(train)
+    is_window = not train[-1] and train[rows[0] : rows[-1]].all()
+    return np.arange(len(train)) <= rows[-1] if is_window and model.traits.reads_past else train
 
 
 def carried_over(built: Built, model: Any, rows: np.ndarray) -> Fit | None:

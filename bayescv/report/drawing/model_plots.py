@@ -17,6 +17,7 @@ from bayescv.results.decisions.evidence import difference_table
 from bayescv.results.ranking import Ranking
 from bayescv.results.record import Record
 from bayescv.results.rounding import decimals_for, number, to_error
+from bayescv.results.tables.horizons import horizon_table
 
 MAX_TICKS = 12
 # A model this many times as far behind as the nearer ones is off the scale.
@@ -218,6 +219,21 @@ def heatmap(ax: Axes, record: Record, members: dict, cv: str, metric: str) -> Ax
     _name_ticks(ax.yaxis, y_names)
     style.legend(ax)
     return style.finish(ax, f"{_direction(ranking)}, {safe(cv, 16)}", safe(across), safe(down))
+
+
+def horizon(ax: Axes, record: Record, cv: str, metric: str) -> Axes:
+    """Draw each model's score, and its standard error, against the time ahead."""
+    table, ranking = horizon_table(record, cv), record.ranking(cv, metric)
+    models = list(dict.fromkeys([*ranking.ranked, *ranking.scored]))[: len(style.PALETTE)]
+    for count, model in enumerate(models):
+        own, look = table.xs(model, level="model"), style.line_style(count)
+        middle, half = own[metric], own[f"{metric}_se"]
+        band = {"color": look["color"], "alpha": 0.15, "linewidth": 0}
+        ax.fill_between(own.index, middle - half, middle + half, **band)
+        ax.plot(own.index, middle, label=safe(model, 24), **look)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    style.legend(ax)
+    return style.finish(ax, f"{_direction(ranking)} ± 1 SE, {safe(cv, 16)}", "steps ahead")
 
 
 def worth_drawing(shares: pd.Series) -> pd.Series:

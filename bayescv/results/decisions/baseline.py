@@ -13,7 +13,7 @@ BEYOND_LUCK = 4
 
 def has_no_skill(record: Record, model: str, cv: str, metric: str) -> bool:
     """Tell whether a model is no better than a constant, as the deciding metric sees it."""
-    ranking, design = record.ranking(cv, metric), record.designs[cv]
+    ranking = record.ranking(cv, metric)
     outcome, scale, sample = record.outcomes[model, cv], ranking.scale, ranking.sample
 
     def is_small(gain: float, small: float, se: float, by: Ranking) -> bool:
@@ -39,7 +39,7 @@ def has_no_skill(record: Record, model: str, cv: str, metric: str) -> bool:
         reads_margins = gives_labels and code is not None and code.ranks_rows
         return not reads_margins and correlation() < 1
 
-    squares = _errors_of_mean(record, cv)
+    squares, n_rows = _errors_of_mean(record, cv)
     variance = sample.total(squares) / sample.size
     gain = variance - mse.scores[model]
     se = sample.total_se(squares - mse.values[model]) / sample.size
@@ -51,14 +51,14 @@ def has_no_skill(record: Record, model: str, cv: str, metric: str) -> bool:
         return True
     if scale.is_log_density and not (outcome.values.filled("is_mass") > 0).any():
         # A model of the spread or the tails has its use, even if its mean is constant.
-        plain = -(np.log(2 * np.pi * variance) + 1) / 2 * (design.overlap + 1) * sample.size
+        plain = -(np.log(2 * np.pi * variance) + 1) / 2 * n_rows
         return bool(record.ranking(cv, "elpd").scores[model] - plain < SMALL_GAP)
     # Another loss may rightly draw the predictions away from the mean.
     return correlation() < 2
 
 
-def _errors_of_mean(record: Record, cv: str) -> np.ndarray:
-    """Give the squared errors of the mean of the other units, or of the earlier ones."""
+def _errors_of_mean(record: Record, cv: str) -> tuple[np.ndarray, float]:
+    """Give the squared errors of the mean of the other or earlier units, and the rows scored."""
     design, target = record.designs[cv], record.target
     tested, n = design.tested, len(target)
     masses = np.ones(n) if design.weights is None else design.weights
@@ -83,10 +83,16 @@ def _errors_of_mean(record: Record, cv: str) -> np.ndarray:
         sums = -np.column_stack(own)[design.clusters]
         sizes = counted.sum() - np.bincount(design.clusters, counted)[design.clusters]
     means = sums / np.where(sizes > 0, sizes, np.inf)[:, None]
-    if design.overlap:
-        rows = np.flatnonzero(tested)
-        ahead = (centred[rows + step] - means[rows] for step in range(design.overlap + 1))
-        squares = np.mean([np.square(errors).sum(axis=1) for errors in ahead], axis=0)
-    else:
-        squares = np.square(centred - means).sum(axis=1)[tested]
-    return squares if record.classes else squares / record.n_outputs
+    rows, n_rows = np.flatnonzero(tested), design.trials.sum()
+    squares = np.square(centred - means).sum(axis=1)[rows]
+    if design.horizon > 1:
+        # Each forecast runs from the start of its first time to that of a later one.
+        bounds = np.r_[np.unique(starts), n]
+        ends = bounds[bounds.searchsorted(starts[rows]) + design.horizon]
+        terms = masses[:, None] * np.column_stack([np.ones(n), (centred**2).sum(axis=1), centred])
+        running = np.cumsum(np.vstack([0 * terms[0], terms]), axis=0)
+        totals = running[ends] - running[starts[rows]]
+        inside, mean = totals / totals[:, :1], means[rows]
+        squares = inside[:, 1] + (mean * (mean - 2 * inside[:, 2:])).sum(axis=1)
+        n_rows = (ends - starts[rows])[starts[rows] == rows].sum()
+    return squares if record.classes else squares / record.n_outputs, n_rows

@@ -11,6 +11,7 @@ from bayescv.metrics import BUILT_IN
 from bayescv.metrics.base import Scale
 from bayescv.results.outcome import Design, Outcome, Scores
 from bayescv.results.record import Record
+from bayescv.results.storage import format2
 from bayescv.results.storage.labels import decode_index
 from bayescv.stats.pointwise import DECLARED, Pointwise, blanks
 from bayescv.stats.psis import k_threshold
@@ -52,7 +53,8 @@ def _design(kind: str, counts: np.ndarray, train_sizes: list, **others: Any) -> 
     if (layout := others["layout"]) is not None:
         after_a_test_row = np.maximum.accumulate(layout == 2, axis=1)
         others["looks_ahead"] = bool((after_a_test_row & (layout == 1)).any())
-    return Design(trials=counts, train_sizes=(train_sizes[0], train_sizes[1]), **others)
+    design = Design(trials=counts, train_sizes=(train_sizes[0], train_sizes[1]), **others)
+    return format2.with_horizon(design)
 
 
 def _outcome(

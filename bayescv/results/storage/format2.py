@@ -6,6 +6,7 @@ import numpy as np
 
 from bayescv.metrics import BUILT_IN
 from bayescv.metrics.base import Scale
+from bayescv.results.outcome import Design
 from bayescv.results.record import Record
 from bayescv.results.storage import format3
 
@@ -13,7 +14,14 @@ from bayescv.results.storage import format3
 def decode(variables: dict[str, np.ndarray]) -> Record:
     """Give the record, with each scale declaring what its name stood for."""
     record = format3.decode(variables)
-    return replace(record, metrics={n: _declared(n, one) for n, one in record.metrics.items()})
+    metrics = {name: _declared(name, one) for name, one in record.metrics.items()}
+    designs = {cv: with_horizon(one) for cv, one in record.designs.items()}
+    return replace(record, metrics=metrics, designs=designs)
+
+
+def with_horizon(design: Design) -> Design:
+    """Take the horizon from the overlap, since origins were one row apart."""
+    return replace(design, horizon=design.overlap + 1)
 
 
 def _declared(name: str, stored: Scale) -> Scale:

@@ -22,7 +22,7 @@ def output_table(record: Record, cv: str) -> pd.DataFrame:
     """Give each model's scores on each output, and its gap from the best on that output."""
     design, rows = record.designs[cv], {}
     able = {model: record.outcomes[model, cv] for model in record.ranking(cv, "mse").scored}
-    if record.classes or not able or design.overlap:
+    if record.classes or not able or design.horizon > 1:
         raise InputError(f"Scores by output need numbers predicted one row at a time under {cv!r}.")
     if design.n_repeats > 1 and any(o.values.prediction_by_repeat is None for o in able.values()):
         raise InputError("This file lacks the predictions of each repeat. Run compare again.")

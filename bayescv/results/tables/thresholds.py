@@ -139,14 +139,16 @@ def _tests(
     record: Record, cv: str, read: Predictions, column: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give each test's outcome, probability and mass. A row's repeats share its mass."""
-    design, rows, step = record.designs[cv], read.tests.rows, record.designs[cv].overlap + 1
+    design, rows = record.designs[cv], read.tests.rows
     happened = record.target[rows, column] > 0
     if happened.all() or not happened.any():
         raise InputError(f"The rows that {cv!r} tests need both that class and another.")
-    # All rows of a forecast count at its first.
-    owners = rows[::step].repeat(step)
-    shares = read.tests.trials / np.bincount(owners, read.tests.trials)[owners]
-    return happened, read.values.filled("prediction")[:, column], shares * design.masses[owners]
+    if (forecasts := read.tests.forecasts(design.weights)) is None:
+        shares = read.tests.trials / np.bincount(rows, read.tests.trials)[rows]
+        masses = shares * design.masses[rows]
+    else:
+        masses = forecasts.shares * design.masses.sum() / forecasts.shares.sum()
+    return happened, read.values.filled("prediction")[:, column], masses
 
 
 def _area_lost(record: Record, cv: str, read: Predictions, column: int) -> float:

@@ -3,12 +3,14 @@
 The prior is flat on the intercept and on log sigma, and N(0, sigma^2 / alpha) on each slope.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from bayescv.stats.distributions.predictives import StudentT
+from bayescv.stats.regression.evidence import Evidence
 from bayescv.stats.regression.svd import graded_svd, rounding_level
 
 # Where 1 - leverage is smaller, dividing by it loses too many digits.
@@ -18,18 +20,19 @@ MIN_SLACK = 1e-6
 class RidgeFit:
     """The solution for one penalty. With `alpha` = 0 it is minimum-norm least squares.
 
-    `weights`, which average 1, leave only the methods that concern new rows valid.
+    With `alpha` = None it takes the penalty with the highest marginal likelihood, which may be
+    infinite. `weights`, which average 1, leave only the methods that concern new rows valid.
     """
 
     def __init__(
         self,
         X: np.ndarray,
         y: np.ndarray,
-        alpha: float,
+        alpha: float | None,
         intercept: bool = True,
         weights: np.ndarray | None = None,
     ) -> None:
-        self.alpha, self.intercept, self.n = alpha, intercept, len(y)
+        self.is_tuned, self.intercept, self.n = alpha is None, intercept, len(y)
         # Measured from a row, a constant column centres to exactly 0 and an offset costs no digits.
         self._origin = X[0].copy() if intercept else np.zeros(X.shape[1])
         centred = np.subtract(X, self._origin, order="F")
@@ -45,11 +48,25 @@ class RidgeFit:
         self.left, self.singular, self.right = graded_svd(centred, self.norms)
         self.y = y
         self.projected = self.left.T @ response
+        if alpha is None:
+            self._unexplained = response - self.left @ self.projected
+            alpha = self._evidence().best_penalties().item()
+        self.alpha = alpha
         self.shrinkage = self.singular**2 / (self.singular**2 + alpha)
         self.coef = self.coef_at(alpha)
         self.residuals = response - self.left @ (self.shrinkage * self.projected)
-        self.penalised_squares = self.residuals @ self.residuals + alpha * self.coef @ self.coef
+        self.penalised_squares = self.residuals @ self.residuals
+        if alpha < np.inf:
+            self.penalised_squares += alpha * self.coef @ self.coef
         self.df = self.n - intercept - (0 if alpha > 0 else len(self.singular))
+
+    def _evidence(self) -> Evidence:
+        df = self.n - self.intercept
+        if len(self.singular) == df:
+            # With as many directions as rows, what is left over is rounding.
+            self._unexplained[:] = 0
+        squares = self._unexplained @ self._unexplained
+        return Evidence.of_all_rows(self.singular**2, self.projected, squares, df)
 
     def centred(self, X: np.ndarray) -> np.ndarray:
         """Take the training rows' means from new rows."""
@@ -115,12 +132,35 @@ class RidgeFit:
 
     def leave_one_out(self) -> tuple[StudentT, np.ndarray]:
         """Give each row's predictive without that row, and the rows where this is accurate."""
-        slack = 1 - self.leverage
+        slack, residuals, total = 1 - self.leverage, self.residuals, self.penalised_squares
+        is_sure: np.ndarray | bool = slack > MIN_SLACK
+        if self.is_tuned:
+            slack, residuals, total, is_sure = self._at_own_penalties()
         with np.errstate(all="ignore"):
-            squares = self.penalised_squares - self.residuals**2 / slack
+            squares = total - residuals**2 / slack
             scale = np.sqrt(squares / (self.df - 1) / slack)
-            held_out = StudentT(self.y - self.residuals / slack, scale, self.df - 1)
-        return held_out, (slack > MIN_SLACK) & (squares > MIN_SLACK * self.penalised_squares)
+            held_out = StudentT(self.y - residuals / slack, scale, self.df - 1)
+        return held_out, is_sure & (squares > MIN_SLACK * total)
+
+    def _at_own_penalties(self) -> tuple[np.ndarray, ...]:
+        """Give what leaving out each row takes, at the penalty that the other rows choose."""
+        slack = 1 - self.intercept / self.n - np.square(self.left).sum(axis=1)
+        spans_all = len(self.singular) == self.df
+        each = replace(
+            self._evidence(),
+            df=self.df - 1,
+            left=self.left,
+            slack=0 * slack if spans_all else slack,
+            residuals=self._unexplained,
+        )
+        found = each.left_out(each.best_penalties())
+        if spans_all:
+            return *found, np.ones(self.n, dtype=bool)
+        # Near a perfect fit, the penalty turns on rounding.
+        with np.errstate(all="ignore"):
+            remaining = each.squares - each.residuals**2 / slack
+        least = MIN_SLACK * (each.squares + self.projected @ self.projected)
+        return *found, (slack > MIN_SLACK) & (remaining > least)
 
     def in_sample_log_density(self) -> np.ndarray:
         """Give each training row's posterior predictive log density."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 # The weights of the Newey-West correction taper, so its window is wider than the overlap.
 WINDOW_PER_OVERLAP = 3
@@ -25,7 +26,7 @@ class Sample:
     clusters : ndarray of shape (n,), optional
         Integer codes of groups whose observations are correlated.
     overlap : int
-        How many neighbours on each side share data with an observation.
+        How many neighbours on each side share data with an observation, or with a cluster.
     weights : ndarray of shape (n,), optional
         Sampling weights. Only their ratios matter, and they add no observations.
     """
@@ -60,11 +61,31 @@ class Sample:
         return float(self.trials.sum())
 
     @property
+    def n_units(self) -> float:
+        """The number of clusters, or else of observations."""
+        if self.clusters is None:
+            return self.size
+        return int(np.count_nonzero(np.bincount(self.clusters)))
+
+    @property
     def n_independent(self) -> float:
         """The number of independent units."""
-        if self.clusters is not None:
-            return int(np.count_nonzero(np.bincount(self.clusters)))
-        return self.size / (self.overlap + 1)
+        return self.n_units / (self.overlap + 1) if self.overlap else self.n_units
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each observation's unit, numbered in the order of the rows."""
+        if self.clusters is None:
+            return np.arange(len(self.trials))
+        return pd.factorize(self.clusters)[0]
+
+    @property
+    def blocks(self) -> np.ndarray:
+        """Codes of runs of units that are so long that their overlap hardly counts."""
+        places = self.places
+        n_places = places.max() + 1
+        n_blocks = max(2, n_places // (WINDOW_PER_OVERLAP * self.overlap + 1))
+        return places * n_blocks // n_places
 
     def total(self, values: np.ndarray) -> float:
         """Sum values over the observations."""
@@ -90,15 +111,17 @@ class Sample:
 
     def total_se(self, values: np.ndarray) -> float:
         """Give the standard error of `total`."""
-        n = self.size if self.clusters is None else self.n_independent
+        n = self.n_units
         if n < 2 or not np.isfinite(self.weighted(values)).all():
             return np.nan
         centred = self.weighted(values - self.total(values) / self.size)
-        if self.clusters is not None:
-            squares = np.square(np.bincount(self.clusters, self.trials * centred)).sum()
-        else:
+        if self.clusters is None:
             squares = (self.trials * centred**2).sum()
-            window = WINDOW_PER_OVERLAP * self.overlap
-            for lag in range(1, min(window + 1, len(values))):
-                squares += 2 * (1 - lag / (window + 1)) * (centred[lag:] * centred[:-lag]).sum()
+        else:
+            codes = self.places if self.overlap else self.clusters
+            centred = np.bincount(codes, self.trials * centred)
+            squares = np.square(centred).sum()
+        window = WINDOW_PER_OVERLAP * self.overlap
+        for lag in range(1, min(window + 1, len(centred))):
+            squares += 2 * (1 - lag / (window + 1)) * (centred[lag:] * centred[:-lag]).sum()
         return float(np.sqrt(squares * n / (n - 1)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from bayescv.stats.uncertainty.differences import WINDOW_PER_OVERLAP, Sample
+from bayescv.stats.uncertainty.differences import Sample
 
 N_RESAMPLES = 1000
 # More units are dealt into this many blocks, so that resampling does not grow with the data.
@@ -38,11 +38,10 @@ def _blocks(sample: Sample, rng: np.random.Generator) -> sparse.csr_array:
     """Give the trials of each observation in each of some independent blocks."""
     n, trials = len(sample.trials), sample.trials
     places = np.arange(n)
-    if sample.clusters is not None:
+    if sample.overlap:
+        units = sample.blocks
+    elif sample.clusters is not None:
         units = np.unique(sample.clusters, return_inverse=True)[1]
-    elif sample.overlap:
-        # Neighbouring forecasts share rows, so they stay together.
-        units = places // (WINDOW_PER_OVERLAP * sample.overlap + 1)
     elif sample.size <= max(n, MAX_LISTED):
         places = places.repeat(trials.astype(int))
         units, trials = np.arange(len(places)), np.ones(len(places))

@@ -184,7 +184,7 @@ def test_the_uniformity_test_is_that_of_arviz(n):
         assert uniformity_test(values).p_value == pytest.approx(expected, tolerance, 1e-12)
 
 
-@pytest.mark.parametrize("kind", ["rows", "groups", "forecasts", "panel"])
+@pytest.mark.parametrize("kind", ["rows", "groups", "forecasts", "panel", "panel ahead"])
 def test_the_baseline_is_what_a_dummy_scores(kind):
     X, y = regression(24)
     options = {
@@ -192,11 +192,14 @@ def test_the_baseline_is_what_a_dummy_scores(kind):
         "groups": {"cv": bcv.LOO(), "groups": np.arange(24) % 5},
         "forecasts": {"cv": bcv.LFO(8, horizon=3), "test": np.arange(20, 24)},
         "panel": {"cv": bcv.LFO(2), "groups": np.arange(24) // 4},
+        "panel ahead": {"cv": bcv.LFO(2, 3, 2), "groups": np.arange(24) ** 2 // 70},
     }[kind]
     weights = np.linspace(0.5, 2, 24)
     record = bcv.compare({"m": DummyRegressor()}, X, y, sample_weight=weights, **options)._record
     cv = record.schemes[0]
-    np.testing.assert_allclose(_errors_of_mean(record, cv), record.ranking(cv, "mse").values["m"])
+    np.testing.assert_allclose(
+        _errors_of_mean(record, cv)[0], record.ranking(cv, "mse").values["m"]
+    )
 
 
 def raised(case, seed):

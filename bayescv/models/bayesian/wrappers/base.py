@@ -49,6 +49,10 @@ class Wrapper(BayesianModel):
         """Ask the model."""
         return self.model.has_own_parameter(units)
 
+    def features(self, data: Dataset) -> np.ndarray:
+        """Ask the model."""
+        return self.model.features(data)
+
     def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
         """Ask the model."""
         return self.model.unseen_levels(data, units)

@@ -81,6 +81,10 @@ class Rearranged(Wrapper):
         """Ask the model."""
         return self.model.unseen_levels(data, self._units(units))[self.chosen]
 
+    def features(self, data: Dataset) -> np.ndarray:
+        """Ask the model."""
+        return self.model.features(data)[self.chosen]
+
     def _units(self, units: np.ndarray) -> np.ndarray:
         everywhere = np.full(len(self.staying), -1)
         everywhere[self.chosen] = units

@@ -140,7 +140,7 @@ class ObservedLikelihood(Likelihood):
         """Give the terms of the steps. Where PyMC has only their total, they must add up to it."""
         rows, terms = recursion.given_the_past(self._y)
         terms, recursion = self._frozen(terms), recursion.frozen(self._freezer)
-        totals = Program([self._freezer.theta], [whole.sum(), terms.sum() + recursion.log_initial])
+        totals = Program([self._freezer.theta], [whole.sum(), terms.sum()])
         if whole.ndim == 0 and not np.isclose(*totals(self._freezer.near_start(0, 0.1))):
             return whole
         self._rv, self.recursion = rows, recursion

@@ -84,14 +84,18 @@ class Recursion:
     log_initial: Any
 
     def given_the_past(self, y: np.ndarray) -> tuple[Any, Any]:
-        """Give each row's distribution and term. An initial row has the first step's, and 0."""
+        """Give each row's distribution and term.
+
+        The initial rows have the first step's distribution, and the first has the term of them all.
+        """
         n_steps = len(y) - self.n_initial
         steps = np.maximum(np.arange(len(y)) - self.n_initial, 0)
         read = self.sequences | {k: v for s in self.states for k, v in s.inputs(n_steps).items()}
         inputs = {name: values[steps] for name, values in read.items()} | self.fixed
         (rows,) = side_by_side([self.states[0].update], inputs, len(y))
         terms = pm.logp(rows, y[self.n_initial + steps], warn_rvs=False)
-        return rows, pt.switch(np.arange(len(y)) >= self.n_initial, terms, 0.0)
+        initial = pt.switch(np.arange(len(y)) == 0, self.log_initial, 0.0)
+        return rows, pt.switch(np.arange(len(y)) >= self.n_initial, terms, initial)
 
     def frozen(self, freezer: Freezer) -> "Recursion":
         """Give the same with all that comes from outside the step as a function of theta."""
@@ -99,12 +103,11 @@ class Recursion:
         def freeze(graph: Any) -> Any:
             return freezer.freeze([graph])[0]
 
-        return Recursion(
-            [replace(state, history=freeze(state.history)) for state in self.states],
-            {name: freeze(values) for name, values in self.sequences.items()},
-            {name: freeze(value) for name, value in self.fixed.items()},
-            self.n_initial,
-            freeze(self.log_initial),
+        return replace(
+            self,
+            states=[replace(state, history=freeze(state.history)) for state in self.states],
+            sequences={name: freeze(values) for name, values in self.sequences.items()},
+            fixed={name: freeze(value) for name, value in self.fixed.items()},
         )
 
 
