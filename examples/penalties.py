@@ -30,15 +30,16 @@ for name in families:
     print("Lowest MSE:", result.select(metric="mse", rule="min", family=name))
     print("One-SE choice:", result.select(metric="mse", family=name), end="\n\n")
 
-# Each way tunes inside every training set, so that all three are scored honestly.
-grid = bcv.family(ridge, {"alpha": np.logspace(3, 0, 7)})
+# Each way tunes inside every training set, so that all three are scored honestly. The columns
+# come on one scale, so no scaler is needed, and LOO has a closed form.
+grid = bcv.family(bcv.BayesianLinear, {"alpha": np.logspace(0.5, -2.5, 7)})
 tuned = {
     "K-fold MSE": bcv.Select(grid, cv=5, metric="mse"),
     "LOO ELPD": bcv.Select(grid, cv=bcv.LOO(), metric="elpd"),
-    "evidence": ridge("evidence"),
+    "evidence": bcv.BayesianLinear("evidence"),
 }
 result = bcv.compare(tuned, X, y, cv=10)
 print(result.table[["elpd_diff", "elpd_diff_se", "mse", "n_fits"]].round(1))
 for name in ("K-fold MSE", "LOO ELPD"):
     print(f"{name} most often chose {result.choice_shares(name).idxmax()}")
-print(f"The evidence of all rows is highest at alpha={result.fits['evidence'][-1].alpha_:.3g}")
+print(f"The evidence of all rows is highest at alpha={result.fits['evidence'].alpha_:.3g}")

@@ -162,7 +162,7 @@ class PyMCModel(BayesianModel):
         return Traits(
             no_mean=next((one.no_mean for one in likelihoods if one.no_mean), None),
             lag=min((lag for lag in lags if lag is not None), default=None),
-            n_initial=next((one.recursion.n_initial for one in likelihoods if one.recursion), None),
+            n_initial=likelihoods[0].n_initial,
             # The prior of BART's trees follows the training responses.
             can_bridge=not self.forests,
             can_mix=uses_nuts and is_proper and self.parts[0].is_additive,

@@ -155,13 +155,15 @@ class JointPart(DependentPart):
             for at, number in enumerate(some):
                 test = hold_outs[number].test
                 centres = self.y[test] - errors[:, at].T
-                each = _Rows(test, self.y[test], centres, scales[:, at].T, df[:, at], chains.seed)
+                each = ConditionalRows(
+                    test, self.y[test], centres, scales[:, at].T, df[:, at], chains.seed
+                )
                 conditioned[number] = Conditional(log_density[:, at].copy, each, each)
         return [conditioned[number] for number in range(len(hold_outs))]
 
 
 @dataclass(frozen=True)
-class _Rows:
+class ConditionalRows:
     """Evaluates the rows of one hold-out, each by its own conditional distribution."""
 
     rows: np.ndarray
@@ -172,6 +174,7 @@ class _Rows:
     seed: int
 
     def __call__(self, rows: np.ndarray, needs: Need) -> Draws:
+        """Evaluate some of the rows."""
         at = (rows[:, None] == self.rows).argmax(axis=1)
         y, centres, scales = self.y[at], self.centres[at], self.scales[at]
         is_normal = np.isinf(self.df).all()

@@ -32,6 +32,8 @@ class Likelihood:
         The frozen inputs of its distribution.
     recursion : Recursion or None
         Set if each row is drawn from the rows before it.
+    n_initial : int or None
+        Set if its rows can only be forecast: how many of them only start the series.
     no_mean : str or None
         Why there is no mean to score, if there is none.
     lag : int or None
@@ -45,6 +47,7 @@ class Likelihood:
     simulator: Any = None
     parameters: Sequence[Any] = ()
     recursion: "Recursion | None" = None
+    n_initial: int | None = None
     no_mean: str | None = None
     lag: int | None = None
     has_power_tails = False

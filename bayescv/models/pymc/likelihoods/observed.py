@@ -143,7 +143,7 @@ class ObservedLikelihood(Likelihood):
         totals = Program([self._freezer.theta], [whole.sum(), terms.sum()])
         if whole.ndim == 0 and not np.isclose(*totals(self._freezer.near_start(0, 0.1))):
             return whole
-        self._rv, self.recursion = rows, recursion
+        self._rv, self.recursion, self.n_initial = rows, recursion, recursion.n_initial
         return terms
 
     def _note_other_rows(self, logp: CustomLogp) -> None:

@@ -13,12 +13,14 @@ from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.datatrees import read_posterior
 from bayescv.models.pymc.graphs.freezing import Freezer, current_values
 from bayescv.models.pymc.likelihoods.custom import in_order_of
+from bayescv.models.pymc.likelihoods.filtering import FilteredPart
 from bayescv.models.pymc.likelihoods.forecasting import RecursivePart
 from bayescv.models.pymc.likelihoods.joint import JointLikelihood, JointPart, is_joint
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood
 from bayescv.models.pymc.likelihoods.observed import ObservedLikelihood, given_theta
 from bayescv.models.pymc.likelihoods.potentials import PotentialLikelihood
 from bayescv.models.pymc.likelihoods.row_terms import Part
+from bayescv.models.pymc.likelihoods.state_space import StateSpaceLikelihood, is_state_space
 
 
 def scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]:
@@ -70,6 +72,8 @@ def read_likelihood(
             f"{variable.name!r} has missing values inside a joint or multivariate distribution. "
             "Drop those rows, or fill them in."
         )
+    if is_state_space(given):
+        return StateSpaceLikelihood(model, variable.name, given, y, terms, freezer)
     if is_joint(given, y):
         return JointLikelihood(model, variable.name, given, y, freezer)
     return ObservedLikelihood(model, variable, given, y, terms, freezer, unit, options)
@@ -81,5 +85,7 @@ def part_of(
     """Give the rows of a likelihood, as they are fitted and scored."""
     if isinstance(likelihood, JointLikelihood):
         return JointPart(likelihood, selection, freezer)
+    if isinstance(likelihood, StateSpaceLikelihood):
+        return FilteredPart(likelihood, selection, freezer)
     kind = Part if likelihood.recursion is None else RecursivePart
     return kind(likelihood, selection, freezer, as_classes)
