@@ -13,7 +13,7 @@ from bayescv.models.bayesian.wrappers.rearranged import interleaved, on_shared_r
 from bayescv.models.bayesian.wrappers.transformed import with_transform
 from bayescv.models.bayesian.wrappers.weighted import with_sample_weight
 from bayescv.models.composite.walk import is_estimator, steps_of
-from bayescv.models.describing import is_model_of
+from bayescv.models.describing import is_media_mix, is_model_of
 from bayescv.models.estimators.adapter import EstimatorModel
 from bayescv.models.estimators.preprocessed import Preprocessed
 from bayescv.models.options import Bayes, Context
@@ -32,7 +32,7 @@ def _own(given: Any, context: Context) -> Model | None:
 
 
 def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
-    """Read a PyMC model, a Bambi model or stored draws, with any options."""
+    """Read a model of PyMC, Bambi or pymc-marketing, or stored draws, with any options."""
     options = given if isinstance(given, Bayes) else Bayes(given)
     model: BayesianModel
     if isinstance(options.model, xr.DataTree):
@@ -44,10 +44,13 @@ def adapt_bayesian(given: Any, context: Context) -> BayesianModel | None:
 
         model = PyMCModel(options, context)
     elif is_model_of("bambi", options.model):
-        from bayescv.models.bambi.adapter import BambiModel, on_scale_of_y
+        from bayescv.models.bambi.processes import read_bambi
 
-        model = BambiModel(options, context)
-        model = on_scale_of_y(model, context.y) if options.transform is None else model
+        model = read_bambi(options, context)
+    elif is_media_mix(options.model):
+        from bayescv.models.marketing.adapter import read_media_mix
+
+        model = read_media_mix(options, context)
     else:
         return None
     if options.normalised:
@@ -91,8 +94,8 @@ def adapt(given: Any, context: Context) -> Model:
         )
     raise InputError(
         f"{_describe(given.model if isinstance(given, Bayes) else given)} is not supported. Pass "
-        "a scikit-learn estimator, or a pymc.Model, a bambi.Model or an ArviZ DataTree, alone or "
-        "inside Bayes(...)."
+        "a scikit-learn estimator, or a pymc.Model, a bambi.Model, pymc-marketing's MMM or an "
+        "ArviZ DataTree, alone or inside Bayes(...)."
     )
 
 

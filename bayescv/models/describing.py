@@ -18,9 +18,15 @@ def is_model_of(package: str, model: Any) -> bool:
     return package in sys.modules and isinstance(model, sys.modules[package].Model)
 
 
+def is_media_mix(model: Any) -> bool:
+    """Recognise pymc-marketing's ``MMM`` likewise."""
+    return isinstance(model, getattr(sys.modules.get("pymc_marketing.mmm.mmm"), "MMM", ()))
+
+
 def carries_data(model: Any) -> bool:
     """Tell a Bayesian model that was built on its rows from one that takes X and y."""
     is_built = is_model_of("pymc", model) or is_model_of("bambi", model)
+    is_built = is_built or (is_media_mix(model) and hasattr(model, "model"))
     return is_built or isinstance(model, Bayes | xr.DataTree)
 
 
@@ -34,6 +40,9 @@ def describe_model(model: Any) -> str:
     if is_model_of("bambi", model):
         formulas = "; ".join([model.formula.main, *model.formula.additionals])
         return f"Bambi model {formulas}, with the family {model.family.name}"
+    if is_media_mix(model):
+        steps = " and ".join(type(step).__name__ for step in (model.adstock, model.saturation))
+        return f"Media-mix model of {listing(model.channel_columns, 12)}, with {steps}"
     if is_model_of("pymc", model):
         variables = [f"{rv.name} ~ {_family(rv)}" for rv in (*model.observed_RVs, *model.free_RVs)]
         return f"PyMC model with {listing(variables, 12)}"

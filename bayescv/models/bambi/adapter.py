@@ -1,8 +1,11 @@
 """A Bambi model, through the PyMC model that it builds."""
 
 import warnings
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -25,18 +28,23 @@ from bayescv.models.pymc.graphs.batching import opened
 from bayescv.models.pymc.scaled_priors import ScaledPriors
 from bayescv.models.stored.trees import DRAW_DIMS
 
+BUILD = methodcaller("build")
+
 
 class BambiModel(PyMCModel):
     """Bambi's graph has centred predictors and standardised group effects; its draws do not."""
 
-    def __init__(self, options: Bayes, context: Context) -> None:
+    def __init__(
+        self, options: Bayes, context: Context, build: Callable[[Any], None] = BUILD
+    ) -> None:
         # Building a shallow copy leaves the user's model as it was.
         spec = copy(options.model)
         try:
             with warnings.catch_warnings(action="ignore"):
-                spec.build()
+                build(spec)
         except (TypeError, ValueError) as error:
-            raise InputError(f"Bambi cannot build it: {error}") from error
+            remedy = " Its hsgp() needs an older PyMC, such as 6.3." * ("drop_first" in str(error))
+            raise InputError(f"Bambi cannot build it: {error}.{remedy}") from error
         term = spec.response_term
         if term.is_censored and term.data.shape[1] > 2:
             raise InputError(
@@ -66,7 +74,7 @@ class BambiModel(PyMCModel):
             self.response = replace(self.response, class_labels=class_labels(spec))
         elif self.response.n_classes:
             self.response = replace(self.response, code_names=tuple(spec.response_term.levels))
-        self.source = BambiSource(spec, frame, _built)
+        self.source = BambiSource(spec, frame, partial(_built, build))
 
     def _scaled_priors(self) -> ScaledPriors:
         rows = None if self.response.trials is None else self.parts[0].selection.index[0]
@@ -107,7 +115,7 @@ class BambiModel(PyMCModel):
     def to_tree(self, chains: Chains) -> xr.DataTree:
         """Give draws as ``model.fit()`` would."""
         tree = super().to_tree(chains)
-        if chains is not self.stored:
+        if not self._is_stored(chains):
             draws = self._shift_intercepts(tree["posterior"].to_dataset(), -1)
             tree["posterior"] = draws.drop_vars(self.effects)
         return tree
@@ -137,9 +145,9 @@ def _holds(y: Any, observed: np.ndarray) -> bool:
     return is_alike and bool(same_rows(observed, y.astype(float)).all())
 
 
-def _built(spec: Any) -> Any:
+def _built(build: Callable[[Any], None], spec: Any) -> Any:
     """Give a specification's PyMC model, without any weights on its likelihood."""
-    spec.build()
+    build(spec)
     if spec.response_term.is_weighted:
         _take_out_weights(spec)
     return spec.backend.model

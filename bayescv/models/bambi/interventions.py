@@ -36,7 +36,7 @@ class BambiSource(Source):
 
     def __init__(self, spec: Any, frame: pd.DataFrame, build: Callable[[Any], Any]) -> None:
         super().__init__(spec.backend.model)
-        self.spec, self.frame, self.build = _with_own_terms(spec), frame.copy(deep=False), build
+        self.spec, self.frame, self.build = with_own_terms(spec), frame.copy(deep=False), build
 
     def columns(self, n_rows: int) -> Mapping[Hashable, Any]:
         """Give all columns, whether the formula reads them or not."""
@@ -85,7 +85,7 @@ class BambiSource(Source):
         self, adapter: "PyMCModel", draws: np.ndarray, seed: int, X: Any
     ) -> tuple[Evaluator, np.ndarray]:
         """Build the model again, with the new rows after its own."""
-        spec, new = _with_own_terms(self.spec), as_frame(X)
+        spec, new = with_own_terms(self.spec), as_frame(X)
         spec.center_predictors = False
         with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
             simulation_of(self.model, adapter)
@@ -105,7 +105,7 @@ class BambiSource(Source):
         # The rows as they were come first, since C() and binary() insist on seeing every level.
         changed = with_value_of(self.frame, setting.column, row)
         both, new = pd.concat([self.frame, changed], ignore_index=True), slice(len(changed), None)
-        spec = _with_own_terms(self.spec)
+        spec = with_own_terms(self.spec)
         spec.center_predictors = False
         with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
             for one in spec.conditional_parameters.values():
@@ -117,7 +117,7 @@ class BambiSource(Source):
         return means_of(model, {}, adapter, adapter.recentred(draws, -1))
 
 
-def _with_own_terms(spec: Any) -> Any:
+def with_own_terms(spec: Any) -> Any:
     """Copy a model deeply enough that its terms' data and priors can change apart."""
     spec = copy(spec)
     spec._components = {name: copy(one) for name, one in spec._components.items()}

@@ -32,7 +32,8 @@ def extend(spec: Any, old: pd.DataFrame, new: pd.DataFrame, needs_trials: bool) 
         for term in (one.common_terms | one.offset_terms).values():
             term.data = _stacked(term.term, term.data, old, new)
         for term in one.hsgp_terms.values():
-            _extend_process(term, old, new)
+            inner = term.term = copy(term.term)
+            inner.data = _stacked(inner, inner.data, old, new)
         for term in one.group_specific_terms.values():
             is_new[term] = _extend_group(term, old, new)
     _extend_response(spec, new, needs_trials)
@@ -88,23 +89,6 @@ def _extend_group(term: Any, old: pd.DataFrame, new: pd.DataFrame) -> np.ndarray
     values = values.reshape(len(values), -1)
     term.data = row_khatri_rao_sparse(values, term.group_index, len(term.groups))
     return index < 0
-
-
-def _extend_process(term: Any, old: pd.DataFrame, new: pd.DataFrame) -> None:
-    """Keep to the old range, from which the basis takes its centre and its width."""
-
-    def ranges() -> pd.DataFrame:
-        by = np.zeros(len(term.data)) if term.by is None else term.by
-        return pd.DataFrame(term.data).groupby(by).agg(["min", "max"])
-
-    before, inner = ranges(), copy(term.term)
-    inner.data = _stacked(inner, inner.data, old, new)
-    term.term = inner
-    if not ranges().equals(before):
-        raise InputError(
-            f"some rows lie beyond the range on which {term.name} was fitted, and would change its "
-            "basis. Predict those with Bambi's own predict, from result.fits."
-        )
 
 
 def _extend_response(spec: Any, new: pd.DataFrame, needs_trials: bool) -> None:

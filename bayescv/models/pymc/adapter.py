@@ -431,9 +431,12 @@ class PyMCModel(BayesianModel):
         check_has_mean(self)
         return self.source.means(self, fit.state.draws.reshape(fit.state.n_draws, -1), setting)
 
+    def _is_stored(self, chains: Chains) -> bool:
+        return self.stored is not None and np.array_equal(chains.draws, self.stored.draws)
+
     def to_tree(self, chains: Chains) -> xr.DataTree:
         """Give the user's own draws back, or label the new ones."""
-        if chains is self.stored:
+        if self._is_stored(chains):
             return self.idata
         log_lik = {}
         for part, (name, observed) in zip(self.parts, self.terms.items(), strict=True):

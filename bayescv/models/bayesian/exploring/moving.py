@@ -64,7 +64,8 @@ class Move:
     def points(self) -> np.ndarray:
         """Draws of equal weight in the sampler's coordinates, laid out as the chains were."""
         picked = resampled(self.log_ratios, self.mover.chains.n_draws)
-        return self.affine(self.mover.cloud.points[picked]).reshape(self.mover.chains.draws.shape)
+        layout = self.mover.chains.draws.shape[:2]
+        return self.affine(self.mover.cloud.points[picked]).reshape(*layout, -1)
 
     @property
     def chains(self) -> Chains:

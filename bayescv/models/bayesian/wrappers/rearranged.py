@@ -156,6 +156,11 @@ def interleaved(model: BayesianModel, censored: ArrayLike) -> BayesianModel:
         )
     chosen = np.empty(len(censored), dtype=int)
     chosen[censored], chosen[~censored] = np.flatnonzero(unknown), np.flatnonzero(~unknown)
+    return in_order(model, chosen)
+
+
+def in_order(model: BayesianModel, chosen: np.ndarray) -> BayesianModel:
+    """Put all of a model's observations in the order of the user's table."""
     ordered = Rearranged(model, chosen, np.zeros(len(chosen)))
     ordered.response = replace(ordered.response, positions=model.response.positions, labels=None)
     return ordered

@@ -10,6 +10,7 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.utils import CheckParameterValue
 from pymc.pytensorf import find_rng_nodes
 from pytensor.compile import SharedVariable
+from pytensor.compile.ops import ViewOp
 from pytensor.graph import rewrite_graph
 from pytensor.graph.basic import Constant, clone_get_equiv
 from pytensor.graph.replace import clone_replace
@@ -31,8 +32,17 @@ def as_tensors(variables: Sequence[Any]) -> list[Any]:
     variables = [v.values if isinstance(v.type, XTensorType) else v for v in variables]
     if any(isinstance(v.type, XTensorType) for v in ancestors(variables)):
         copies = clone_get_equiv(list(graph_inputs(variables)), variables, copy_inputs=False)
-        return rewrite_graph([copies[v] for v in variables], include=("lower_xtensor",))
+        outputs = [copies[v] for v in variables]
+        # A Deterministic is a view of its formula, which lowering would not see through.
+        for node in list(toposort(outputs)):
+            node.inputs[:] = map(_viewed, node.inputs)
+        return rewrite_graph(outputs, include=("lower_xtensor",))
     return variables
+
+
+def _viewed(variable: Any) -> Any:
+    is_view = isinstance(getattr(variable.owner, "op", None), ViewOp)
+    return _viewed(variable.owner.inputs[0]) if is_view else variable
 
 
 def substitute(variables: Sequence[Any], tensors: dict[Any, Any]) -> list[Any]:
