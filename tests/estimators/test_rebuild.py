@@ -121,6 +121,28 @@ def test_a_new_group_is_drawn_from_its_prior(frame):
     assert_within_mcse(point(result), stats.norm.logpdf(Y, 0, np.sqrt(5)))
 
 
+@pytest.mark.parametrize("sort", [True, False])
+def test_correlated_effects_with_an_unused_column_are_not_taken_for_a_leak(sort):
+    def correlated(X, y, width=lambda X: 1):
+        sites, names = pd.factorize(X["site"], sort=sort)
+        with pm.Model() as model:
+            scales = pm.HalfNormal.dist(width(X), shape=3)
+            factor = pm.LKJCholeskyCov("L", n=3, eta=2, sd_dist=scales)[0]
+            effects = pm.MvNormal("u", np.zeros(3), chol=factor, shape=(len(names), 3))
+            pm.Normal("y", effects[sites, 0] + effects[sites, 2] * X["x"].to_numpy(), observed=y)
+        return model
+
+    def check(build, held_out):
+        model = adapt(bcv.Rebuild(build), Context(table=lambda: (FRAME, Y)))
+        data = shared_data({"m": model}, Inputs(FRAME, Y))
+        model.check(data.training_set(HoldOut(np.flatnonzero(held_out))), data)
+
+    for held_out in (FRAME.site == "b", np.arange(24) == 0):
+        check(correlated, held_out)
+    with pytest.raises(bcv.InputError, match="priors change"):
+        check(lambda X, y: correlated(X, y, lambda X: X["x"].std()), FRAME.site == "b")
+
+
 def test_a_fitted_model_predicts_known_and_new_groups():
     fitted = bcv.Rebuild(varying_intercepts).fit(FRAME, Y)
     shrunk = Y[FRAME.site == "c"].sum() / (4 + 1 / 4)

@@ -168,7 +168,8 @@ def _shared_parameters(
 ) -> np.ndarray | None:
     """Place the parameters of one model in another, which may number its groups otherwise.
 
-    Within a variable, entries are paired by the first of the common rows that reads them.
+    Within a variable, entries are paired by the first of the common rows that reads them. An
+    entry that no row reads stays with its vector, since a joint prior ties it to the others.
     """
     own, others = unwrapped(small).entries, unwrapped(large).entries
     if own.keys() != others.keys() or any(own[name].size > others[name].size for name in own):
@@ -176,9 +177,13 @@ def _shared_parameters(
     own_first, first = _first_readers(small, small_rows), _first_readers(large, large_rows)
     shared = np.empty(len(own_first), dtype=int)
     for name in own:
-        mine, theirs = own[name].ravel(), others[name].ravel()
-        in_order = theirs[np.argsort(first[theirs], kind="stable")]
-        shared[mine[np.argsort(own_first[mine], kind="stable")]] = in_order[: len(mine)]
+        mine, theirs = own[name], others[name]
+        is_read = own_first[mine] < len(small_rows)
+        are_vectors = mine.ndim > 1 and mine.shape[-1] == theirs.shape[-1]
+        width = mine.shape[-1] if are_vectors and is_read.any(-1).all() and not is_read.all() else 1
+        mine, theirs = mine.reshape(-1, width), theirs.reshape(-1, width)
+        in_order = theirs[np.argsort(first[theirs].min(axis=1), kind="stable")]
+        shared[mine[np.argsort(own_first[mine].min(axis=1), kind="stable")]] = in_order[: len(mine)]
     return shared
 
 
