@@ -1,5 +1,6 @@
 """Data and independent answers that several test modules share."""
 
+import importlib
 import os
 import warnings
 from pathlib import Path
@@ -24,6 +25,12 @@ def shared(name):
     if not SHARED.exists() and not os.environ.get("CI"):
         pytest.skip("the public data sets are not beside this checkout")
     return pd.read_csv(SHARED / f"{name}.csv")
+
+
+def package(name):
+    """Import an optional package. Where CI installs those, a missing one is an error."""
+    is_required = os.environ.get("BAYESCV_ECOSYSTEM")
+    return importlib.import_module(name) if is_required else pytest.importorskip(name)
 
 
 def regression(n=60, p=3, seed=0, noise=1.0):

@@ -29,15 +29,15 @@ class Bayes:
         Draws of this model on all its data, used in place of the full fit unless there are sample
         weights or a test set. Refits inherit their sampler settings.
     var_name : str or sequence of str, optional
-        The observed variable to score, or several. Others stay in every fit. It may also name a
-        potential that holds likelihood, with one term for each row and perhaps a final sum.
+        The observed variable to score, or several. Others stay in every fit. It may also name
+        potentials that hold likelihood, with one term for each row and perhaps a final sum.
     transform : "log" or Transform, optional
         Says that the model observes a function of y. Scores are then on the scale of y.
     sampler : dict, optional
         Settings for this model, over those given to `compare`.
     combine : {"add", "stack"}, optional
-        For several variables: they describe the same rows, whose log-likelihoods add; or each
-        brings rows of its own.
+        For several variables, or several sums inside one potential: they describe the same rows,
+        whose log-likelihoods add; or each brings rows of its own.
     by : {"row", "cell"}, optional
         What one observation of a matrix-shaped response is. The default is a row when ``X``,
         ``y`` or ``groups`` has that many rows, and otherwise a cell.
@@ -86,10 +86,14 @@ class Bayes:
             raise InputError("censored must be True or False in each row.")
 
     @property
+    def has_several(self) -> bool:
+        """Whether it names several variables or potentials."""
+        return not isinstance(self.var_name, str | None) and len(self.var_name) > 1
+
+    @property
     def interleaves(self) -> bool:
         """Whether `censored` says which rows of the table belong to a potential among several."""
-        is_several = not isinstance(self.var_name, str | None) and len(self.var_name) > 1
-        return is_several and self.censored is not None
+        return self.has_several and self.censored is not None
 
 
 @dataclass(frozen=True)

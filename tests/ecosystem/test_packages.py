@@ -1,8 +1,5 @@
 """Models from packages that bayescv does not depend on. CI installs them, and never skips these."""
 
-import importlib
-import os
-
 import numpy as np
 import pymc as pm
 import pytest
@@ -10,18 +7,13 @@ from scipy import special, stats
 from sklearn.model_selection import KFold
 
 import bayescv as bcv
-from tests.support import QUICK, assert_within_mcse, built, point
+from tests.support import QUICK, assert_within_mcse, built, package, point
 
 pytestmark = pytest.mark.slow
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-2, 2, (60, 2))
 Y = 2 * np.tanh(X[:, 0]) + X[:, 1] + RNG.normal(0, 1, 60)
 FOLDS = list(KFold(2).split(X))
-
-
-def package(name):
-    is_required = os.environ.get("BAYESCV_ECOSYSTEM")
-    return importlib.import_module(name) if is_required else pytest.importorskip(name)
 
 
 def forest(X, y):

@@ -12,9 +12,9 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 EXAMPLES = ROOT / "examples"
-# CI runs these two from an installed wheel.
-INSTALLED = ("quickstart.py", "html_report.py")
-SCRIPTS = sorted(script for script in EXAMPLES.glob("*.py") if script.name not in INSTALLED)
+# CI runs the first two from an installed wheel, and the last in tests/ecosystem.
+ELSEWHERE = ("quickstart.py", "html_report.py", "forecast.py")
+SCRIPTS = sorted(script for script in EXAMPLES.glob("*.py") if script.name not in ELSEWHERE)
 PAGES = [
     page
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -46,13 +47,20 @@ from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK, Program
 from bayescv.models.pymc.interventions import Source, check_has_mean
 from bayescv.models.pymc.likelihoods import reading
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood
-from bayescv.models.pymc.likelihoods.potentials import PotentialLikelihood, kept_as_priors
+from bayescv.models.pymc.likelihoods.potentials import (
+    PotentialLikelihood,
+    UnscoredData,
+    kept_as_priors,
+    likeliest_likelihood,
+)
 from bayescv.models.pymc.likelihoods.row_terms import DependentPart
+from bayescv.models.pymc.likelihoods.sums import UnclearRows
 from bayescv.models.pymc.samplers.bart import TreeSampler, find_forests
 from bayescv.models.pymc.samplers.mixture import FitData
 from bayescv.models.pymc.samplers.nuts import Density
 from bayescv.models.pymc.samplers.step_methods import CompoundSampler, needs_steps
 from bayescv.models.pymc.scaled_priors import ScaledPriors
+from bayescv.models.pymc.suggestions import with_calls_that_work
 from bayescv.models.stored.trees import count_divergences, refuse_approximation
 from bayescv.models.traits import Traits
 from bayescv.running.caching.fingerprint import fingerprint
@@ -73,7 +81,11 @@ class PyMCModel(BayesianModel):
 
     def __init__(self, options: Bayes, context: Context) -> None:
         with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
-            self._read(options.model, options, context)
+            try:
+                self._read(options.model, options, context)
+            except UnclearRows as error:
+                read = partial(copy(self)._read, options.model, context=context)
+                raise InputError(with_calls_that_work(error, options, read)) from None
         self.source: Source | None = Source(options.model)
 
     def _read(self, model: Any, options: Bayes, context: Context) -> None:
@@ -97,6 +109,9 @@ class PyMCModel(BayesianModel):
         self.start, self.continuous = freezer.start, freezer.continuous
         self.entries = {model.values_to_rvs[v].name: at for v, at in freezer.entries.items()}
 
+        if not scored:
+            names = likeliest_likelihood(model, logps, freezer)
+            raise UnscoredData(dict.fromkeys(names, "reads the data and no variable is observed"))
         likelihoods = [
             reading.read_likelihood(
                 model, variable, logps[variable], freezer, context.unit, options

@@ -28,12 +28,8 @@ def scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]:
     available = [rv.name for rv in model.observed_RVs]
     if options.var_name is not None:
         available += [potential.name for potential in model.potentials]
-    elif not available:
-        name = model.potentials[-1].name if model.potentials else "..."
-        raise InputError(
-            "it has no observed variable. If a potential holds its likelihood, with one term for "
-            f"each row, name it: Bayes(model, var_name={name!r})."
-        )
+    elif not (available or model.potentials):
+        raise InputError("it has no observed variable, and no potential. Give it a likelihood.")
     # Single binomial counts scored by trial are the arms of a test.
     arms = context.unit == "trial" and all(rv.ndim == 0 for rv in model.observed_RVs)
     chosen = available if arms and options.var_name is None else options.var_name

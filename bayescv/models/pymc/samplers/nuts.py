@@ -53,13 +53,15 @@ _compiled: OrderedDict[str, Any] = OrderedDict()
 
 _FLAGS = ("floatX", "numba__fastmath")
 
-# A positive code makes nutpie reject the point and carry on.
+# A positive code makes nutpie reject the point and carry on. Numba cannot gather over 30 arguments
+# inside a try.
 _CALLBACK = """
 def callback(size, position, gradient_out, logp_out, table):
     points, code = carray(position, (table[{count}], np.int64(size))), 0
     for n in range(len(points)):
+        arguments = (points[n], {arrays})
         try:
-            logp, gradient, terms = density(points[n], {arrays})
+            logp, gradient, terms = density(*arguments)
         except Exception:
             return 1
         logp_out[n] = logp.item()

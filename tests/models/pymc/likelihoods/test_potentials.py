@@ -1,5 +1,7 @@
 """A potential that holds likelihood is scored as the observed variable that it stands for."""
 
+import re
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -8,7 +10,9 @@ from scipy import special, stats
 
 import bayescv as bcv
 from bayescv.models.adapt import adapt
+from bayescv.models.bayesian.chains import Chains
 from bayescv.models.options import Context
+from bayescv.stats.draws import Need
 from tests.support import (
     QUICK,
     assert_within_mcse,
@@ -103,13 +107,151 @@ def test_a_potential_may_add_to_the_rows_of_an_observed_variable():
 def test_refusals_name_the_remedy(no_sampling):
     model, names = built(events_and_a_potential), ["events", "survival"]
     for models, message in [
-        ({"m": model}, r"var_name=\[..., 'survival'\]"),
-        ({"m": in_a_potential(lambda terms: terms.sum() / 2)}, "no plain sum of rows"),
+        ({"m": model}, r"var_name=\['events', 'survival'\]"),
+        ({"m": in_a_potential(pt.logsumexp)}, "no plain sum of rows"),
         ({"m": bcv.Bayes(model, var_name=names), "twin": built(censored)}, "censored=mask"),
         ({"m": bcv.Bayes(model, var_name=names, censored=~CENSORED)}, "rows of the potential"),
     ]:
         with pytest.raises(bcv.InputError, match=message):
             bcv.compare(models)
+
+
+LEVEL = np.random.default_rng(1).normal(1, 1.5, 12)
+COUNTS = np.array([1, 2, 4, 1, 3])
+
+
+def normal(mu, y=LEVEL, sigma=1):
+    return pm.logp(pm.Normal.dist(mu, sigma), y)
+
+
+def mixed(mu, axis):
+    return pt.stack([np.log(0.3) + normal(mu), np.log(0.7) + normal(-mu, sigma=2)], axis=axis)
+
+
+def counts(mu):
+    return pm.logp(pm.Poisson.dist(pt.exp(mu)), COUNTS)
+
+
+def half_seen(mu):
+    return pt.log(1 + pt.exp(-pt.exp(mu))) - np.log(2)
+
+
+def exact_rows(mu):
+    plain, rate = stats.norm.logpdf(LEVEL, mu), np.exp(mu)
+    return {
+        "plain": plain,
+        "scale": stats.norm.logpdf(LEVEL, 0, rate),
+        "twice": plain + stats.norm.logpdf(2 * LEVEL, mu),
+        "mixed": np.log(0.3 * np.exp(plain) + 0.7 * stats.norm.pdf(LEVEL, -mu, 2)),
+        "zeros": np.r_[stats.poisson.logpmf(COUNTS, rate), [np.log((1 + np.exp(-rate)) / 2)] * 7],
+        "classes": np.log(special.softmax(mu * np.arange(5.0))[COUNTS]),
+    }
+
+
+# Each gives its potentials by name, the rows that they stand for, and which suggestion is right.
+FORMS = {
+    "priors on both sides": (
+        lambda mu: {"a": -(mu**2), "terms": normal(mu).sum(), "z": pt.log(pt.sigmoid(mu))},
+        *("plain", 0),
+    ),
+    "two sets of rows": (
+        lambda mu: {
+            "a": normal(mu, LEVEL[:5]),
+            "prior": -(mu**2),
+            "b": normal(mu, LEVEL[5:]).sum(),
+        },
+        *("plain", 0),
+    ),
+    "equal sets": (lambda mu: {"a": normal(mu, LEVEL[:6]), "b": normal(mu, LEVEL[6:])}, "plain", 1),
+    "two terms a row": (lambda mu: {"a": normal(mu), "b": normal(mu, 2 * LEVEL)}, "twice", 0),
+    "a loop": (
+        lambda mu: {f"row {n}": normal(mu, y) for n, y in enumerate(LEVEL)} | {"z": -(mu**2)},
+        *("plain", 0),
+    ),
+    "a stacked loop": (
+        lambda mu: {"terms": pt.stack([normal(mu, y) for y in LEVEL]).sum(), "z": -(mu**2)},
+        *("plain", 0),
+    ),
+    "two sums": (
+        lambda mu: {"terms": normal(mu, LEVEL[:5]).sum() + normal(mu, LEVEL[5:]).sum()},
+        *("plain", 0),
+    ),
+    "by hand": (
+        lambda mu: {
+            "terms": -pt.sum((LEVEL / pt.exp(mu)) ** 2) / 2 - 12 * mu - 6 * np.log(2 * np.pi)
+        },
+        *("scale", 0),
+    ),
+    "a count of zeros": (
+        lambda mu: {"terms": counts(mu).sum() + 7 * half_seen(mu)},
+        *("zeros", 0),
+    ),
+    "a truncated prior": (
+        lambda mu: {"terms": normal(mu), "z": -pm.logcdf(pm.Normal.dist(mu), 1.5)},
+        *("plain", 0),
+    ),
+    "an index": (
+        lambda mu: {"terms": pt.special.log_softmax(mu * np.arange(5.0))[COUNTS], "z": -(mu**2)},
+        *("classes", 0),
+    ),
+    "logsumexp down": (lambda mu: {"m": pt.logsumexp(mixed(mu, 0), axis=0).sum()}, "mixed", 0),
+    "logsumexp across": (lambda mu: {"m": pt.logsumexp(mixed(mu, 1), axis=1)}, "mixed", 0),
+    "keepdims": (lambda mu: {"m": pt.logsumexp(mixed(mu, 0), axis=0, keepdims=True)}, "mixed", 0),
+    "logaddexp": (lambda mu: {"m": pt.logaddexp(mixed(mu, 0)[0], mixed(mu, 0)[1])}, "mixed", 0),
+}
+
+
+def of_potentials(potentials):
+    return built(lambda: [pm.Potential(*pair) for pair in potentials(pm.Normal("mu")).items()])
+
+
+def suggested(model):
+    with pytest.raises(bcv.InputError) as refusal:
+        adapt(model, Context())
+    calls = re.findall(r"Bayes\(model, .*?\)", str(refusal.value))
+    return [eval(call, {"Bayes": bcv.Bayes, "model": model}) for call in calls]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_call_that_a_refusal_suggests_gives_the_rows(form):
+    potentials, rows, right = FORMS[form]
+    model = adapt(suggested(of_potentials(potentials))[right], Context())
+    evaluate = model.evaluator(Chains(np.array([[[0.4], [-1.0]]]), 2, 0))
+    terms = evaluate(np.arange(len(model.patterns)), Need.DENSITY).log_lik
+    np.testing.assert_allclose(terms.T, [exact_rows(mu)[rows] for mu in (0.4, -1)], rtol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["logsumexp down", "a count of zeros"])
+def test_such_a_call_equals_quadrature(form):
+    potentials, rows, right = FORMS[form]
+    model, grid = suggested(of_potentials(potentials))[right], np.linspace(-5, 5, 600)
+    terms = np.array([exact_rows(mu)[rows] for mu in grid])
+    whole = (terms.sum(axis=1) - grid**2 / 2)[:, None]
+    exact = special.logsumexp(whole) - special.logsumexp(whole - terms, axis=0)
+    assert_within_mcse(point(bcv.compare({"m": model}, cv=bcv.LOO())), exact, floor=0.03)
+
+
+@pytest.mark.slow
+def test_a_potential_for_each_of_many_groups_compiles():
+    y = np.random.default_rng(0).normal(size=32)
+    model = of_potentials(lambda mu: {f"y{n}": normal(mu, y[2 * n :][:2]) for n in range(16)})
+    result = bcv.compare({"m": suggested(model)[1]}, cv=bcv.LOO(), sampler=QUICK)
+    assert_within_mcse(point(result), exact_scores(1 + np.eye(32), y, each_left_out(32))[0])
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        lambda mu: pt.logsumexp(mixed(mu, 0).sum(axis=1)),
+        lambda mu: normal(mu).sum() + pt.log(pt.sigmoid(mu)),
+    ],
+)
+def test_no_call_is_suggested_where_no_row_has_a_term(likelihood):
+    model = of_potentials(lambda mu: {"terms": likelihood(mu), "z": -(mu**2)})
+    assert not suggested(model)
+    with pytest.raises(bcv.InputError, match=r"'terms' reads the data.* one term for each row"):
+        adapt(model, Context())
 
 
 def test_an_unchecked_density_is_not_ranked_until_the_user_vouches_for_it(tmp_path):
