@@ -57,9 +57,8 @@ def covariance_from(train, x):
 @needs_it
 def test_folds_forecasts_and_new_rows_equal_the_closed_form():
     term, x = "hsgp(x, m=6, c=1.2)", DATA.x.to_numpy()
-    model = bmb.Model(
-        f"y ~ 0 + {term}", DATA, priors={term: {"sigma": 1.0, "ell": 1.0}, "sigma": 0.5}
-    )
+    fixed = {term: {"sigma": 1.0, "ell": 1.0}, "sigma": 0.5}
+    model = bmb.Model(f"y ~ 0 + {term}", DATA, priors=fixed)
     folds = [(np.delete(ROWS, test), test) for test in (ROWS[:3], ROWS[10:13], ROWS[-3:])]
     ahead = [(ROWS[:t], ROWS[[t]]) for t in (14, 18, 22)]
     result = bcv.compare(

@@ -69,7 +69,7 @@ def library_log_lik(make, y, times, model, theta):
     own = with_priors(make(), y.iloc[times], X[times])
     values = {own.rvs_to_values[rv].name: theta[model.entries[rv.name]] for rv in own.free_RVs}
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        return own.compile_logp(own.observed_RVs)(values)
+        return own.compile_logp(own.observed_RVs)(values).item()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -100,7 +100,7 @@ def test_a_forecast_runs_through_gaps_without_reading_its_own_rows():
     (found,) = model.conditioner(chains)([HoldOut(test, train)])
     ahead = found.forecast(test, Need.MEAN)
     np.testing.assert_allclose(
-        ahead.mean.ravel(), exact.mean + slope * X[times[test], 0], atol=1e-6
+        ahead.mean.ravel() - slope * X[times[test], 0], exact.mean, atol=1e-6
     )
     np.testing.assert_allclose(ahead.sigma.ravel() ** 2, np.diag(exact.cov), atol=1e-6)
 

@@ -132,8 +132,13 @@ class _Scales(Learner):
         return {**(self.options.sampler or {}), **(whole.traits.sampler or {})}
 
     def _on(self, data: xr.Dataset) -> Any:
+        """Build the model on other dates."""
         with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
-            return _build(_private(self.spec), data)
+            other = _build(_private(self.spec), data)
+        # The same draws must serve both, and copying a model changes the order of its variables.
+        places = {rv.name: place for place, rv in enumerate(self.spec.model.free_RVs)}
+        other.model.free_RVs.sort(key=lambda rv: places.get(rv.name, -1))
+        return other
 
     def _at(self, numbers: np.ndarray, X: Any) -> tuple[BayesianModel, np.ndarray]:
         """Give the model with some rows among its own, and their cells."""

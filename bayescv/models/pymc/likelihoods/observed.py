@@ -11,6 +11,7 @@ from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import constant_fold
 from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import (
     BernoulliRV,
     BetaBinomialRV,
@@ -18,8 +19,10 @@ from pytensor.tensor.random.basic import (
     CategoricalRV,
     NormalRV,
 )
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.type_other import NoneTypeT
 
 from bayescv.errors import InputError
 from bayescv.findings import Finding
@@ -300,7 +303,19 @@ def given_theta(model: Any, rv: Any) -> Any:
     (given,) = as_tensors(replaced)
     while isinstance(given.owner.op, SpecifyShape):
         given = given.owner.inputs[0]
-    return given
+    return _untransposed(given)
+
+
+def _untransposed(given: Any) -> Any:
+    """Move a transposition, as ``pymc.dims`` makes, from a distribution to its parameters."""
+    turn = given.owner.op
+    node = given.owner.inputs[0].owner if isinstance(turn, DimShuffle) else None
+    if node is None or not isinstance(node.op, RandomVariable) or turn.augment or turn.drop:
+        return given
+    rng, size, *parameters = node.inputs
+    if not isinstance(size.type, NoneTypeT) or any(node.op.ndims_params):
+        return given
+    return node.op.make_node(rng, size, *map(turn, parameters)).default_output()
 
 
 def _is_random(graph: Any) -> bool:
