@@ -10,6 +10,7 @@ nav:
   - Families and nested CV: families.md
   - Bayesian models: bayesian.md
   - A model built for each fold: rebuild.md
+  - Forecasts: forecasts.md
   - Gaussian processes and time series: dependent-rows.md
   - Predictions: predictions.md
   - A/B tests: ab-tests.md
