@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from bayescv.errors import BayesCVWarning, ConvergenceWarning, ParetoKWarning, WAICWarning
@@ -92,9 +93,14 @@ class Finding:
         return f"[{self.code}] {subject}{self.message}"
 
 
+def label_text(label: Any) -> str:
+    """Write a label. A date needs no time of day."""
+    return str(label).removesuffix(" 00:00:00") if isinstance(label, datetime) else str(label)
+
+
 def listing(items: Sequence[Any], most: int = 8) -> str:
     """Name the first few items and count the rest."""
-    named = ", ".join(str(item) for item in items[:most])
+    named = ", ".join(label_text(item) for item in items[:most])
     return named if len(items) <= most else f"{named} and {len(items) - most:,} more"
 
 

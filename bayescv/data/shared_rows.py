@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayescv.data.inputs import count_rows, read_labels
 from bayescv.data.response import Response, is_rescaled, same_rows
-from bayescv.findings import Finding, counted, listing
+from bayescv.findings import Finding, counted, label_text, listing
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class SharedRows:
         kept, lost = self.labels[self.positions], self.labels.delete(self.positions)
         message = (
             f"Not all models have the same rows, so they are compared on the "
-            f"{counted(len(kept), 'row')} that all have, from {kept[0]} to {kept[-1]}."
+            f"{counted(len(kept), 'row')} that all have, "
+            f"from {label_text(kept[0])} to {label_text(kept[-1])}."
         )
         if len(lost):
             message += f" Left out: {listing(lost.tolist())}."

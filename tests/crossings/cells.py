@@ -12,7 +12,7 @@ OF_CLASSES = ("zero or one", "no or yes", "three classes")
 CHOICES = {
     "model": (*ESTIMATORS, *BAYESIAN),
     "wrapper": ("bare", "pipeline", "search", "select", "noise", "transform", "vote", "calibrated"),
-    "scheme": ("integer", "splitter", "repeats", "loo", "lfo", "test"),
+    "scheme": ("integer", "splitter", "repeats", "loo", "lfo", "window", "test"),
     "weights": ("equal", "unequal", "some zero"),
     "groups": ("rows", "groups"),
     "response": ("numbers", "counts", "two outputs", *OF_CLASSES),

@@ -34,6 +34,12 @@ def scheme_of(cell, table, is_stratified):
         origins = np.unique(units)[-N_ORIGINS:]
         options = {"cv": bcv.LFO(len(np.unique(units)) - N_ORIGINS)}
         return options, [(places[units < t], places[units == t]) for t in origins]
+    if cell.scheme == "window":
+        times, size = np.unique(units), len(np.unique(units)) - N_ORIGINS - 1
+        inside = [np.isin(units, times[t - size : t]) for t in range(size, len(times), 2)]
+        pairs = zip(inside, times[size::2], strict=True)
+        options = {"cv": bcv.LFO(size, step=2, window=size)}
+        return options, [(places[train], places[units == t]) for train, t in pairs]
     is_test = np.arange(len(table.y)) >= 30
     options = {"cv": k_fold(kept, 2, False, cell.seed), "test": is_test}
     return options, [(places[~is_test[rows]], places[is_test[rows]])]
@@ -47,7 +53,7 @@ def folds_for_ranks(cell, table, splits):
         fewest = min(len(np.unique(units_of(table)[table.y == c])) for c in np.unique(table.y))
         folds = split(k_fold(table, min(fewest, 10), True, cell.seed), table)
         return [pair for pair in folds if len(np.unique(table.y[pair[1]])) == n_classes]
-    return [] if cell.scheme == "lfo" else whole
+    return [] if cell.scheme in ("lfo", "window") else whole
 
 
 def lopsided(y, prediction):
@@ -80,7 +86,7 @@ def plain_score(cell, table, labels, folds):
     """Score folds of (rows, means, log densities), by the definitions in the manual."""
     if not folds:
         return np.nan
-    if cell.scheme in ("loo", "lfo") and cell.metric != "ranking":
+    if cell.scheme in ("loo", "lfo", "window") and cell.metric != "ranking":
         folds = [[np.concatenate(column) for column in zip(*folds, strict=True)]]
     scores, totals = [], []
     for rows, mean, density in folds:

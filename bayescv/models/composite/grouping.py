@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.multioutput import ClassifierChain, RegressorChain
@@ -109,6 +110,9 @@ def _pairs(estimator: Any, y: np.ndarray, groups: np.ndarray) -> list:
         if not 2 <= k <= n_groups:
             raise InputError(f"{who} needs {max(k, 2)} groups, but a training set has {n_groups}.")
         cv = k_fold(k, is_classifier(estimator), grouped=True, seed=None)
+        if is_classifier(estimator) and y.ndim == 1:
+            # Ties between folds must not turn on the names of the classes.
+            y = pd.factorize(y)[0]
     if not hasattr(cv, "split"):
         raise InputError(f"{who} cannot be made to follow groups. Use an integer or a splitter.")
     pairs = list(call_splitter(cv, np.zeros((len(y), 1)), y, groups))

@@ -206,7 +206,7 @@ def pit(ax: Axes, record: Record, models: list[str], cv: str) -> Axes:
     return style.finish(
         ax,
         f"Calibration, {safe(cv, 16)}",
-        f"held-out PIT (shaded where a test with p < {LEVEL} finds fault)",
+        f"held-out PIT (shaded where p < {LEVEL})",
         "share below, minus the ideal",
     )
 

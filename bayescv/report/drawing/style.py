@@ -11,6 +11,8 @@ from matplotlib.collections import PathCollection
 from matplotlib.text import Text
 from matplotlib.transforms import offset_copy
 
+from bayescv.findings import label_text
+
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
 BLUE, ORANGE, GREEN, VERMILION, _, SKY = PALETTE
@@ -24,7 +26,7 @@ WIDE_COVERAGE_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Mic
 
 def safe(label: Any, most: int = 44) -> str:
     """Keep a label from being read as mathematics, and shorten it in the middle if long."""
-    text = "".join(c if c.isprintable() else " " for c in str(label))
+    text = "".join(c if c.isprintable() else " " for c in label_text(label))
     if len(text) > most:
         text = f"{text[: most // 3]}…{text[most // 3 - most + 1 :]}"
     return text.replace("$", r"\$")
