@@ -11,7 +11,7 @@ from bayescv.findings import Finding
 from bayescv.models.bayesian.layout import Observed
 
 if TYPE_CHECKING:
-    from bayescv.models.pymc.likelihoods.recursion import Recursion
+    from bayescv.models.pymc.likelihoods.dependent.recursion import Recursion
     from bayescv.models.pymc.likelihoods.simulation import Simulation
 
 

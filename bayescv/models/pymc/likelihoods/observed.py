@@ -38,10 +38,10 @@ from bayescv.models.pymc.graphs.interpreter import Program
 from bayescv.models.pymc.likelihoods.composition import Composition, innermost
 from bayescv.models.pymc.likelihoods.custom import CustomLogp, custom_operations, in_order_of
 from bayescv.models.pymc.likelihoods.dependence import offsets_read
+from bayescv.models.pymc.likelihoods.dependent.recursion import Recursion, find_recursion
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood, labels_of, nearest_lag
 from bayescv.models.pymc.likelihoods.moments import existing_mean, log_cdf
 from bayescv.models.pymc.likelihoods.normalisation import Measure, find_measure
-from bayescv.models.pymc.likelihoods.recursion import Recursion, find_recursion
 from bayescv.models.pymc.likelihoods.simulation import Simulation
 
 POWER_TAILED = {"StudentTRV", "MvStudentTRV", "HalfStudentTRV", "SkewStudentTRV"}

@@ -13,14 +13,17 @@ from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.datatrees import read_posterior
 from bayescv.models.pymc.graphs.freezing import Freezer, current_values
 from bayescv.models.pymc.likelihoods.custom import in_order_of
-from bayescv.models.pymc.likelihoods.filtering import FilteredPart
-from bayescv.models.pymc.likelihoods.forecasting import RecursivePart
-from bayescv.models.pymc.likelihoods.joint import JointLikelihood, JointPart, is_joint
+from bayescv.models.pymc.likelihoods.dependent.filtering import FilteredPart
+from bayescv.models.pymc.likelihoods.dependent.forecasting import RecursivePart
+from bayescv.models.pymc.likelihoods.dependent.joint import JointLikelihood, JointPart, is_joint
+from bayescv.models.pymc.likelihoods.dependent.state_space import (
+    StateSpaceLikelihood,
+    is_state_space,
+)
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood
 from bayescv.models.pymc.likelihoods.observed import ObservedLikelihood, given_theta
 from bayescv.models.pymc.likelihoods.potentials import PotentialLikelihood
 from bayescv.models.pymc.likelihoods.row_terms import Part
-from bayescv.models.pymc.likelihoods.state_space import StateSpaceLikelihood, is_state_space
 
 
 def scored_variables(model: Any, options: Bayes, context: Context) -> list[Any]:

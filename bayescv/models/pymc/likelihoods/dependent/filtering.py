@@ -19,13 +19,13 @@ from bayescv.models.pymc.graphs.batching import OverDraws
 from bayescv.models.pymc.graphs.digests import graph_digest
 from bayescv.models.pymc.graphs.freezing import Freezer
 from bayescv.models.pymc.graphs.rows import RowGraph
-from bayescv.models.pymc.likelihoods.joint import ConditionalRows
-from bayescv.models.pymc.likelihoods.row_terms import DependentPart
-from bayescv.models.pymc.likelihoods.state_space import (
+from bayescv.models.pymc.likelihoods.dependent.joint import ConditionalRows
+from bayescv.models.pymc.likelihoods.dependent.state_space import (
     UNKNOWN_FORM,
     StateSpaceLikelihood,
     changes_in_time,
 )
+from bayescv.models.pymc.likelihoods.row_terms import DependentPart
 from bayescv.stats.draws import Draws, Need
 from bayescv.stats.kalman import System, kalman_step
 

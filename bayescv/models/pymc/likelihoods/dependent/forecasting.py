@@ -22,9 +22,9 @@ from bayescv.models.pymc.graphs.digests import graph_digest
 from bayescv.models.pymc.graphs.freezing import Freezer
 from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK, Program
 from bayescv.models.pymc.graphs.rows import select_rows
+from bayescv.models.pymc.likelihoods.dependent.recursion import Recursion, side_by_side
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood
 from bayescv.models.pymc.likelihoods.moments import expectation
-from bayescv.models.pymc.likelihoods.recursion import Recursion, side_by_side
 from bayescv.models.pymc.likelihoods.row_terms import DependentPart
 from bayescv.stats.draws import Draws, Need
 

@@ -1,0 +1,1 @@
+"""Likelihoods whose rows depend on each other."""
