@@ -15,7 +15,7 @@ from bayescv.metrics import BUILT_IN, read_metrics
 from bayescv.metrics.base import Metric
 from bayescv.metrics.classes import scores_classes
 from bayescv.models.bayesian.sampling import sampler_settings
-from bayescv.models.describing import carries_data
+from bayescv.models.describing import carries_data, is_media_mix
 from bayescv.models.protocol import Model, leaves
 from bayescv.tuning.select import choosing_by
 
@@ -66,9 +66,10 @@ def with_test_set(inputs: Inputs, test: Any, models: Mapping[str, Any]) -> tuple
     if not is_table(test):
         return inputs, test
     if own := [label for label, model in models.items() if carries_data(model)]:
+        form = "unbuilt" if is_media_mix(models[own[0]]) else "as Rebuild(function)"
         raise InputError(
-            f"Model {own[0]!r} carries its own data, which lack the test rows. Pass it as "
-            "Rebuild(function); or build it on all rows, and pass the test rows' positions."
+            f"Model {own[0]!r} carries its own data, which lack the test rows. Pass it {form}; "
+            "or build it on all rows, and pass the test rows' positions."
         )
     return append_test_set(inputs, test)
 

@@ -69,6 +69,9 @@ class Dataset:
         The nearest earlier row whose response is among the features.
     n_matrix_rows : int or None
         The rows of a matrix-shaped response, if its cells are scored and the user did not say so.
+    horizon, scatter
+        Where each observation stands for a forecast, and has its mean as the target: how many
+        rows there are for each, and their variance around that mean.
     """
 
     X: Any
@@ -88,6 +91,8 @@ class Dataset:
     by_trial: bool = False
     lag: int | None = None
     n_matrix_rows: int | None = None
+    horizon: float = 1.0
+    scatter: np.ndarray | float = 0.0
 
     @property
     def unit(self) -> str:

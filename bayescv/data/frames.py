@@ -22,7 +22,9 @@ class BareColumns:
         """The frame's shape."""
         return self.values.shape[::-1]
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        if isinstance(rows, slice):
+            return self.values[:, rows].T
         # Rows lie in memory as a frame's do, so that sums round alike and ties break alike.
         return self.values.take(rows, axis=1).T
 

@@ -112,8 +112,8 @@ class Collector:
         for name, scores in tests.items():
             metric, means = metrics[name], repeats(scores, MEAN)
             if metric.scale.is_pooled:
-                pooled = metric.pool(means, data, design.masses)
-                read = None if metric.scale.follows_mse else predictions
+                pooled = metric.pool(means, self.tests.as_recorded(data), design.masses)
+                read = predictions if metric.scale.reads_tests(design.horizon) else None
                 all_scores[name] = Scores(pooled, metric=metric, predictions=read)
             elif design.repeats is None:
                 pooled = metric.pool(means, data, design.masses)
@@ -139,7 +139,7 @@ class Collector:
 
     def _predictions(self, values: Pointwise, metrics: Sequence[Metric]) -> Predictions | None:
         """Keep each test's prediction for curves of two classes, and for pooled metrics."""
-        is_read = any(one.scale.is_pooled and not one.scale.follows_mse for one in metrics)
+        is_read = any(one.scale.reads_tests(self.plan.design.horizon) for one in metrics)
         is_of_two = len(self.plan.data.kind.scored_classes or ()) == 1
         if values.prediction is None or not (is_read or is_of_two):
             return None

@@ -17,8 +17,8 @@ from bayescv.stats.patterns import response_lag
 MIN_MOVED_FOLDS = 3
 
 NO_POSTERIOR = (
-    "WAIC needs a posterior over all that the model learns, steps such as PCA included, and this "
-    "model gives none, or none under sample_weight. Read its K-fold or LOO row."
+    "WAIC needs a posterior over all that the model learns, including a tuned penalty or a step "
+    "such as PCA. This model gives none, or none under sample_weight. Read its K-fold or LOO row."
 )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayescv.data.dataset import Dataset
 from bayescv.stats.draws import Need
 from bayescv.stats.forecasts import Forecasts
-from bayescv.stats.pointwise import Pointwise
+from bayescv.stats.pointwise import MEAN, Pointwise
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,10 @@ class Scale:
         """Whether it is the MSE itself, or its root."""
         return self.follows_mse and not self.higher_is_better
 
+    def reads_tests(self, horizon: int) -> bool:
+        """Tell whether it is pooled from more than each observation's target and squared error."""
+        return self.is_pooled and not (self.follows_mse if horizon == 1 else self.is_power_of_mse)
+
 
 class NoScore(Exception):
     """A metric cannot score one model's predictions. The message says why."""
@@ -96,6 +100,16 @@ class Tests:
             return None
         masses = self.trials if weights is None else self.trials * weights[self.rows]
         return Forecasts(self.ahead, self.trials, masses)
+
+    def as_recorded(self, data: Dataset) -> Dataset:
+        """Give the data for `Metric.pool`, in which a forecast's first rows stand for all of it."""
+        if (forecasts := self.forecasts(data.weights)) is None:
+            return data
+        first, seen = self.rows[forecasts.first], data.target[self.rows]
+        target, scatter = data.target.astype(float), np.zeros(data.target.shape)
+        target[first] = forecasts(seen, MEAN)
+        scatter[first] = forecasts((seen - target[self.rows[forecasts.origins]]) ** 2, MEAN)
+        return replace(data, target=target, scatter=scatter, horizon=len(seen) / len(first))
 
 
 class Metric(ABC):

@@ -38,7 +38,7 @@ class SEP(Bias):
 
     def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Linearise the deviation."""
-        deviation, relative = _deviation(scores[:, 0], scores[:, 1], masses)
+        deviation, relative = _deviation(scores[:, 0], scores[:, 1], masses, data.horizon)
         return deviation * (1 + relative)
 
 
@@ -50,17 +50,17 @@ class RPD(SEP):
     def pool(self, scores: np.ndarray, data: Dataset, masses: np.ndarray) -> np.ndarray:
         """Linearise the ratio."""
         y = data.target[:, 0] - data.target[masses > 0, 0].mean()
-        spread, of_spread = _deviation(y, y**2, masses)
-        sep, of_sep = _deviation(scores[:, 0], scores[:, 1], masses)
+        spread, of_spread = _deviation(y, y**2 + np.ravel(data.scatter), masses, data.horizon)
+        sep, of_sep = _deviation(scores[:, 0], scores[:, 1], masses, data.horizon)
         with np.errstate(all="ignore"):
             return spread / sep * (1 + of_spread - of_sep)
 
 
 def _deviation(
-    values: np.ndarray, squares: np.ndarray, masses: np.ndarray
+    values: np.ndarray, squares: np.ndarray, masses: np.ndarray, horizon: float
 ) -> tuple[float, np.ndarray]:
     """Give a standard deviation, and each row's influence on its logarithm."""
-    tested, size = masses > 0, masses.sum()
+    tested, size = masses > 0, masses.sum() * horizon
     mean = np.average(values[tested], weights=masses[tested])
     centred = squares - 2 * mean * values + mean**2
     variance = np.average(centred[tested], weights=masses[tested])

@@ -14,8 +14,12 @@ from bayescv.stats.pointwise import Pointwise
 
 def squared_error(prediction: np.ndarray, data: Dataset, rows: np.ndarray) -> np.ndarray:
     """Sum over classes, as the Brier score does, and average over outputs."""
-    squares = np.square(prediction - data.target.take(rows, axis=0)).sum(axis=1)
-    return squares if data.kind.has_indicators else squares / data.target.shape[1]
+    return _over_columns(np.square(prediction - data.target.take(rows, axis=0)), data)
+
+
+def _over_columns(squares: np.ndarray, data: Dataset) -> np.ndarray:
+    total = squares.sum(axis=1)
+    return total if data.kind.has_indicators else total / data.target.shape[1]
 
 
 class MSE(Metric):
@@ -60,7 +64,7 @@ class R2(MSE):
         """Linearise the ratio."""
         tested = masses > 0
         centre = np.average(data.target[tested], axis=0, weights=masses[tested])
-        spread = squared_error(centre, data, np.arange(len(masses)))
+        spread = _over_columns(np.square(data.target - centre) + data.scatter, data)
         variance = np.average(spread[tested], weights=masses[tested])
         with np.errstate(all="ignore"):
             ratio = np.average(scores[tested], weights=masses[tested]) / variance

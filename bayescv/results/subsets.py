@@ -41,9 +41,10 @@ def predictions_of(record: Record, cv: str, outcome: Outcome) -> Predictions | N
 def can_score_again(record: Record, cv: str, metric: str) -> bool:
     """Tell whether the result holds what it takes to score some of the rows by a metric."""
     scale = record.metrics[metric]
+    reads_tests = scale.reads_tests(record.designs[cv].horizon)
     return not scale.is_pooled or all(
         _metric_of(record, metric, outcome) is not None
-        and (scale.follows_mse or _read_by(record, cv, metric, outcome) is not None)
+        and (not reads_tests or _read_by(record, cv, metric, outcome) is not None)
         for outcome in record.under(cv).values()
         if metric in outcome.scores
     )
@@ -104,7 +105,7 @@ def _pooled(
     """Give a pooled metric's pointwise values on some trials; None where it is undefined."""
     metric = _metric_of(record, name, outcome)
     assert metric is not None
-    if metric.scale.follows_mse:
+    if not metric.scale.reads_tests(inside.horizon):
         return metric.pool(outcome.of("mse").pointwise, data, inside.masses)
     read = _read_by(record, cv, name, outcome)
     assert read is not None
@@ -120,6 +121,7 @@ def _pooled(
         return None
     if scores is None:
         return None
+    data = tests.as_recorded(data)
     if (forecasts := tests.forecasts(inside.weights)) is not None:
         scores, tests = forecasts(scores, MEAN), tests.take(forecasts.first)
     means = Merger(tests.rows, tests.trials, len(inside.trials))(scores, MEAN)

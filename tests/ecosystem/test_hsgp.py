@@ -22,6 +22,8 @@ needs_it = pytest.mark.skipif(not CAN_BUILD, reason="Bambi's hsgp() fails on thi
 RNG, ROWS = np.random.default_rng(0), np.arange(24)
 DATA = pd.DataFrame({"x": np.sort(RNG.uniform(0, 4, 24)), "z": RNG.normal(size=24), "g": ROWS % 2})
 DATA["y"] = np.sin(2 * DATA.x) + RNG.normal(0, 0.5, 24)
+# Both levels train on the same inputs, in different orders.
+DATA["shared"] = np.where((ROWS % 2 == 1) & (ROWS < 6), 2 - ROWS // 2, ROWS // 2) * 1.0
 
 
 @pytest.mark.skipif(CAN_BUILD, reason="Bambi's hsgp() works on this PyMC")
@@ -31,9 +33,11 @@ def test_a_pymc_that_bambi_cannot_use_is_named():
 
 
 @needs_it
-@pytest.mark.parametrize("term", ["hsgp(x, m=5, c=1.5)", "hsgp(x, z, by=g, m=2, L=3)"])
+@pytest.mark.parametrize(
+    "term", ["hsgp(x, m=5, c=1.5)", "hsgp(x, z, by=g, m=2, L=3)", "hsgp(shared, by=g, m=3, c=2)"]
+)
 def test_predictions_are_those_of_a_model_built_on_the_training_rows(term):
-    train = (ROWS < 16) & (ROWS != 3)
+    train = (ROWS < 16) & (ROWS // 2 != 3)
     model = pickle.loads(pickle.dumps(adapt(bmb.Model(f"y ~ {term}", DATA), Context())))
     landscape = model.landscape(train * 1.0)
     points = landscape.start + RNG.normal(0, 0.5, (1, 2, len(landscape.start)))

@@ -101,6 +101,24 @@ def test_each_region_has_its_own_scale_in_any_order_of_rows():
     np.testing.assert_allclose(draws.log_lik.ravel(), exact)
 
 
+@pytest.mark.parametrize("dates", [X.week.dt.tz_localize("UTC"), X.week.dt.to_period("D")])
+def test_whole_numbers_and_other_kinds_of_date_are_read(dates):
+    frame, y = X.assign(week=dates, tv=X.tv.astype(int)), Y.astype(int)
+    model = adapt(media_mix(), Context(table=table_of(frame, y)))
+    np.testing.assert_array_equal(model.response.values, y)
+
+
+def test_a_built_model_needs_only_its_dates_and_refuses_other_spending():
+    model, frame = media_mix(), X.astype({"tv": int})
+    model.build_model(frame, Y)
+    backwards = adapt(model, Context(table=table_of(frame[["week"]][::-1], Y[::-1])))
+    np.testing.assert_array_equal(backwards.response.values, Y[::-1])
+    with pytest.raises(bcv.InputError, match="other values of 'tv'"):
+        bcv.compare({"m": model}, frame.assign(tv=0), Y)
+    with pytest.raises(bcv.InputError, match="Pass it unbuilt"):
+        bcv.compare({"m": model}, frame[:15], Y[:15], test=(frame[15:], Y[15:]))
+
+
 def test_what_learns_from_all_rows_is_refused_and_the_remedies_are_accepted(no_sampling):
     fixed = marketing.scaling.FixedScaling
     scaling = {"target": fixed(dims=(), value=8000), "channel": fixed(dims=(), value=1000)}

@@ -6,7 +6,7 @@ import pymc as pm
 import pytest
 from scipy import special, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import precision_score
+from sklearn.metrics import precision_score, r2_score
 
 import bayescv as bcv
 from tests.support import (
@@ -170,6 +170,36 @@ def test_a_wide_panel_of_counts_never_reads_outcomes_from_inside_a_forecast(lag,
     result = bcv.compare(models, lagged, y, cv=bcv.LFO(19, 2, 9), **options)
     assert (result.table.mse.notna() == has_mse).all()
     assert has_mse or "1 time earlier" in finding(result, "no_mean").message
+
+
+@pytest.mark.parametrize("step", [1, 4])
+@pytest.mark.parametrize("times", [ROWS, ROWS // 2])
+def test_pooled_metrics_count_every_row_of_each_forecast(times, step, tmp_path):
+    y = Y + 5 * (times % 4 == 0)
+    groups, cv = None if times is ROWS else times, bcv.LFO(8, 4, step)
+    models, metrics = {"m": LinearRegression()}, ["r2", "sep", "rpd"]
+    result = bcv.compare(models, X, y, groups=groups, cv=cv, metrics=metrics)
+    splits = list(origins(times, 8, 4, step))
+
+    def by_hand(splits):
+        seen = np.concatenate([y[test] for _, test in splits])
+        said = np.concatenate([LinearRegression().fit(X[a], y[a]).predict(X[b]) for a, b in splits])
+        sep = (said - seen).std(ddof=1)
+        return [r2_score(seen, said), sep, seen.std(ddof=1) / sep]
+
+    np.testing.assert_allclose(result.table[metrics].iloc[0], by_hand(splits))
+    loaded = bcv.load(result.save(tmp_path / "result.nc"))
+    early = loaded.by(times < 16).loc[True, metrics].iloc[0]
+    np.testing.assert_allclose(early, by_hand([s for s in splits if times[s[1][0]] < 16]))
+
+
+def test_an_inner_forecast_of_a_panel_takes_a_frame():
+    models = {"m": bcv.Select(bcv.family(Ridge(), {"alpha": [1, 9]}), cv=bcv.LFO(3, 2))}
+    array, frame = (
+        bcv.compare(models, one, Y, groups=DAYS, cv=bcv.LFO(7, 2)).table.mse
+        for one in (X, pd.DataFrame(X))
+    )
+    np.testing.assert_allclose(frame, array)
 
 
 def test_thresholds_count_every_row_of_each_forecast():

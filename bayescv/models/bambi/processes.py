@@ -9,6 +9,7 @@ import numpy as np
 from formulae.environment import Environment
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.basic import Join
 from scipy.spatial.distance import pdist, squareform
 
 from bayescv.errors import InputError
@@ -147,15 +148,19 @@ def _build_on(numbers: np.ndarray, spec: Any) -> None:
 
 def _put_through(term: Any, built: Any, graph: Any) -> None:
     """Overwrite the basis functions at the stand-ins with those at a term's true inputs."""
-    matrices = [v.data for v in graph_inputs([graph]) if isinstance(v, Constant)]
-    processes = [built.hsgp] if built.by_levels is None else built.hsgp.values()
-    unit, changes = built.maximum_distance if built.scale_predictors else 1.0, []
-    for process, level, mean in zip(
-        processes, _levels(term), np.atleast_2d(built.mean), strict=True
+    processes = [built.hsgp] if built.by_levels is None else list(built.hsgp.values())
+    parts = [graph]
+    if len(processes) > 1:
+        # Levels can have equal stand-ins, so only its place in the graph tells whose a basis is.
+        while not isinstance(graph.owner.op, Join):
+            graph = graph.owner.inputs[0]
+        parts = graph.owner.inputs[-len(processes) :]
+    unit = built.maximum_distance if built.scale_predictors else 1.0
+    for process, part, level, mean in zip(
+        processes, parts, _levels(term), np.atleast_2d(built.mean), strict=True
     ):
         inputs = [(one.data[level] - mean) / unit for one in (built, term)]
         was, true = current_values([process.prior_linearized(one)[0] for one in inputs])
-        place = [np.shape(m) == was.shape and np.allclose(m, was) for m in matrices].index(True)
-        changes.append((matrices.pop(place), true))
-    for matrix, true in changes:
+        matrices = [v.data for v in graph_inputs([part]) if isinstance(v, Constant)]
+        (matrix,) = [m for m in matrices if np.shape(m) == was.shape and np.allclose(m, was)]
         matrix[...] = true

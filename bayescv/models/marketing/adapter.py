@@ -17,7 +17,7 @@ from bayescv.models.bayesian.model import BayesianModel
 from bayescv.models.bayesian.sampling import DEFAULTS
 from bayescv.models.bayesian.wrappers.rearranged import in_order
 from bayescv.models.bayesian.wrappers.relearned import Learner, Relearned
-from bayescv.models.marketing.cells import cells_of, frame_of, has_cells, with_rows
+from bayescv.models.marketing.cells import cells_of, check_same_rows, frame_of, has_cells, with_rows
 from bayescv.models.marketing.units import InOwnUnits
 from bayescv.models.options import Bayes, Context
 from bayescv.models.pymc.adapter import PyMCModel
@@ -36,12 +36,12 @@ def read_media_mix(options: Bayes, context: Context) -> BayesianModel:
     """Read a model that is built on its rows already, or else build it on X and y."""
     if context.is_rebuilt:
         raise InputError("an MMM needs no Rebuild. Pass it as it is, with X and y.")
-    spec, frame = _private(options.model), None
+    spec, frame, is_built = _private(options.model), None, hasattr(options.model, "model")
     if context.table is not None:
         X, y = context.table()
-        frame = frame_of(X, spec) if has_cells(X, spec) or not hasattr(spec, "model") else None
+        frame = frame_of(X, spec, is_built) if has_cells(X, spec) or not is_built else None
     with PYTENSOR_LOCK, warnings.catch_warnings(action="ignore"):
-        if hasattr(spec, "model"):
+        if is_built:
             spec.model = spec.model.copy()
         elif frame is None:
             raise InputError("it is not built, so it needs data: call compare(models, X, y).")
@@ -56,11 +56,7 @@ def read_media_mix(options: Bayes, context: Context) -> BayesianModel:
     if frame is None:
         return model
     cells = cells_of(frame, spec)
-    if not np.array_equal(np.sort(cells), np.arange(len(model.patterns))):
-        raise InputError(
-            f"X has {len(cells)} rows, but the model has {len(model.patterns)}: one for each "
-            f"{' and '.join(('date', *spec.dims))}. Give X each of them once."
-        )
+    check_same_rows(frame, spec, cells)
     return in_order(model, cells)
 
 
@@ -118,7 +114,8 @@ class _Scales(Learner):
         }
         with PYTENSOR_LOCK:
             for name, scale in scales.items():
-                spec.model.set_data(SCALES[name], scale.values)
+                held = spec.model[SCALES[name]]
+                held.set_value(scale.values.astype(held.dtype))
             model = PyMCModel(replace(self.options, model=spec.model, idata=idata), self.context)
         target = spec.xarray_dataset["_target"]
         factors = scales["_target"].broadcast_like(target).transpose(*target.dims).values.ravel()
@@ -170,7 +167,8 @@ class _Scales(Learner):
                 "time-varying intercept, a trend's changepoints or an adstock that reads ahead. "
                 "Leave that part out. Or, to let it see all dates, build it with "
                 f"{FIXED_SCALES}, and pass Bayes(mmm.model, transform=Transform(lambda y: y / "
-                "value, lambda z: z * value)) with the target's value."
+                "value, lambda z: z * value)) with the target's value, on rows in the model's "
+                "order."
             )
 
     def describe(self) -> Any:

@@ -17,18 +17,38 @@ def has_cells(X: Any, spec: Any) -> bool:
     return all(name in names for name in (spec.date_column, *spec.dims))
 
 
-def frame_of(X: Any, spec: Any) -> pd.DataFrame:
+def frame_of(X: Any, spec: Any, may_lack_numbers: bool = False) -> pd.DataFrame:
     """Give a table as the library takes it, refusing gaps that it would fill with zeros."""
     frame, keys = as_frame(X), [spec.date_column, *spec.dims]
     in_index = [name for name in keys if name in frame.index.names and name not in frame]
     frame = frame.reset_index(in_index or None, drop=not in_index).reset_index(drop=True)
     numbers = [*spec.channel_columns, *(spec.control_columns or ())]
+    numbers = [name for name in numbers if name in frame or not may_lack_numbers]
     check_columns(frame, [*keys, *numbers])
     if frame[[*keys, *numbers]].isna().any(axis=None):
         raise InputError("X has missing values, which would count as 0. Fill them in.")
     frame = frame.drop(columns=spec.target_column, errors="ignore")
-    frame[spec.date_column] = pd.to_datetime(frame[spec.date_column])
+    dates = frame[spec.date_column]
+    dates = dates.dt.to_timestamp() if isinstance(dates.dtype, pd.PeriodDtype) else dates
+    frame[spec.date_column] = pd.to_datetime(dates).dt.tz_localize(None)
     return frame.astype(dict.fromkeys(numbers, float))
+
+
+def check_same_rows(frame: pd.DataFrame, spec: Any, cells: np.ndarray) -> None:
+    """Refuse a table whose dates, spending or controls are not those of a built model."""
+    data = spec.xarray_dataset
+    if not np.array_equal(np.sort(cells), np.arange(data["_target"].size)):
+        raise InputError(
+            f"X has {len(cells)} rows, but the model has {data['_target'].size}: one for each "
+            f"{' and '.join(('date', *spec.dims))}. Give X each of them once."
+        )
+    for kind, names in {"channel": spec.channel_columns, "control": spec.control_columns}.items():
+        for name in frame.columns.intersection(names or []):
+            own = data[f"_{kind}"].sel({kind: name}).transpose(*data["_target"].dims)
+            if not np.allclose(frame[name], own.values.ravel()[cells], atol=0):
+                raise InputError(
+                    f"it was built on other values of {name!r} than X has. Pass it unbuilt."
+                )
 
 
 def cells_of(frame: pd.DataFrame, spec: Any) -> np.ndarray:

@@ -84,9 +84,13 @@ class PyMCModel(BayesianModel):
             try:
                 self._read(options.model, options, context)
             except UnclearRows as error:
-                read = partial(copy(self)._read, options.model, context=context)
-                raise InputError(with_calls_that_work(error, options, read)) from None
+                count_rows = partial(copy(self)._count_rows, context=context)
+                raise InputError(with_calls_that_work(error, options, count_rows)) from None
         self.source: Source | None = Source(options.model)
+
+    def _count_rows(self, options: Bayes, context: Context) -> int:
+        self._read(options.model, options, context)
+        return len(self.patterns)
 
     def _read(self, model: Any, options: Bayes, context: Context) -> None:
         scored = reading.scored_variables(model, options, context)
@@ -109,8 +113,9 @@ class PyMCModel(BayesianModel):
         self.start, self.continuous = freezer.start, freezer.continuous
         self.entries = {model.values_to_rvs[v].name: at for v, at in freezer.entries.items()}
 
+        self.variables = datatrees.Variables(model, freezer)
         if not scored:
-            names = likeliest_likelihood(model, logps, freezer)
+            names = likeliest_likelihood(model, logps, freezer, self.variables)
             raise UnscoredData(dict.fromkeys(names, "reads the data and no variable is observed"))
         likelihoods = [
             reading.read_likelihood(
@@ -121,11 +126,9 @@ class PyMCModel(BayesianModel):
         self.terms = {v.name: one.observed for v, one in zip(scored, likelihoods, strict=True)}
         self._lay_out(likelihoods, freezer, options, context)
         rest = dict(zip(others, freezer.freeze([logps[v] for v in others]), strict=True))
-        self.variables = datatrees.Variables(model, freezer)
         self.priors = self._scaled_priors()
         self.patterns = self._patterns()
-        responses = [observed.values for observed in self.terms.values()]
-        findings = kept_as_priors(model, rest, options, responses, self.variables)
+        findings = kept_as_priors(model, rest, options, likelihoods, self.variables)
         findings += [finding for one in likelihoods for finding in one.findings]
 
         arrays = [array for part in self.parts for array in (*part.fit_leaves, part.weights)]

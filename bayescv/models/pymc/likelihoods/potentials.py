@@ -1,7 +1,7 @@
 """Potentials: scored as a likelihood if the user names them, and else shown to be priors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,13 @@ from bayescv.models.options import Bayes
 from bayescv.models.pymc.datatrees import Variables
 from bayescv.models.pymc.graphs.freezing import Freezer
 from bayescv.models.pymc.likelihoods.likelihood import Likelihood, labels_of
-from bayescv.models.pymc.likelihoods.sums import UnclearRows, is_one_number, terms_of_rows
+from bayescv.models.pymc.likelihoods.sums import (
+    UnclearRows,
+    grows_with_rows,
+    holds_data,
+    is_one_number,
+    terms_of_rows,
+)
 from bayescv.models.pymc.refusals import observed_read_by
 from bayescv.stats.patterns import response_lag
 
@@ -24,15 +30,20 @@ from bayescv.stats.patterns import response_lag
 CDF_OPERATIONS = {"Erf", "Erfc", "Erfcx", "GammaInc", "GammaIncC", "BetaInc", "LogNdtr"}
 NO_MEAN = "It has no MSE, since a potential gives a density and no prediction. Compare it by ELPD."
 MAX_EXAMINED = 8
-ARRAY_WORTH = 10
+# What an entry of an array says for its potential being the likelihood, where a lone number says 1.
+AS_INDEX, AS_LONG_AS_A_PARAMETER, AS_DATA = 2, 10, 100
 
 
 class UnscoredData(UnclearRows):
-    """Some potentials that were not named may hold likelihood. `names` lists them."""
+    """Some potentials that were not named may hold likelihood.
 
-    def __init__(self, reasons: dict[str, str]) -> None:
-        self.names, (name, reason) = list(reasons), next(iter(reasons.items()))
-        others = f" So may {listing(list(map(repr, self.names[1:])))}." * (len(reasons) > 1)
+    `names` lists them, less those that look like the prior of a vector of parameters.
+    """
+
+    def __init__(self, reasons: dict[str, str], like_priors: Sequence[str] = ()) -> None:
+        self.names = [name for name in reasons if name not in like_priors]
+        (name, reason), *_ = reasons.items()
+        others = f" So may {listing(list(map(repr, list(reasons)[1:])))}." * (len(reasons) > 1)
         super().__init__(f"the potential {name!r} {reason}, so it may hold likelihood.{others}")
 
 
@@ -43,23 +54,49 @@ class PotentialLikelihood(Likelihood):
 
     def __init__(self, model: Any, name: str, terms: Any, freezer: Freezer, options: Bayes) -> None:
         (terms,) = freezer.freeze([terms])
-        # A loop over the rows makes a potential of one number for each.
-        named = [model.named_vars.get(other) for other in options.var_name or ()]
-        is_looped = options.has_several and all(v in model.potentials and not v.ndim for v in named)
-        if not (is_looped and is_one_number(terms)):
+        if not is_one_number(terms):
             terms = terms_of_rows(name, terms, freezer, options.combine)
+        # A loop over the rows makes a potential of one number for each, and nothing else.
+        elif (beside := _shapes_named(model, freezer, options)) or not options.has_several:
+            terms = terms_of_rows(name, terms, freezer, options.combine, beside)
         shape = freezer.shape(terms := pt.atleast_1d(terms))
         self.outputs = {"log_lik": terms}
         is_mass = np.ones(shape, dtype=bool) if options.interleaves else None
         labels = labels_of(model, name) if model[name].ndim == len(shape) else ()
         self.observed = Observed(name, np.full(shape, np.nan), shape, labels, is_mass=is_mass)
         self.lag = _lag_among_data(terms, shape)
+        self.reads_values = any(not is_index for _, is_index in _arrays(terms))
         message = (
             f"Its potential {name!r} cannot be checked to integrate to 1, so its ELPD is not "
             "ranked against others. If it has every constant and no weights, and covers the same "
             "response in the same order, say so with Bayes(..., normalised=True)."
         )
         self.findings = [Finding("unchecked_density", None, message)]
+
+
+def _shapes_named(model: Any, freezer: Freezer, options: Bayes) -> list[tuple[int, ...]]:
+    """Give the shapes of the terms of those named variables that have rows."""
+    named = [model[name] for name in options.var_name or () if options.has_several]
+    terms = [v if v in model.potentials else model.logp(v, sum=False)[0] for v in named]
+    terms = freezer.freeze(model.replace_rvs_by_values(terms))
+    return [
+        freezer.shape(terms_of_rows(variable.name, one, freezer, options.combine))
+        for variable, one in zip(named, terms, strict=True)
+        if not is_one_number(one)
+    ]
+
+
+def _arrays(frozen: Any) -> Iterator[tuple[np.ndarray, bool]]:
+    """Give the fixed arrays that some terms read, and whether each serves as an index."""
+    for node in toposort([frozen]):
+        indexes = isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor)
+        for data in (v.data for v in node.inputs if isinstance(v, Constant)):
+            if isinstance(data, np.ndarray) and data.size > 1:
+                yield data, indexes
+
+
+def _parameter_sizes(variables: Variables) -> set[int]:
+    return {1, *(n for name in variables.free for n in variables.shapes[name])}
 
 
 def _lag_among_data(terms: Any, shape: tuple[int, ...]) -> int | None:
@@ -76,17 +113,18 @@ def kept_as_priors(
     model: Any,
     unscored: dict[Any, Any],
     options: Bayes,
-    responses: Sequence[np.ndarray],
+    likelihoods: Sequence[Likelihood],
     variables: Variables,
 ) -> list[Finding]:
     """Note the potentials among the `unscored` terms, unless the user has called them priors."""
     potentials = [potential for potential in model.potentials if potential in unscored]
     if not potentials or options.potentials == "prior":
         return []
-    sizes = {n for name in variables.free for n in variables.shapes[name]}
-    reasons = {p.name: _sign_of_data(model, p, unscored[p], responses, sizes) for p in potentials}
-    if suspects := {name: reason for name, reason in reasons.items() if reason}:
-        raise UnscoredData(suspects)
+    sizes = _parameter_sizes(variables)
+    reasons = {p: _sign_of_data(model, p, unscored[p], likelihoods, sizes) for p in potentials}
+    if suspects := {p.name: reason for p, reason in reasons.items() if reason}:
+        vectors = [p for p in potentials if not is_one_number(unscored[p])]
+        raise UnscoredData(suspects, [p.name for p in vectors if not holds_data(unscored[p])])
     message = (
         f"Its potentials ({listing([p.name for p in potentials])}) show no data, so they "
         "are kept in every fit as priors. If one stands for observations, give it one term for "
@@ -96,38 +134,47 @@ def kept_as_priors(
 
 
 def _sign_of_data(
-    model: Any, potential: Any, frozen: Any, responses: Sequence[np.ndarray], sizes: set[int]
+    model: Any, potential: Any, frozen: Any, likelihoods: Sequence[Likelihood], sizes: set[int]
 ) -> str | None:
     """Say why a potential may hold likelihood. `sizes` are the parameters' axis lengths."""
-    reason = "depends on the observed data" if observed_read_by(model, potential) else None
-    for node in toposort([frozen]):
-        if type(getattr(node.op, "scalar_op", node.op)).__name__ in CDF_OPERATIONS:
-            reason = reason or "uses a distribution function, as censored observations do"
-        indexes = isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor)
-        for data in (v.data for v in node.inputs if isinstance(v, Constant)):
-            if not isinstance(data, np.ndarray) or data.size < 2:
-                continue
-            if (data == data.flat[0]).all():
-                # Rows that were all censored at one limit show only in their number.
-                is_data = data.flat[0] not in (-1, 0, 1) and not set(data.shape) <= sizes | {1}
-            elif indexes:
-                is_data = any(np.array_equal(data.ravel(), y.ravel()) for y in responses)
-            else:
-                like_rows = any(len(y) in data.shape for y in responses)
-                is_data = like_rows or not set(data.shape) <= sizes | {1}
-            reason = reason or ("holds an array of data" if is_data else None)
-    return reason
+    if observed_read_by(model, potential):
+        return "depends on the observed data"
+    operations = (getattr(node.op, "scalar_op", node.op) for node in toposort([frozen]))
+    if any(type(operation).__name__ in CDF_OPERATIONS for operation in operations):
+        return "uses a distribution function, as censored observations do"
+    responses = [one.observed.values for one in likelihoods]
+    scored = [one for one in likelihoods if isinstance(one, PotentialLikelihood)]
+    counts = {one.observed.values.size for one in scored} - sizes
+    for data, is_index in _arrays(frozen):
+        is_own_size = not set(data.shape) <= sizes
+        if (data == data.flat[0]).all():
+            # Rows that were all censored at one limit show only in their number.
+            is_data = (data.flat[0] not in (-1, 0, 1) and is_own_size) or data.size in counts
+        elif is_index:
+            is_data = any(np.array_equal(data.ravel(), y.ravel()) for y in responses)
+            # Where the scored rows show only as an index, so may others.
+            is_data |= is_own_size and any(not one.reads_values for one in scored)
+        else:
+            is_data = is_own_size or any(len(y) in data.shape for y in responses)
+        if is_data:
+            return "holds an array of data"
+    if any(grows_with_rows(frozen, count) for count in counts):
+        return "has the number of rows as a factor"
+    return None
 
 
-def likeliest_likelihood(model: Any, terms: dict[Any, Any], freezer: Freezer) -> list[str]:
+def likeliest_likelihood(
+    model: Any, terms: dict[Any, Any], freezer: Freezer, variables: Variables
+) -> list[str]:
     """Name the potentials that read the most data, in a model that observes nothing."""
     frozen = freezer.freeze([terms[potential] for potential in model.potentials])
     # Potentials that a loop made are alike, and count together.
-    alike, amounts = defaultdict(list), Counter[tuple]()
+    alike, amounts, sizes = defaultdict(list), Counter[tuple](), _parameter_sizes(variables)
     for potential, graph in zip(model.potentials, frozen, strict=True):
         kind = tuple(str(node.op) for node in toposort([graph]))
         alike[kind].append(potential.name)
-        numbers = [v.data for v in graph_inputs([graph]) if isinstance(v, pt.TensorConstant)]
-        # A long formula has many single numbers, and data come in arrays.
-        amounts[kind] += sum(ARRAY_WORTH * one.size if one.size > 2 else 1 for one in numbers)
+        amounts[kind] += sum(isinstance(v, pt.TensorConstant) for v in graph_inputs([graph]))
+        for data, is_index in {id(one[0]): one for one in _arrays(graph)}.values():
+            worth = AS_LONG_AS_A_PARAMETER if set(data.shape) <= sizes else AS_DATA
+            amounts[kind] += (AS_INDEX if is_index else worth) * max(data.shape) * (data.size > 2)
     return alike[amounts.most_common(1)[0][0]]

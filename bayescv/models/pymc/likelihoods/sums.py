@@ -1,5 +1,6 @@
 """Find the term of each row in a potential that adds them up."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,41 +34,58 @@ def is_one_number(total: Any) -> bool:
     return not _has_rows(_addends(total, 1))
 
 
-def terms_of_rows(name: str, total: Any, freezer: Freezer, combine: str | None) -> Any:
-    """Give an array that adds up to a frozen potential."""
+def grows_with_rows(total: Any, n_rows: int) -> bool:
+    """Tell whether a frozen potential is one number that has the number of rows as a factor."""
+    if not is_one_number(total):
+        return False
+    return any(_is_shared(n, n_rows) for n, _ in map(_counted, _addends(total, 1)) if abs(n) > 2)
+
+
+def _is_shared(count: float, n_rows: int) -> bool:
+    # A term that all rows share is written once, times their number or half of it.
+    return abs(count) in (n_rows, n_rows / 2)
+
+
+def terms_of_rows(
+    name: str, total: Any, freezer: Freezer, combine: str | None, beside: Sequence[tuple] = ()
+) -> Any:
+    """Give an array that adds up to a frozen potential.
+
+    One that is a single number may take its rows from the shapes of the terms `beside` it.
+    """
     addends = _addends(total, 1)
     sums = [one.value for one in addends if one.terms.ndim]
     sums = [pt.specify_shape(one, freezer.shape(one)).squeeze() for one in sums]
     if len(addends) == 1 and sums:
         return sums[0]
     counted = [_counted(one) for one in addends if not one.terms.ndim]
-    shapes = [one.type.shape for one in sums]
+    shapes = [one.type.shape for one in sums] or list(beside)
     if combine is None and sums and all(isinstance(term, Constant) for _, term in counted):
-        differ = len(set(shapes)) > 1 and all(map(_holds_data, sums)) and not counted
+        differ = len(set(shapes)) > 1 and all(map(holds_data, sums)) and not counted
         combine = "add" if len(sums) == 1 else "stack" if differ else None
 
     if combine == "add" and len(set(shapes)) == 1:
-        # A term that all rows share is written once, times their number or half of it.
-        size = np.prod(shapes[0])
-        if all(isinstance(term, Constant) or size / abs(n) in (1, 2) for n, term in counted):
-            return pt.add(*sums, *(n * term / size for n, term in counted))
+        size = int(np.prod(shapes[0]))
+        if all(isinstance(term, Constant) or _is_shared(n, size) for n, term in counted):
+            return pt.add(pt.zeros(shapes[0]), *sums, *(n * term / size for n, term in counted))
     lengths = {length for shape in shapes for length in (shape[0], np.prod(shape))}
-    if combine == "stack" and all(n > 1 and n % 1 == 0 and n not in lengths for n, _ in counted):
+    are_rows = all(n > 1 and n % 1 == 0 and n not in lengths for n, _ in counted)
+    if combine == "stack" and shapes and are_rows:
         repeated = [pt.broadcast_to(term, (int(n),)) for n, term in counted]
         return pt.concatenate([*(one.ravel() for one in sums), *repeated])
-    if not sums:
+    if not shapes:
         raise InputError(
             f"the potential {name!r} is one number, and no plain sum of rows, so no row can be "
             "held out. Write it with one term for each row, and any prior apart from it."
         )
+    form = f"a sum of {len(addends)} parts" if sums else "one number"
     raise UnclearRows(
-        f"the potential {name!r} is a sum of {len(addends)} parts, which does not show the term of "
-        "each row."
+        f"the potential {name!r} is {form}, which does not show the term of each row."
     )
 
 
 def _addends(total: Any, factor: Any) -> list[_Addend]:
-    """Undo sums, and multiply out the factors, as far as that leads to any array."""
+    """Undo sums, and multiply out the factors of any arrays."""
     if total.ndim or total.owner is None:
         return [_Addend(factor, total)]
     op, inputs, found = total.owner.op, total.owner.inputs, []
@@ -84,7 +102,7 @@ def _addends(total: Any, factor: Any) -> list[_Addend]:
         if len(summing) == 1:
             others = [one for n, one in enumerate(inputs) if n not in summing]
             found = _addends(inputs[summing[0]], pt.mul(factor, *others))
-    return found if _has_rows(found) else [_Addend(factor, total)]
+    return found or [_Addend(factor, total)]
 
 
 def _has_rows(addends: list[_Addend]) -> bool:
@@ -105,5 +123,6 @@ def _counted(addend: _Addend) -> tuple[float, Any]:
     return count, pt.mul(*rest) if rest else pt.constant(1.0)
 
 
-def _holds_data(terms: Any) -> bool:
+def holds_data(terms: Any) -> bool:
+    """Tell whether some frozen terms read an array of fixed numbers."""
     return any(isinstance(v, Constant) and np.size(v.data) > 2 for v in graph_inputs([terms]))

@@ -136,6 +136,10 @@ def half_seen(mu):
     return pt.log(1 + pt.exp(-pt.exp(mu))) - np.log(2)
 
 
+def multiples(mu):
+    return pt.stack([n * mu for n in range(5)])
+
+
 def exact_rows(mu):
     plain, rate = stats.norm.logpdf(LEVEL, mu), np.exp(mu)
     return {
@@ -144,6 +148,8 @@ def exact_rows(mu):
         "twice": plain + stats.norm.logpdf(2 * LEVEL, mu),
         "mixed": np.log(0.3 * np.exp(plain) + 0.7 * stats.norm.pdf(LEVEL, -mu, 2)),
         "zeros": np.r_[stats.poisson.logpmf(COUNTS, rate), [np.log((1 + np.exp(-rate)) / 2)] * 7],
+        "positive": stats.truncnorm.logpdf(abs(LEVEL), -mu, np.inf, mu),
+        "labels": special.log_expit(np.r_[mu * COUNTS, -mu * COUNTS[:3]]),
         "classes": np.log(special.softmax(mu * np.arange(5.0))[COUNTS]),
     }
 
@@ -186,6 +192,24 @@ FORMS = {
         lambda mu: {"terms": counts(mu).sum() + 7 * half_seen(mu)},
         *("zeros", 0),
     ),
+    "the constants apart": (
+        lambda mu: {
+            "squares": -pt.sum((LEVEL / pt.exp(mu)) ** 2) / 2,
+            "rest": -12 * mu - 6 * np.log(2 * np.pi),
+        },
+        *("scale", 0),
+    ),
+    "truncated rows": (
+        lambda mu: {"a": normal(mu, abs(LEVEL)), "b": -12 * pm.logcdf(pm.Normal.dist(-mu), 0)},
+        *("positive", 0),
+    ),
+    "an index for each label": (
+        lambda mu: {
+            "ones": pt.log(pt.sigmoid(multiples(mu)[COUNTS])),
+            "zeros": pt.log1p(-pt.sigmoid(multiples(mu)[COUNTS[:3]])),
+        },
+        *("labels", 0),
+    ),
     "a truncated prior": (
         lambda mu: {"terms": normal(mu), "z": -pm.logcdf(pm.Normal.dist(mu), 1.5)},
         *("plain", 0),
@@ -219,6 +243,21 @@ def test_the_call_that_a_refusal_suggests_gives_the_rows(form):
     evaluate = model.evaluator(Chains(np.array([[[0.4], [-1.0]]]), 2, 0))
     terms = evaluate(np.arange(len(model.patterns)), Need.DENSITY).log_lik
     np.testing.assert_allclose(terms.T, [exact_rows(mu)[rows] for mu in (0.4, -1)], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda b: -b @ (np.eye(30) + 0.1) @ b,
+        lambda b: pm.logp(pm.TruncatedNormal.dist(lower=-3), b),
+        lambda b: -((b[np.tile(np.arange(30), 2)] - b[np.arange(60) // 2]) ** 2).sum(),
+    ],
+)
+def test_the_prior_of_a_vector_is_not_taken_for_rows(prior):
+    with pm.Model() as model:
+        pm.Potential("prior", prior(b := pm.Normal("b", shape=30)))
+        pm.Potential("terms", normal(b[0]))
+    assert [call.var_name for call in suggested(model)] == ["terms"]
 
 
 @pytest.mark.slow
