@@ -76,14 +76,12 @@ class PotentialLikelihood(Likelihood):
 
 def _shapes_named(model: Any, freezer: Freezer, options: Bayes) -> list[tuple[int, ...]]:
     """Give the shapes of the terms of those named variables that have rows."""
-    named = [model[name] for name in options.var_name or () if options.has_several]
-    terms = [v if v in model.potentials else model.logp(v, sum=False)[0] for v in named]
-    terms = freezer.freeze(model.replace_rvs_by_values(terms))
-    return [
-        freezer.shape(terms_of_rows(variable.name, one, freezer, options.combine))
-        for variable, one in zip(named, terms, strict=True)
-        if not is_one_number(one)
-    ]
+    potentials, shapes = set(model.potentials), []
+    for name in options.var_name or () if options.has_several else ():
+        if model[name] not in potentials or not is_one_number(model[name]):
+            (terms,) = freezer.freeze(model.logp([model[name]], sum=False))
+            shapes.append(freezer.shape(terms_of_rows(name, terms, freezer, options.combine)))
+    return shapes
 
 
 def _arrays(frozen: Any) -> Iterator[tuple[np.ndarray, bool]]:

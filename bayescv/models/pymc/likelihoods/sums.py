@@ -30,7 +30,7 @@ class _Addend(NamedTuple):
 
 
 def is_one_number(total: Any) -> bool:
-    """Tell whether a frozen potential is neither an array nor a sum of any."""
+    """Tell whether a potential is neither an array nor a sum of any."""
     return not _has_rows(_addends(total, 1))
 
 
