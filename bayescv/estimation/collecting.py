@@ -6,7 +6,7 @@ from operator import is_
 
 import numpy as np
 
-from bayescv.data.dataset import HoldOut
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.metrics.base import Metric, NoScore, Tests
 from bayescv.models.protocol import Diagnostics
 from bayescv.results.outcome import Outcome, Predictions, Scores
@@ -44,6 +44,10 @@ class Collector:
         recorded = slice(None) if self.forecasts is None else self.forecasts.first
         self.repeats = Merger(rows[recorded], trials[recorded], len(plan.data.trials))
         self._plain_source = np.array(FOLD, dtype=object).repeat(len(self.repeats.places))
+
+    @cached_property
+    def _recorded(self) -> Dataset:
+        return self.tests.as_recorded(self.plan.data)
 
     @cached_property
     def _turns(self) -> np.ndarray:
@@ -112,7 +116,7 @@ class Collector:
         for name, scores in tests.items():
             metric, means = metrics[name], repeats(scores, MEAN)
             if metric.scale.is_pooled:
-                pooled = metric.pool(means, self.tests.as_recorded(data), design.masses)
+                pooled = metric.pool(means, self._recorded, design.masses)
                 read = predictions if metric.scale.reads_tests(design.horizon) else None
                 all_scores[name] = Scores(pooled, metric=metric, predictions=read)
             elif design.repeats is None:

@@ -47,11 +47,14 @@ class NewRows:
     block: int = PLAIN_ROWS
 
 
+def of_each_class(chances: np.ndarray) -> np.ndarray:
+    """Give a column for each class, where one of two classes stands for both."""
+    return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+
+
 def as_scored(chances: np.ndarray, class_targets: np.ndarray | None) -> np.ndarray:
     """Take a model's class probabilities to the scale that is scored. Leave other means."""
-    if class_targets is None:
-        return chances
-    return (np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances) @ class_targets
+    return chances if class_targets is None else of_each_class(chances) @ class_targets
 
 
 def known_rows(mean: np.ndarray, predictive: Predictive | None = None) -> NewRows:

@@ -16,7 +16,7 @@ from bayescv.data.response_kind import CLASSES
 from bayescv.errors import InputError, about_model
 from bayescv.models.adapt import adapt_all
 from bayescv.models.means import Means, Setting
-from bayescv.models.new_rows import summarised
+from bayescv.models.new_rows import of_each_class, summarised
 from bayescv.models.options import Context
 from bayescv.models.protocol import Fit, Model, is_unchecked, predicts_classes
 from bayescv.results.ranking import Ranking
@@ -89,7 +89,7 @@ class Stack(AmongCandidates):
         """
         means = self._means(X)
         if hasattr(self, "classes_"):
-            return self.classes_[_chances(means).argmax(axis=1)]
+            return self.classes_[of_each_class(means).argmax(axis=1)]
         return means[:, 0] if means.shape[1] == 1 else means
 
     @available_if(lambda self: self._all(lambda model: hasattr(model, "predict_proba")))
@@ -104,7 +104,7 @@ class Stack(AmongCandidates):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return _chances(self._means(X))
+        return of_each_class(self._means(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy for classes, and R² otherwise.
@@ -138,10 +138,6 @@ class Stack(AmongCandidates):
 
     def _as_model(self, context: Context) -> Model:
         return _StackModel(self, context)
-
-
-def _chances(means: np.ndarray) -> np.ndarray:
-    return np.hstack([1 - means, means]) if means.shape[1] == 1 else means
 
 
 @dataclass(frozen=True)

@@ -76,8 +76,10 @@ class PotentialLikelihood(Likelihood):
 
 def _shapes_named(model: Any, freezer: Freezer, options: Bayes) -> list[tuple[int, ...]]:
     """Give the shapes of the terms of those named variables that have rows."""
+    if not options.has_several:
+        return []
     potentials, shapes = set(model.potentials), []
-    for name in options.var_name or () if options.has_several else ():
+    for name in options.var_name or ():
         if model[name] not in potentials or not is_one_number(model[name]):
             (terms,) = freezer.freeze(model.logp([model[name]], sum=False))
             shapes.append(freezer.shape(terms_of_rows(name, terms, freezer, options.combine)))
