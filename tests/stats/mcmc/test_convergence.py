@@ -4,7 +4,10 @@ from arviz_stats.base import array_stats
 from scipy import signal
 
 import bayescv as bcv
+from bayescv.stats.draws import Draws
+from bayescv.stats.heldout import summarise
 from bayescv.stats.mcmc.convergence import sampling_problem
+from bayescv.stats.mcmc.montecarlo import standard_error
 from tests.support import codes, finding, tree
 
 
@@ -80,3 +83,21 @@ def test_every_stored_parameter_is_checked():
 def test_stored_chains_must_move_unless_all_is_discrete():
     assert "never moved" in finding(with_posterior(mu=np.ones((2, 500))), "poor_fit").message
     assert "poor_fit" not in codes(with_posterior(switch=np.ones((2, 500), dtype=int)))
+
+
+def test_mcse_counts_autocorrelation():
+    rng = np.random.default_rng(0)
+    sticky = np.repeat(rng.normal(size=(500, 400)), 10, axis=1)
+    scores = summarise(Draws(sticky / 2))
+    assert standard_error(scores.influence).mean() == pytest.approx(scores.elpd.std(), rel=0.12)
+
+
+def test_one_bad_parameter_among_many_is_found():
+    draws = np.random.default_rng(0).normal(size=(4, 500, 300))
+    assert sampling_problem(draws, 0) is None
+    assert "diverged" in sampling_problem(draws, 10)
+    shifted, stretched = draws.copy(), draws.copy()
+    shifted[0, :, 123] += 1.5
+    stretched[0, :, 45] *= 6
+    assert "R-hat" in sampling_problem(shifted, 0)
+    assert "R-hat" in sampling_problem(stretched, 0)

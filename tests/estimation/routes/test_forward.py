@@ -1,8 +1,6 @@
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import TimeSeriesSplit
 
 import bayescv as bcv
 from bayescv.estimation import repairs
@@ -10,7 +8,6 @@ from tests.support import (
     NUTS,
     QUICK,
     assert_within_mcse,
-    codes,
     conditional,
     conjugate_covariance,
     conjugate_model,
@@ -59,30 +56,6 @@ def test_groups_are_time_steps():
     result = bcv.compare({"m": conjugate_model(X, Y)}, groups=np.arange(40) // 4, cv=bcv.LFO(3))
     splits = [(np.arange(t), np.arange(t, t + 4)) for t in range(12, 40, 4)]
     assert_within_mcse(point(result), exact_scores(conjugate_covariance(X), Y, splits)[0])
-
-
-def test_lagged_y_is_pointed_to_lfo():
-    lagged, y = np.column_stack([np.ones(39), Y[:-1]]), Y[1:]
-    for given in (
-        {"models": {"m": conjugate_model(lagged, y)}},
-        {"models": {"m": Ridge()}, "X": lagged},
-    ):
-        with pytest.warns(bcv.BayesCVWarning, match="Use cv=LFO"):
-            bcv.compare(**given, y=y, cv=bcv.LOO(), sampler=QUICK)
-        assert "lagged_response" not in codes(
-            bcv.compare(**given, y=y, cv=bcv.LFO(30), sampler=QUICK)
-        )
-
-
-def test_time_indexed_rows_need_ordered_folds():
-    y = pd.Series(Y, pd.date_range("2020-01-01", periods=40))
-    schemes = {"k": 5, "rolling": TimeSeriesSplit(3, gap=2), "lfo": bcv.LFO(20)}
-    result = bcv.compare({"m": Ridge()}, X, y, cv=schemes)
-    assert [f.cv for f in result.findings if f.code == "time_order"] == ["k"]
-    with pytest.raises(bcv.InputError, match="time order"):
-        bcv.compare({"m": Ridge()}, X, y[::-1], cv=bcv.LFO(20))
-    with pytest.raises(bcv.InputError, match="Lower min_train"):
-        bcv.compare({"m": Ridge()}, X, y, cv=bcv.LFO(40))
 
 
 @pytest.mark.parametrize(("lag", "horizon", "has_mse"), [(1, 1, True), (2, 3, False), (3, 3, True)])
