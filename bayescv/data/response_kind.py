@@ -51,6 +51,11 @@ class ResponseKind:
         return pd.Index(self.classes).get_indexer(_as_labels(np.asarray(labels)))
 
 
+def of_each_class(chances: np.ndarray) -> np.ndarray:
+    """Give a column for each class, where one of two classes stands for both."""
+    return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+
+
 def settle_kind(
     y: np.ndarray,
     declared: str | None,

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bayescv.data.alignment import Inputs
+from bayescv.data.response_kind import of_each_class
 from bayescv.errors import ConvergenceWarning, InputError, about_model
 from bayescv.estimators.sampled import Sampling
 from bayescv.models.new_rows import summarised
@@ -117,8 +118,7 @@ class Rebuild(Sampling, RegressorMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        chances = self._means(X)
-        return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+        return of_each_class(self._means(X))
 
     def score(self, X: Any, y: Any) -> float:
         """Give the accuracy for classes, and R² otherwise.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayescv.data.response import Response
+from bayescv.data.response_kind import of_each_class
 from bayescv.errors import InputError
 from bayescv.running.cores import map_blocks
 from bayescv.stats.distributions.mixtures import Distribution, Mixed, Simulated
@@ -45,11 +46,6 @@ class NewRows:
     at: Callable[[np.ndarray], Prediction]
     patterns: np.ndarray
     block: int = PLAIN_ROWS
-
-
-def of_each_class(chances: np.ndarray) -> np.ndarray:
-    """Give a column for each class, where one of two classes stands for both."""
-    return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
 
 
 def as_scored(chances: np.ndarray, class_targets: np.ndarray | None) -> np.ndarray:

@@ -125,6 +125,12 @@ def write_document(path: Path, subjects: Sequence[Subject], title: str, notes: s
     return path
 
 
+def _level_at_chance(record: Record, metric: str | None) -> str | None:
+    if metric is None or (chance := record.metrics[metric].chance) is None:
+        return None
+    return f"A model that knows nothing scores {chance:g} by {record.title(metric)}."
+
+
 def _part(subject: Subject, source_of: Callable[[str], str]) -> dict[str, Any]:
     """Give all that a report says of one result. `source_of` turns an SVG into its address."""
     from bayescv.report.effects import decision
@@ -145,6 +151,7 @@ def _part(subject: Subject, source_of: Callable[[str], str]) -> dict[str, Any]:
     return content | {
         "name": subject.name,
         "lead": lead or Lead(verdict.headline, verdict.details),
+        "level_at_chance": _level_at_chance(record, verdict.metric),
         "is_verdict_below": lead is not None,
         "exhibits": list(zip(exhibits, figures, strict=False)),
         "figures": figures[len(exhibits) :],

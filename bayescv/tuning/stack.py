@@ -12,11 +12,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bayescv.data.dataset import Dataset
-from bayescv.data.response_kind import CLASSES
+from bayescv.data.response_kind import CLASSES, of_each_class
 from bayescv.errors import InputError, about_model
 from bayescv.models.adapt import adapt_all
 from bayescv.models.means import Means, Setting
-from bayescv.models.new_rows import of_each_class, summarised
+from bayescv.models.new_rows import summarised
 from bayescv.models.options import Context
 from bayescv.models.protocol import Fit, Model, is_unchecked, predicts_classes
 from bayescv.results.ranking import Ranking

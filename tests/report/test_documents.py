@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from sklearn.datasets import load_diabetes, load_iris, load_linnerud
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 
 import bayescv as bcv
@@ -157,3 +158,13 @@ def test_a_report_scores_each_output(tmp_path):
     rows = {row[0]: row for row in rows_of(result.report(tmp_path / "r.html").read_text("utf-8"))}
     for name, scores in result.by_output().xs(result.select(), level="model").iterrows():
         assert shows(rows[name], scores.rmse, scores.rmse_se)
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "roc_auc_ovr", "accuracy"])
+def test_a_level_at_chance_is_explained_under_any_name(metric, tmp_path):
+    X, y = load_linnerud(return_X_y=True)
+    models = {"m": LogisticRegression(), "flat": LogisticRegression(fit_intercept=False)}
+    metrics = {"mine": get_scorer(metric)}
+    result = bcv.compare(models, X, y[:, 0] > 176, cv=2, metrics=metrics, rank_by="mine")
+    page = result.report(tmp_path / "r.md").read_text("utf-8")
+    assert ("knows nothing scores 0.5 by" in page) == (metric != "accuracy")

@@ -112,3 +112,19 @@ def test_bad_grids_are_refused(base, grid, message):
 def test_what_the_folds_cannot_support_is_refused(model, message):
     with pytest.raises(bcv.InputError, match=message):
         bcv.compare({"m": model}, *regression(30, 50), cv=3)
+
+
+@pytest.mark.parametrize("model", [bcv.BayesianLinear(), bcv.BayesianGLM()])
+def test_a_window_of_one_row_is_refused_before_any_fit(model):
+    with pytest.raises(bcv.InputError, match="wider window"):
+        bcv.compare({"m": model}, *regression(30), cv=bcv.LFO(20, window=1))
+
+
+def test_a_step_is_not_taken_to_keep_its_columns_by_its_name():
+    class SquaresScaler(PolynomialFeatures): ...
+
+    X, y = regression(30, 2)
+    models = {"m": make_pipeline(SquaresScaler(), PLSRegression(4))}
+    plain = {"m": make_pipeline(PolynomialFeatures(), PLSRegression(4))}
+    tables = [bcv.compare(given, X, y, cv=3).table for given in (models, plain)]
+    assert tables[0].mse.item() == pytest.approx(tables[1].mse.item())

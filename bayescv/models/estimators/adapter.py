@@ -27,6 +27,7 @@ from bayescv.models.estimators import closed_form
 from bayescv.models.estimators.labels import ignores_labels
 from bayescv.models.estimators.mean_draws import check_has_draws, estimator_means
 from bayescv.models.estimators.pipelines import (
+    RESCALERS,
     changes_features,
     has_own_level,
     learn_nothing,
@@ -58,7 +59,6 @@ from bayescv.stats.pointwise import Pointwise
 # From this size on, an estimator spends its time in NumPy, outside the GIL.
 THREADED_SIZE = 500_000
 # A sampled estimator standardises its features, which undoes these.
-RESCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 
 class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, SharedFits):
@@ -206,6 +206,4 @@ def _explodes(core: Core) -> bool:
 
 
 def _only_rescales(step: Any) -> bool:
-    kind = type(step)
-    is_scaler = kind.__name__ in RESCALERS and kind.__module__.startswith("sklearn.")
-    return is_scaler and not getattr(step, "clip", False)
+    return type(step) in RESCALERS and not getattr(step, "clip", False)

@@ -9,6 +9,7 @@ from sklearn import impute, preprocessing
 from bayescv.estimators.linear import BayesianLinear
 from bayescv.estimators.noise import WithNoise
 from bayescv.models.composite.walk import parameters_of, steps_of
+from bayescv.models.estimators.pipelines import RESCALERS
 
 # These make an array of X before all else. They are matched exactly, since a subclass may not.
 ARRAY_PACKAGES = tuple(
@@ -19,15 +20,12 @@ ARRAY_PACKAGES = tuple(
     )
 )
 ARRAY_TYPES = (
+    *RESCALERS,
     BayesianLinear,
     impute.SimpleImputer,
-    preprocessing.MaxAbsScaler,
-    preprocessing.MinMaxScaler,
     preprocessing.Normalizer,
     preprocessing.PolynomialFeatures,
-    preprocessing.RobustScaler,
     preprocessing.SplineTransformer,
-    preprocessing.StandardScaler,
 )
 
 

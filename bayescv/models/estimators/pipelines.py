@@ -20,17 +20,20 @@ from bayescv.stats.patterns import sole_users
 COMPOSITES = (Pipeline, FeatureUnion, ColumnTransformer)
 ROW_BY_ROW = (preprocessing.Binarizer, preprocessing.Normalizer, preprocessing.PolynomialFeatures)
 ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder)
+RESCALERS = (
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
 COLUMN_SUMMARIES = (
     *ENCODERS,
+    *RESCALERS,
     impute.MissingIndicator,
     impute.SimpleImputer,
     preprocessing.KBinsDiscretizer,
-    preprocessing.MaxAbsScaler,
-    preprocessing.MinMaxScaler,
     preprocessing.PowerTransformer,
-    preprocessing.RobustScaler,
     preprocessing.SplineTransformer,
-    preprocessing.StandardScaler,
 )
 
 

@@ -20,6 +20,7 @@ from bayescv.estimators.noise import WithNoise
 from bayescv.models.composite.grouping import respect_groups
 from bayescv.models.composite.predictor import innermost
 from bayescv.models.composite.walk import MAX_CHECKED_CANDIDATES, steps_of, variants_of, walk
+from bayescv.models.estimators.pipelines import RESCALERS
 
 
 def check_training_set(estimator: Any, data: Dataset, train: np.ndarray) -> None:
@@ -67,7 +68,12 @@ def _check_sizes(estimator: Any, n_rows: int, n_features: int | None) -> None:
             _check_count(step, "n_components", most, n_rows, n_features)
         elif isinstance(step, KNeighborsClassifier | KNeighborsRegressor):
             _check_count(step, "n_neighbors", n_rows, n_rows, None)
-        if not type(step).__name__.endswith("Scaler"):
+        elif isinstance(step, BayesianGLM | BayesianLinear) and n_rows < 2:
+            raise InputError(
+                f"{type(step).__name__} needs 2 training rows or more, but one training set has "
+                f"{n_rows}. Use larger training sets, such as a wider window."
+            )
+        if type(step) not in RESCALERS:
             n_features = None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayescv.data.inputs import count_rows
+from bayescv.data.response_kind import of_each_class
 from bayescv.errors import InputError
 from bayescv.findings import listing
 from bayescv.results.fits import Fits
@@ -31,8 +32,7 @@ def prediction_table(record: Record, fits: Fits, X: Any, model: Any, level: floa
         raise InputError("The columns of X have different indexes. Give them one, or pass arrays.")
     index = indexes[0] if indexes else None
     if classes is not None:
-        chances = np.hstack([1 - means, means]) if means.shape[1] < len(classes) else means
-        return pd.DataFrame(chances, index, classes)
+        return pd.DataFrame(of_each_class(means), index, classes)
     is_shared = means.shape[1] > 1
     tables = [
         pd.DataFrame({"mean": mean, "low": ends[:, 0], "high": ends[:, 1]}, index, copy=is_shared)
