@@ -12,13 +12,13 @@ from bayescv.data.columns import column_of, is_continuous, with_value_of
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.estimation.effects.derived_columns import check_no_copy
+from bayescv.estimation.effects.robust_errors import with_robust_errors
 from bayescv.estimation.effects.segments import check_among, check_by, thinned
 from bayescv.models.means import NO_DRAWS, LinearMean, Means, Setting
 from bayescv.models.protocol import Fit, Intervening, Model
 from bayescv.results.fits import LevelDraws, Segments
 from bayescv.running.cores import map_blocks
 from bayescv.stats.patterns import collapse, collapsed_places, row_patterns
-from bayescv.stats.uncertainty import sandwich
 
 MAX_LEVELS = 100
 BLOCK_ROWS, N_CHECKED_ROWS = 64, 64
@@ -96,11 +96,8 @@ def level_draws(
         check_among(by_part, alike, parts, weights, name)
     if len(names) > 1:
         check_by(by_segment, of_rows, alike, parts, weights, names, name)
-    draws = by_segment.T
-    if data.weights is not None:
-        # One stretch for all segments keeps the errors of their differences right.
-        joint = _allowing_for_weights(draws.reshape(len(draws), -1), as_fitted, data)
-        draws = joint.reshape(draws.shape)
+    given = pd.Categorical.from_codes(codes, pd.Index(levels.tolist(), tupleize_cols=False))
+    draws = with_robust_errors(by_segment.T, as_fitted, data, parts, given)
 
     def in_cells(amounts: np.ndarray) -> np.ndarray:
         sums, rows = np.zeros(draws.shape[1:]), np.flatnonzero(is_inside & (codes >= 0))
@@ -162,21 +159,6 @@ def _averages(means: Means, patterns: np.ndarray, shares: sparse.csc_array) -> n
         return merged[:, at].toarray() @ means.mean(rows[at])
 
     return reduce(np.add, map_blocks(summed, _blocks(len(rows))))
-
-
-def _allowing_for_weights(draws: np.ndarray, as_fitted: Means, data: Dataset) -> np.ndarray:
-    if (log_lik := as_fitted.log_lik) is None:
-        raise InputError("with sample_weight, its Means need a log_lik to give honest intervals.")
-    assert data.weights is not None
-    alike = [*as_fitted.inputs, as_fitted.weights, data.target, data.weights]
-    rows, trials = collapse(row_patterns(alike, len(data.trials)), data.trials)
-    weights = data.weights[rows]
-
-    def shifts(at: slice) -> np.ndarray:
-        return sandwich.shifts(draws, -weights[at, None] * log_lik(rows[at]))
-
-    found = np.vstack(list(map_blocks(shifts, _blocks(len(rows)))))
-    return sandwich.with_sampling_variance(draws, found, weights, trials)
 
 
 def _check_unmoved(means: Means, as_fitted: Means, own: np.ndarray, name: Hashable) -> None:

@@ -56,5 +56,5 @@ def _glm_means(glm: BayesianGLM, X: np.ndarray, y: np.ndarray) -> Means:
         return model.evaluator(glm._chains)(np.arange(len(rows)), Need.DENSITY).log_lik
 
     means = replace(glm._model.means_at(glm._chains, X), log_lik=log_lik)
-    has_name = means.is_rate and glm.classes_.dtype.kind not in "biuf"
+    has_name = means.is_rate and glm.classes_.tolist() != [0, 1]
     return replace(means, event=str(glm.classes_[1])) if has_name else means

@@ -1,17 +1,40 @@
-"""The spread of a posterior under sampling weights.
+"""The spread of a posterior under sampling weights, or where whole groups were given a level.
 
 Weighted log-likelihoods give the right centre, but take a heavy row for many independent ones.
 Its true share of the variance is the square of the shift that leaving it out would cause. This is
 the sandwich correction of Williams and Savitsky (2021), with the jackknife in place of gradients.
+A group can shift the mean by more than importance sampling reaches, so its share comes from the
+infinitesimal jackknife (Giordano and Broderick 2023).
 """
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax, stdtrit
+
+LEVEL = 0.975
 
 
 def shifts(draws: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
     """Give how each row's log ratios (rows, draws) move the mean of draws (draws, quantities)."""
     return softmax(log_ratios, axis=1) @ (draws - draws.mean(axis=0))
+
+
+def linear_shifts(draws: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
+    """Give those shifts to first order from each half of the draws, as (rows, 2, quantities).
+
+    The product of the two halves' shifts is a square that Monte Carlo error does not inflate.
+    """
+    halves = zip(np.array_split(draws, 2), np.array_split(log_ratios, 2, axis=1), strict=True)
+    return np.stack([ratios @ (half - half.mean(axis=0)) / len(half) for half, ratios in halves], 1)
+
+
+def few_groups_factor(counts: np.ndarray) -> float:
+    """Give what widens a normal interval to Welch's, for two means of so many groups each."""
+    variances = 1 / counts
+    df = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    unbiasing = variances.sum() / (variances * (counts - 1) / counts).sum()
+    return float(np.sqrt(unbiasing) * stdtrit(df, LEVEL) / ndtri(LEVEL))
 
 
 def with_sampling_variance(
@@ -21,16 +44,35 @@ def with_sampling_variance(
 
     What the rows do not explain of the posterior's covariance is owed to the prior, and stays.
     """
+
+    def covariance(whitening: np.ndarray) -> np.ndarray:
+        moves = shifts @ whitening
+        assumed, actual = ((moves.T * factor) @ moves for factor in (trials / weights, trials))
+        return _power(np.eye(len(actual)) - assumed, 1) + actual
+
+    return _stretched(draws, covariance)
+
+
+def with_group_variance(draws: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Widen draws wherever the groups' `linear_shifts` scatter more than they do."""
+
+    def covariance(whitening: np.ndarray) -> np.ndarray:
+        product = (shifts[:, 0] @ whitening).T @ (shifts[:, 1] @ whitening)
+        own = np.eye(len(product))
+        return own + _power((product + product.T) / 2 - own, 1)
+
+    return _stretched(draws, covariance)
+
+
+def _stretched(draws: np.ndarray, covariance: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Give draws a new covariance, which is stated in coordinates where theirs is the identity."""
     centred = draws - draws.mean(axis=0)
     spread = np.where(centred.any(axis=0), centred.std(axis=0), 1)
     _, singular, axes = np.linalg.svd(centred / spread / np.sqrt(len(draws)), full_matrices=False)
     kept = singular > 1e-7 * singular[0]
-    # In these coordinates, the posterior's covariance is the identity.
     whitening = axes[kept].T / singular[kept] / spread[:, None]
-    moves = shifts @ whitening
-    assumed, actual = ((moves.T * factor) @ moves for factor in (trials / weights, trials))
-    of_prior = _power(np.eye(kept.sum()) - assumed, 1)
-    stretch = whitening @ _power(of_prior + actual, 0.5) @ (singular[:, None] * axes * spread)[kept]
+    colouring = (singular[:, None] * axes * spread)[kept]
+    stretch = whitening @ _power(covariance(whitening), 0.5) @ colouring
     return draws.mean(axis=0) + centred @ stretch
 
 

@@ -1,0 +1,101 @@
+"""Widen an effect's draws for what the likelihood ignores: sampling weights and assigned groups."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.stats import chi2
+
+from bayescv.data.dataset import Dataset
+from bayescv.errors import InputError
+from bayescv.models.means import Means
+from bayescv.running.cores import map_blocks
+from bayescv.stats.patterns import collapse, collapsed_places, row_patterns
+from bayescv.stats.uncertainty import sandwich
+
+BLOCK_ROWS = 64
+# Levels that gather in groups further than this chance allows were not given row by row.
+COINCIDENCE = 0.01
+# A level whose rows are worth fewer equal groups than this shows nothing of their spread.
+MIN_GROUPS = 1.5
+
+
+def with_robust_errors(
+    draws: np.ndarray, as_fitted: Means, data: Dataset, parts: np.ndarray, levels: pd.Categorical
+) -> np.ndarray:
+    """Stretch draws of the shape (draws, segments, levels) about their mean.
+
+    `parts` and `levels` give each observation's segment and level. One stretch for all segments
+    keeps the errors of their differences right.
+    """
+    factors = _group_factors(as_fitted, data, parts, levels, draws.shape[1])
+    if data.weights is None and not factors.any():
+        return draws
+    if (log_lik := as_fitted.log_lik) is None:
+        raise InputError("with weights or groups, its Means need a log_lik for honest intervals.")
+    weights = data.weighted(np.ones(len(data.trials)), np.arange(len(data.trials)))
+    alike = [*as_fitted.inputs, as_fitted.weights, data.target, weights]
+    patterns = row_patterns(alike, len(weights))
+    rows, trials = collapse(patterns, data.trials)
+    widened = joint = draws.reshape(len(draws), -1)
+
+    def of_rows(shifts: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        def of_block(start: int) -> np.ndarray:
+            some = rows[start : start + BLOCK_ROWS]
+            return shifts(joint, -weights[some, None] * log_lik(some))
+
+        return np.concatenate(list(map_blocks(of_block, range(0, len(rows), BLOCK_ROWS))))
+
+    if data.weights is not None:
+        found = of_rows(sandwich.shifts)
+        widened = sandwich.with_sampling_variance(joint, found, weights[rows], trials)
+    if factors.any():
+        entries = data.trials[data.rows], (data.groups_in_use, np.arange(len(data.rows)))
+        members = sparse.csr_array(entries) @ collapsed_places(patterns, rows, data.rows)
+        found = members @ of_rows(sandwich.linear_shifts).reshape(len(rows), -1)
+        scales = np.repeat(np.maximum(factors, 1), draws.shape[2])
+        widened = sandwich.with_group_variance(widened, found.reshape(len(found), 2, -1) * scales)
+    return widened.reshape(draws.shape)
+
+
+def _group_factors(
+    as_fitted: Means, data: Dataset, parts: np.ndarray, levels: pd.Categorical, n_segments: int
+) -> np.ndarray:
+    """Give each segment's allowance for having few groups, or 0 if they were not given levels."""
+    factors = np.zeros(n_segments)
+    if data.groups is None:
+        return factors
+    trials = data.trials * as_fitted.weights
+    for segment in range(n_segments):
+        rows = np.flatnonzero((parts == segment) & (levels.codes >= 0) & (trials > 0))
+        groups, (codes, names) = pd.factorize(data.groups[rows])[0], pd.factorize(levels[rows])
+        if len(names) < 2 or not _were_assigned(sparse.csr_array((trials[rows], (groups, codes)))):
+            continue
+        masses = sparse.csr_array((data.weighted(trials[rows], rows), (groups, codes)))
+        counts = masses.sum(axis=0) ** 2 / (masses**2).sum(axis=0)
+        if counts.min() >= MIN_GROUPS:
+            factors[segment] = sandwich.few_groups_factor(np.sort(counts)[:2])
+        elif not _has_group_parameters(as_fitted, data):
+            raise InputError(
+                f"one group holds all or most rows with the level {names[counts.argmin()]}"
+                f"{' in some segment' if n_segments > 1 else ''}, so that level's effect cannot be "
+                "told from the group's. Add groups, or give a Bambi or PyMC model a varying "
+                "intercept for the group, such as (1|shop)."
+            )
+    return factors
+
+
+def _were_assigned(trials: sparse.csr_array) -> bool:
+    """Tell from the trials of each group at each level whether groups, and not rows, got levels."""
+    n_groups, n_levels = trials.shape
+    if n_groups == 1 or trials.nnz == n_groups:
+        return bool(n_groups > 1)
+    shares = (1 / trials.sum(axis=1)) @ trials**2 @ (1 / trials.sum(axis=0))
+    return bool(chi2.sf(trials.sum() * (shares - 1), (n_groups - 1) * (n_levels - 1)) < COINCIDENCE)
+
+
+def _has_group_parameters(as_fitted: Means, data: Dataset) -> bool:
+    groups = pd.factorize(data.groups_in_use)[0]
+    lookups = (as_fitted.inputs[place][data.rows].ravel() for place in as_fitted.lookups)
+    return any(np.array_equal(pd.factorize(keys)[0], groups) for keys in lookups)
