@@ -25,23 +25,24 @@ def needs_checking(case: Case) -> bool:
 
 
 def checked(case: Case, values: Pointwise, doubt: Doubt, shared: Improvement) -> Improvement:
-    """Pass the units on if they have a clear common bias, or else add it to their errors."""
+    """Pass the units on if they are unchecked or clearly biased; else add the bias to errors."""
     units = np.array(list(shared.values), dtype=int)
     if not (needs_checking(case) and len(units)):
         return shared
     picked = units[np.unique((2 * np.arange(N_CHECKED) + 1) * len(units) // (2 * N_CHECKED))]
     alone = refit(case, values, replace(doubt, units=picked))
+    news = shared.diagnostics + alone.diagnostics
+    passed_on = Improvement(alone.values, news, rough=shared.rough | shared.values)
     if not alone.values:
-        return shared
+        return passed_on
     gaps, influence = [], []
     for unit, own in alone.values.items():
         trials, other = case.units.held_out(unit)[1], shared.values[unit]
         gaps.append(trials @ (other.filled("elpd") - own.filled("elpd")))
         influence.append([trials @ one.filled("influence") for one in (other, own)])
     bias, error = np.mean(gaps), np.linalg.norm(standard_error(np.mean(influence, axis=0)))
-    news = shared.diagnostics + alone.diagnostics
     if not abs(bias) <= MAX_BIAS * error:
-        return Improvement(alone.values, news, rough=shared.rough | shared.values)
+        return passed_on
 
     # Every unit gets the same influence, so that these errors add up in a total as a bias does.
     common = as_influence(np.sqrt(max(bias**2 - error**2, 0)))

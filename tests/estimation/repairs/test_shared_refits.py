@@ -20,6 +20,7 @@ from tests.support import (
     conjugate_model,
     each_left_out,
     exact_scores,
+    finding,
     normal_glm_scores,
     point,
     regression,
@@ -186,3 +187,10 @@ def test_a_common_bias_of_shared_refits_is_caught_by_single_ones(bias, monkeypat
     assert row.n_fits > 5
     assert_within_mcse(point(result), EXACT)
     assert row.elpd == pytest.approx(EXACT.sum(), abs=4 * row.elpd_mcse)
+
+
+def test_shared_refits_that_the_budget_cannot_check_stay_unrepaired(monkeypatch):
+    monkeypatch.setattr(adapter, "is_log_concave", lambda model, rv: rv in model.observed_RVs)
+    result = bcv.compare({"m": conjugate_model(X, Y)}, cv=bcv.LOO(), sampler=NUTS, max_fits=2)
+    assert result.table.n_unrepaired.item() == result.table.n_flagged.item() > 0
+    assert "max_fits" in finding(result, "unrepaired").message
