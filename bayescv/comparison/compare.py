@@ -165,7 +165,7 @@ def compare(
         metrics={name: metric.scale_on(data) for name, metric in all_metrics.items()},
         families=families,
         train_mse=train_mse,
-        settings=settings_of(given, adapted, inputs.y, study, rank_by),
+        settings=settings_of(given, adapted, families, inputs.y, study, rank_by),
     )
     noticed = [
         *absent_rows(all_data, shared, context.sample_weight),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,7 @@ from bayescv.results.outcome import Outcome
 from bayescv.results.record import Record
 from bayescv.running.versions import imported_versions
 from bayescv.tuning.components import components_of
+from bayescv.tuning.family import real_parameters
 from bayescv.tuning.members import members_among
 
 
@@ -35,7 +37,12 @@ def outcomes_of(evaluations: Mapping[str, Evaluation]) -> dict[tuple[str, str], 
 
 
 def settings_of(
-    given: Mapping[str, Any], models: dict[str, Model], y: Any, study: Study, rank_by: str | None
+    given: Mapping[str, Any],
+    models: dict[str, Model],
+    families: Mapping[str, Mapping[str, Mapping[str, Any]]],
+    y: Any,
+    study: Study,
+    rank_by: str | None,
 ) -> dict[str, Any]:
     """Say how the comparison was run, and on which models."""
     own = (response.name for _, leaf in leaves(models) if (response := leaf.own_response()))
@@ -57,6 +64,11 @@ def settings_of(
         "kind": study.data.kind,
         "groups": None if groups is None else pd.Index(groups, tupleize_cols=False),
         "components": components_of(given),
+        "real_parameters": {
+            name: real_parameters(given[label], point)
+            for name, members in families.items()
+            for label, point in islice(members.items(), 1)
+        },
     }
 
 

@@ -80,6 +80,12 @@ class LogLoss(_OfClasses):
     scale = Scale(is_log_density=True)
     needs = Need.MEAN | Need.DECISION
 
+    def check(self, data: Dataset) -> None:
+        """Refuse several labels, where it would reward a model that says yes to all."""
+        super().check(data)
+        if data.kind.holds == MULTILABEL:
+            raise InputError("Log loss needs one class a row. For several labels, use 'log_score'.")
+
     def score(self, values: Pointwise, data: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Look up the probability of each row's class."""
         if (chances := chances_of(values, data)) is None:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import metrics
 
 from bayescv.data.dataset import Dataset
-from bayescv.data.response_kind import CLASSES, MULTILABEL, ResponseKind
+from bayescv.data.response_kind import MULTILABEL, ResponseKind
 from bayescv.errors import InputError
 from bayescv.metrics.base import Metric, Scale
 from bayescv.metrics.classes import Brier, ErrorRate, LogLoss, chances_of
@@ -76,7 +76,7 @@ class Restated(Metric):
     def _is_of_labels(self, data: Dataset) -> bool:
         """Tell whether a classifier's error is that of its labels, taken as numbers."""
         is_of_numbers = self.method == PREDICT and not self.scale.counts_rows
-        return is_of_numbers and data.kind.holds in (CLASSES, MULTILABEL)
+        return is_of_numbers and (data.kind.classes is not None or data.kind.holds == MULTILABEL)
 
     def scale_on(self, data: Dataset) -> Scale:
         """Say that errors of labels are no Brier score."""

@@ -45,7 +45,7 @@ class Record:
         ``seed``, ``unit``, ``rank_by``, ``response``, ``outputs`` and ``versions``; by model,
         ``descriptions``, ``samplers``, ``candidates`` and, of those, the ``members`` that are
         in the comparison too. Since format 3, also the response's ``kind``, the names of any
-        ``groups``, and each PLS model's ``components``.
+        ``groups``, each PLS model's ``components``, and each family's ``real_parameters``.
     """
 
     models: tuple[str, ...]
@@ -138,8 +138,11 @@ class Record:
         timed = any(f.code in LEAKS and f.cv in (None, cv) for f in self.findings)
         return timed and self.designs[cv].looks_ahead
 
-    def scheme(self, cv: str | None, metric: str = "mse", among: Any = None) -> str:
-        """Check a scheme's label, or choose a sound one that scores the most of some models."""
+    def scheme(self, cv: str | None, metric: str | None = None, among: Any = None) -> str:
+        """Check a scheme's label, or choose a sound one that scores the most of some models.
+
+        Without a metric, it is for a table of all metrics, and must suit the one that decides.
+        """
         if cv is not None:
             if cv not in self.schemes:
                 raise InputError(f"There is no scheme {cv!r}. Choose from {listing(self.schemes)}.")
@@ -148,12 +151,17 @@ class Record:
 
         def merit(name: str) -> tuple:
             design, present = self.designs[name], among.intersection(self.under(name))
-            scored = among.intersection(self.ranking(name, metric).scored)
+            scored = among.intersection(self.ranking(name, metric or "mse").scored)
             unfit = design.is_final, len(scored) < min(2, len(among)), self.is_leaky(name)
             doubts = design.in_sample, bool(self.doubts(name))
-            return unfit, -len(scored), -len(present), doubts, design.precedence
+            tips = self._tips_labels(name, metric or self.deciding_metric)
+            return unfit, -len(scored), -len(present), doubts, tips, design.precedence
 
         return min(self.schemes, key=merit)
+
+    def _tips_labels(self, cv: str, metric: str) -> bool:
+        """Without a row, its class is rarer in training, which can tip a label the other way."""
+        return self.designs[cv].leaves_one_out and self.is_blind_to_confidence(metric)
 
     def main_metrics(self, first: str) -> list[str]:
         """Give a metric, and then ELPD and MSE where they say something else."""
@@ -202,9 +210,7 @@ class Record:
         def merit(name: str) -> tuple:
             design, n_ranked = self.designs[name], len(self.ranking(name, metric, among).ranked)
             unfit = design.is_final, n_ranked < 2, self.is_leaky(name)
-            # Without a row, its class is rarer in training, which can tip a label the other way.
-            tips = design.leaves_one_out and self.is_blind_to_confidence(metric)
-            doubts = bool(self.doubts(name))
+            doubts, tips = bool(self.doubts(name)), self._tips_labels(name, metric)
             return unfit, -n_ranked, design.in_sample, doubts, tips, design.precedence
 
         return min(self.schemes, key=merit) if cv is None else self.scheme(cv), metric

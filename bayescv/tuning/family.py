@@ -155,6 +155,19 @@ def flatten(models: Any) -> tuple[dict[str, Any], dict[str, dict[str, dict[str, 
     return flat, families
 
 
+def real_parameters(member: Any, names: Iterable[str]) -> list[str]:
+    """List the parameters whose default is a float, so that a value of 1 is no least count."""
+    if not is_estimator(member):
+        return []
+    parts, found = {"": member} | member.get_params(), []
+    for name in names:
+        path, _, own = name.rpartition("__")
+        declared = inspect.signature(type(parts.get(path))).parameters if path in parts else {}
+        if own in declared and isinstance(declared[own].default, float):
+            found.append(name)
+    return found
+
+
 def _plain(point: dict[str, Any]) -> dict[str, Any]:
     """Keep parameters that are numbers or text as they are, and describe the others."""
     items = {name: v.item() if isinstance(v, np.generic) else v for name, v in point.items()}

@@ -20,7 +20,7 @@ from bayescv.models.composite.walk import is_estimator
 from bayescv.models.options import Context, table_of
 from bayescv.models.protocol import Fit, Model
 from bayescv.models.shared_data import shared_data
-from bayescv.tuning.family import flatten
+from bayescv.tuning.family import Family, flatten
 from bayescv.tuning.selector import Selector
 
 
@@ -185,16 +185,19 @@ class Select(AmongCandidates):
 
 def choosing_by(model: Any, metric: Any) -> Any:
     """Give a model in which each `Select` that has no metric of its own takes this one."""
+    if isinstance(model, Family):
+        return Family(choosing_by(dict(model), metric), model.parameters)
+    if isinstance(model, dict):
+        return {label: choosing_by(one, metric) for label, one in model.items()}
+    if isinstance(model, AmongCandidates):
+        # Its candidates may be PyMC models, which cannot be cloned.
+        own = {"metric": model.metric or metric} if isinstance(model, Select) else {}
+        return copy(model).set_params(candidates=choosing_by(model.candidates, metric), **own)
     if not is_estimator(model):
         return model
-    parts = {"": model} | {f"{name}__": part for name, part in model.get_params().items()}
-    unset = [path for path, part in parts.items() if isinstance(part, Select) and not part.metric]
-    if isinstance(model, Select) and unset:
-        # Its candidates may be PyMC models, which cannot be cloned.
-        return copy(model).set_params(metric=metric)
-    return (
-        clone(model).set_params(**{f"{path}metric": metric for path in unset}) if unset else model
-    )
+    parts = model.get_params().items()
+    inner = {path: part for path, part in parts if isinstance(part, AmongCandidates)}
+    return clone(model).set_params(**choosing_by(inner, metric)) if inner else model
 
 
 class _SelectModel(Selector):

@@ -218,3 +218,16 @@ def test_two_rows_decide_no_f1():
     first, second = result.pointwise.prediction.values[:, 0] > 0.5
     assert (first != second).sum() == 2
     assert result.verdict.winner is None
+
+
+def test_scorers_read_labels_even_where_classes_are_scored_as_numbers():
+    ratings, names = np.digitize(Y, [0, 2]), ["neg_mean_absolute_error", "neg_mean_squared_error"]
+    model = LogisticRegression()
+    table = bcv.compare({"m": model}, X, ratings, cv=FOLDS, response="numbers", metrics=names).table
+    errors = cross_val_predict(model, X, ratings, cv=FOLDS) - ratings
+    np.testing.assert_allclose(-table[names].iloc[0], [abs(errors).mean(), (errors**2).mean()])
+
+
+def test_log_loss_of_several_labels_is_refused():
+    with pytest.raises(bcv.InputError, match="log_score"):
+        bcv.compare({"m": KNeighborsClassifier()}, X, X > 0, cv=2, metrics=["neg_log_loss"])

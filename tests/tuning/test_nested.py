@@ -233,3 +233,13 @@ def test_select_refuses_before_any_fit(select, groups, message, piped):
     cv = 3 if groups is GROUPS else halves
     with pytest.raises(bcv.InputError, match=message):
         bcv.compare({"first": Unfittable(), "m": model}, X, (Y > 0) * 1, cv=cv, groups=groups)
+
+
+@pytest.mark.parametrize("outer", [bcv.Select, bcv.Stack])
+def test_rank_by_reaches_a_select_among_candidates(outer):
+    inner = bcv.Select(NEIGHBOURS, cv=2)
+    models = {"m": make_pipeline(StandardScaler(), outer({"inner": inner}, cv=4))}
+    told = {"m": make_pipeline(StandardScaler(), bcv.Select(NEIGHBOURS, cv=2, metric="bias"))}
+    found, expected = (bcv.compare(one, X, Y, cv=6, rank_by="bias") for one in (models, told))
+    np.testing.assert_allclose(point(found).prediction, point(expected).prediction)
+    assert inner.metric is None

@@ -126,6 +126,7 @@ def gap(record: Record, cv: str, metric: str, model: str, reference: str) -> Gap
     if (is_luck := len(members) > 1 and leader in members) or is_artefact:
         floor, interval_floor = np.maximum([floor, interval_floor], abs(difference))
     margin = float(np.hypot(stdtrit(n_units - 1, (1 + LEVEL) / 2) * spread, interval_floor))
+    margin = max(margin, floor)
 
     passes = False
     # A scorer's influences are not the rows' own losses: two rows can give all of them a value.

@@ -46,7 +46,7 @@ def _obstacle(record: Record, cv: str, metric: str) -> str | None:
 def winners_luck(record: Record, cv: str, metric: str) -> float:
     """Give the optimism of the best score, which is never negative."""
     ranking = record.ranking(cv, metric)
-    scale, models = ranking.scale, _within_reach(ranking)
+    scale, models = ranking.scale, _within_reach(ranking, record.is_blind_to_confidence(metric))
     if len(models) < 2:
         return 0.0
     # RMSE and R² are functions of the MSE, so they need no linear approximation.
@@ -61,7 +61,7 @@ def winners_luck(record: Record, cv: str, metric: str) -> float:
     return loss * ((1 + luck / mse) ** (scale.power / 2) - 1)
 
 
-def _within_reach(ranking: Ranking) -> list[str]:
+def _within_reach(ranking: Ranking, is_blind: bool) -> list[str]:
     """List the models that the best one can owe luck to, itself first.
 
     One that a few wild predictions put far behind is picked by the resamples that miss those rows.
@@ -69,7 +69,7 @@ def _within_reach(ranking: Ranking) -> list[str]:
     """
     best = ranking.ranked[0]
     se = ranking.se(best)
-    reach = OUT_OF_REACH * se if se > 0 and not ranking.scale.is_blind else np.inf
+    reach = OUT_OF_REACH * se if se > 0 and not is_blind else np.inf
     return [m for m in ranking.ranked if ranking.merit(best) - ranking.merit(m) < reach]
 
 

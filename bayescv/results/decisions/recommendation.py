@@ -43,7 +43,8 @@ def cautions(record: Record) -> Iterator[Finding]:
 
 def _grid_edges(record: Record, model: str, cv: str, metric: str) -> Iterator[Finding]:
     """Yield for each numeric parameter that is at an end, where the score is still improving."""
-    members = next((members for members in record.families.values() if model in members), {})
+    family, members = next((one for one in record.families.items() if model in one[1]), ("", {}))
+    reals = record.settings.get("real_parameters", {}).get(family, ())
     ranking = record.ranking(cv, metric)
     for name, value in members.get(model, {}).items():
         line = {
@@ -55,7 +56,7 @@ def _grid_edges(record: Record, model: str, cv: str, metric: str) -> Iterator[Fi
             continue
         inward = sorted(line, reverse=value == max(line))
         # Nothing lies beyond 0 or infinity, nor below a count of 1.
-        is_count = all(isinstance(one, int) for one in line)
+        is_count = name not in reals and all(isinstance(one, int) for one in line)
         is_limit = value == 0 or np.isinf(value) or (is_count and value == min(line) == 1)
         if inward[0] != value or is_limit or max(line.values(), key=ranking.merit) != model:
             continue

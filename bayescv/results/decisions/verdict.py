@@ -70,7 +70,7 @@ def decide(record: Record) -> Verdict:
         headline, reasons = "Only one model was scored.", []
         if len({model for model, _ in record.outcomes}) > 1:
             headline = "These models cannot be ranked."
-            reasons = [f"No scheme gives two of them a {record.title(metric)} on one scale."]
+            reasons = [f"No scheme gives two of them their {record.title(metric)} on one scale."]
             if any(outcome.is_unchecked for outcome in record.outcomes.values()):
                 reasons.append(
                     "To vouch for an unchecked density, pass Bayes(..., normalised=True)."

@@ -1,5 +1,6 @@
 """The optimism, the influential units, and the cautions about the recommended model."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +9,15 @@ import pytest
 from arviz_stats.base import array_stats
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import KFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 import bayescv as bcv
 from bayescv.results.decisions.baseline import _errors_of_mean
+from bayescv.results.decisions.evidence import gap
 from bayescv.stats.uncertainty import selection
 from bayescv.stats.uncertainty.differences import Sample
 from bayescv.stats.uncertainty.uniformity import uniformity_test
@@ -262,3 +267,39 @@ def test_the_plot_gives_the_p_value_of_the_table():
     result = bcv.compare({"m": bcv.BayesianLinear()}, X, y, cv=bcv.LOO())
     label = result.plot.calibration().get_legend().get_texts()[0].get_text()
     assert label == f"m (p = {result.calibration().uniformity_p.item():.2g})"
+
+
+@pytest.mark.parametrize("wrap", [lambda one: one, make_pipeline])
+def test_a_penalty_of_1_is_an_edge_but_a_count_of_1_is_not(wrap):
+    X, y = regression(100, noise=0.01)
+    prefix = "ridge__" if wrap is make_pipeline else ""
+    penalties = bcv.family(wrap(Ridge()), {f"{prefix}alpha": [1000, 100, 10, 1]})
+    assert "grid_edge" in codes(bcv.compare(penalties, X, y, cv=3))
+    counts = bcv.family(KNeighborsRegressor(), {"n_neighbors": [60, 30, 1]})
+    assert "grid_edge" not in codes(bcv.compare(counts, X, y, cv=3))
+
+
+def test_a_wild_model_adds_nothing_to_the_optimism_of_a_scorer():
+    y = np.random.default_rng(0).normal(size=60)
+    X = np.column_stack([0 * y, np.r_[1e4, y[1:]]])
+    assert columns(X, y, rank_by="neg_root_mean_squared_error").optimism().optimism == 0
+
+
+def test_tables_of_labels_avoid_the_scheme_that_tips_them():
+    X, y = regression(60)
+    models = bcv.family(RidgeClassifier(), {"alpha": [1e9, 1]})
+    schemes = {"kfold": 5, "loo": bcv.LOO()}
+    result = bcv.compare(models, X, y > np.median(y), cv=schemes, rank_by="accuracy")
+    assert result.table.accuracy[:, "loo"].iloc[0] == 0
+    for table in (result.curve(), result.by(np.zeros(60))):
+        np.testing.assert_allclose(table.accuracy, result.table.accuracy[:, "kfold"])
+
+
+def test_no_interval_is_clear_within_the_floor():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1000, 2)), rng.random(1000) < 0.5
+    models = {"a": RidgeClassifier(), "b": RidgeClassifier(fit_intercept=False), "c": GaussianNB()}
+    record = bcv.compare(models, X, y, cv=5, rank_by="roc_auc")._record
+    for pair in itertools.combinations(models, 2):
+        found = gap(record, "kfold", "roc_auc", *pair)
+        assert found.margin >= found.floor
