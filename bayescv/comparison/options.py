@@ -1,15 +1,19 @@
 """Read and check the options of `compare` that need no fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from joblib import cpu_count
 
 from bayescv.data.alignment import Inputs
 from bayescv.data.appending import append_test_set, is_table
 from bayescv.data.dataset import Dataset
 from bayescv.data.response_kind import CLASSES, NUMBERS
+from bayescv.data.weights import read_weights
 from bayescv.errors import InputError
 from bayescv.metrics import BUILT_IN, read_metrics
 from bayescv.metrics.base import Metric
@@ -17,6 +21,7 @@ from bayescv.metrics.classes import scores_classes
 from bayescv.models.bayesian.sampling import sampler_settings
 from bayescv.models.describing import carries_data, is_media_mix
 from bayescv.models.protocol import Model, leaves
+from bayescv.schemes.splits import read_positions
 from bayescv.tuning.select import choosing_by
 
 
@@ -63,15 +68,22 @@ def ranking_by(models: dict[str, Any], metrics: Any, rank_by: str | None) -> dic
 
 def with_test_set(inputs: Inputs, test: Any, models: Mapping[str, Any]) -> tuple[Inputs, Any]:
     """Put a test set that comes as tables after the other rows, and give its positions."""
-    if not is_table(test):
-        return inputs, test
+    if is_table(test):
+        _check_none_carries_data(models)
+        inputs, test = append_test_set(inputs, test)
+    if test is not None and (weights := read_weights(inputs.sample_weight)) is not None:
+        positions = read_positions(np.asarray(test), pd.RangeIndex(len(weights)), "test")
+        inputs = replace(inputs, test=positions)
+    return inputs, test
+
+
+def _check_none_carries_data(models: Mapping[str, Any]) -> None:
     if own := [label for label, model in models.items() if carries_data(model)]:
         form = "unbuilt" if is_media_mix(models[own[0]]) else "as Rebuild(function)"
         raise InputError(
             f"Model {own[0]!r} carries its own data, which lack the test rows. Pass it {form}; "
             "or build it on all rows, and pass the test rows' positions."
         )
-    return append_test_set(inputs, test)
 
 
 def checked_metrics(

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from bayescv.findings import Finding, counted, listing
 from bayescv.models.protocol import Model, leaves
 from bayescv.schemes.base import Plan
+from bayescv.schemes.time_order import share_a_time
 
 
 def leaks_in_time(models: Mapping[str, Model], plans: Sequence[Plan]) -> Iterator[Finding]:
     """Yield what shows that time matters, if any scheme trains on later rows than it tests."""
     yield from _unequal_horizons(models, plans)
+    yield from _cuts_through_a_time(plans)
     unordered = [plan for plan in plans if plan.design.looks_ahead]
     if not unordered:
         return
@@ -30,6 +34,21 @@ def leaks_in_time(models: Mapping[str, Model], plans: Sequence[Plan]) -> Iterato
             "reset the index."
         )
         yield from (Finding("time_order", None, message, cv=plan.label) for plan in unordered)
+
+
+def _cuts_through_a_time(plans: Sequence[Plan]) -> Iterator[Finding]:
+    """Yield for forward splits that train on some rows of a time, and test others."""
+    for plan in plans:
+        if plan.design.looks_ahead or plan.design.grows or not plan.data.clocks:
+            continue
+        last = np.array([plan.data.training_set(one).rows.max() for one in plan.hold_outs])
+        first = np.array([one.test.min() for one in plan.hold_outs])
+        if share_a_time(plan.data, last, first).any():
+            message = (
+                "Some rows of one time are trained on while others are tested, which flatters a "
+                "forecast. Split between times, as LFO does if you pass them as groups=."
+            )
+            yield Finding("time_order", None, message, cv=plan.label)
 
 
 def _unequal_horizons(models: Mapping[str, Model], plans: Sequence[Plan]) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from bayescv.data.pairing import Rows, check_pairing
 from bayescv.data.response import Response, is_rescaled, same_rows
 from bayescv.data.response_kind import CLASSES, NUMBERS, is_zero_or_one, settle_kind
 from bayescv.data.times import clocks_of_columns, clocks_of_groups, clocks_of_index
-from bayescv.data.weights import check_weight_count, read_weights, scaled_weights
+from bayescv.data.weights import check_weight_count, outside_test, read_weights, scaled_weights
 from bayescv.errors import InputError
 
 REMEDY = (
@@ -28,13 +28,14 @@ LABEL_ROWS = (
 
 @dataclass(frozen=True)
 class Inputs:
-    """The data as the user passed them, and the user's word for what y holds."""
+    """The data as the user passed them, the user's word for what y holds, and the test rows."""
 
     X: Any = None
     y: Any = None
     groups: Any = None
     sample_weight: Any = None
     response: str | None = None
+    test: np.ndarray | None = None
 
 
 def align(
@@ -97,6 +98,8 @@ def align(
     kind = settle_kind(values, given.response, predicts_classes, model_classes, declaring)
     positions = layout.positions
     trials = np.ones(len(values)) if layout.trials is None else layout.trials.astype(float)
+    if weights is not None:
+        weights = scaled_weights(weights[positions], trials * outside_test(given.test, positions))
     data = Dataset(
         X=X,
         y=values,
@@ -105,7 +108,7 @@ def align(
         positions=positions,
         trials=trials,
         rows=np.arange(len(values)),
-        weights=None if weights is None else scaled_weights(weights[positions], trials),
+        weights=weights,
         kind=kind,
         by_trial=layout.trials is not None,
         n_matrix_rows=layout.n_matrix_rows,
@@ -266,4 +269,6 @@ def _with_clocks(
     if groups is not None:
         clocks += clocks_of_groups(groups, read_column(groups, "groups"))
     of_table = [clock for clock in clocks if len(clock.ticks) == len(data.labels)]
-    return replace(data, clocks=tuple(replace(c, ticks=c.ticks[data.positions]) for c in of_table))
+    # A date that all rows have, such as that of an export, says nothing of their order.
+    running = [replace(c, ticks=c.ticks[data.positions]) for c in of_table if np.ptp(c.ticks)]
+    return replace(data, clocks=tuple(running))

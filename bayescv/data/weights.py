@@ -29,6 +29,12 @@ def check_weight_count(weights: np.ndarray, n_rows: int) -> None:
         raise InputError(f"sample_weight has {len(weights)} values for {n_rows} rows.")
 
 
+def outside_test(test: np.ndarray | None, positions: np.ndarray) -> np.ndarray:
+    """Mark the rows that set the weights' scale, which a final test set must not touch."""
+    is_outside = ~np.isin(positions, [] if test is None else test)
+    return is_outside if is_outside.any() else ~is_outside
+
+
 def scaled_weights(
     weights: np.ndarray | None, trials: np.ndarray | None = None
 ) -> np.ndarray | None:

@@ -116,7 +116,7 @@ class Collector:
         for name, scores in tests.items():
             metric, means = metrics[name], repeats(scores, MEAN)
             if metric.scale.is_pooled:
-                pooled = metric.pool(means, self._recorded, design.masses)
+                pooled = metric.pool(means, self._recorded, design.of_means.masses)
                 read = predictions if metric.scale.reads_tests(design.horizon) else None
                 all_scores[name] = Scores(pooled, metric=metric, predictions=read)
             elif design.repeats is None:

@@ -134,6 +134,12 @@ def _of_gaps(
             "ELPDs do not add up to a score. Compare it by MSE, or give it candidates of one kind."
         )
         yield Finding("mixed_measures", None, message, cv=plan.label)
+    elif plan.has_weights_within and model.has_density:
+        message = (
+            "It has no ELPD, since the rows of a forecast have one joint density, in which they "
+            "cannot have different weights. Go by MSE, or use a horizon of 1."
+        )
+        yield Finding("no_density", None, message, cv=plan.label)
     elif lacks("elpd") and "no_density" not in stated:
         yield Finding("no_density", None, _why_no_density(model, outcome, plan))
     if reason := sees_inside_forecast(model, plan):
@@ -166,6 +172,8 @@ def _why_no_density(model: Model, outcome: Outcome, plan: Plan) -> str:
             "It has no ELPD, since some rows have no density: its scale is 0 or unknown, its mean "
             "count is negative, or its transform of y is not monotone with a finite slope there."
         )
+    if model.candidates and all(one.has_density for one in model.candidates.values()):
+        return "It has no ELPD, since its candidates' densities are missing or not on one scale."
     return (
         "It gives no predictive density, so it has no ELPD. WithNoise(...) gives one to a "
         "regressor, and CalibratedClassifierCV to a classifier."

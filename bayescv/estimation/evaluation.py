@@ -84,7 +84,7 @@ def evaluate(
             )
         if news.furthest is not None:
             moves.append((label, news.furthest))
-        if switches_measure(model, values, news.choices):
+        if switches_measure(model, values, news.choices) or plan.has_weights_within:
             values = replace(values, elpd=np.full(len(values), np.nan))
         if collector is None or not collector.serves(hold_outs):
             collector = Collector(hold_outs, plan)

@@ -70,7 +70,7 @@ def _in_context(model: BayesianModel, context: Context) -> BayesianModel:
     weights = context.sample_weight
     # Weights for other rows are refused with the data, or wait for the rows that are shared.
     if weights is not None and len(weights) == model.response.n_rows:
-        model = with_sample_weight(model, weights)
+        model = with_sample_weight(model, weights, context.test)
     return model
 
 

@@ -106,6 +106,8 @@ class Context:
         Gives X and y as they reach the model, if both were passed.
     sample_weight : ndarray or None
         One for each row of the table.
+    test : ndarray or None
+        The positions of the final test set, if there are weights.
     shared_rows : SharedRows or None
         Set if the models must keep to the rows that all of them have.
     y : array-like or None
@@ -114,6 +116,8 @@ class Context:
         The user's word for what y holds.
     is_rebuilt : bool
         Whether the model is one of many that differ only in their data.
+    is_preprocessed : bool
+        Whether the model gets the output of some steps, and not X itself.
     """
 
     seed: int = 0
@@ -126,6 +130,8 @@ class Context:
     y: Any = None
     response: str | None = None
     is_rebuilt: bool = False
+    is_preprocessed: bool = False
+    test: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -141,9 +147,8 @@ class Context:
             (count_rows(rows) for rows in (y, X, inputs.groups) if rows is not None), None
         )
         weights = read_weights(inputs.sample_weight)
-        return cls(
-            seed, unit, sampler, n_rows, table_of(X, y), weights, y=y, response=inputs.response
-        )
+        given = {"y": y, "response": inputs.response, "test": inputs.test}
+        return cls(seed, unit, sampler, n_rows, table_of(X, y), weights, **given)
 
 
 def table_of(X: Any, y: Any) -> Table | None:

@@ -1,8 +1,8 @@
 """How a scheme split the data, and what one model scored under it."""
 
 import pickle
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,6 +51,9 @@ class Design:
         The times in each forecast. A forecast of several is recorded at the rows of its first.
     window : int or None
         The most times that a forecast is trained on.
+    weights_ahead : ndarray of shape (n, horizon) or None
+        The mass at each time of the forecast that is recorded at an observation, for each trial of
+        its first time. None where all are equal.
     """
 
     description: str
@@ -72,6 +75,7 @@ class Design:
     weights: np.ndarray | None = None
     horizon: int = 1
     window: int | None = None
+    weights_ahead: np.ndarray | None = None
 
     @property
     def tested(self) -> np.ndarray:
@@ -93,6 +97,13 @@ class Design:
         """Whether a fit predicts too few rows for them to be scored as a set."""
         are_rows = self.fold_sizes is not None and self.fold_sizes.max() == 1
         return self.leaves_one_out or self.grows or bool(are_rows)
+
+    @property
+    def of_means(self) -> Self:
+        """The design by which means are taken, where a forecast counts for all its rows."""
+        if self.weights_ahead is None:
+            return self
+        return replace(self, weights=self.weights_ahead.mean(axis=1))
 
     def sample(self, among: np.ndarray | None = None) -> Sample:
         """Describe the dependence among the tested observations, or some of them."""

@@ -44,7 +44,7 @@ class Ranking:
         self.outcomes, self.design, self.metric, self.scale = outcomes, design, metric, scale
         self._untie = untie
         tested = design.tested
-        self.sample = design.sample(tested)
+        self.sample = (design if scale.is_total else design.of_means).sample(tested)
         self.divisor = 1.0 if scale.is_total else self.sample.size
         self.sign = 1 if scale.higher_is_better else -1
         self.values = {

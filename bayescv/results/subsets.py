@@ -106,7 +106,7 @@ def _pooled(
     metric = _metric_of(record, name, outcome)
     assert metric is not None
     if not metric.scale.reads_tests(inside.horizon):
-        return metric.pool(outcome.of("mse").pointwise, data, inside.masses)
+        return metric.pool(outcome.of("mse").pointwise, data, inside.of_means.masses)
     read = _read_by(record, cv, name, outcome)
     assert read is not None
     forecasts = read.tests.forecasts(inside.weights)
@@ -125,7 +125,7 @@ def _pooled(
     if (forecasts := tests.forecasts(inside.weights)) is not None:
         scores, tests = forecasts(scores, MEAN), tests.take(forecasts.first)
     means = Merger(tests.rows, tests.trials, len(inside.trials))(scores, MEAN)
-    return metric.pool(means, data, inside.masses)
+    return metric.pool(means, data, inside.of_means.masses)
 
 
 def _dataset(record: Record, cv: str) -> Dataset:

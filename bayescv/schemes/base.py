@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral, Real
 
 import numpy as np
@@ -12,6 +13,8 @@ from bayescv.errors import InputError
 from bayescv.results.outcome import Design
 
 LAYOUT_FOLDS, LAYOUT_ROWS = 60, 1000
+# Weights within this ratio, as slowly fading ones are, can stand for each other in a joint density.
+NEARLY_EQUAL = 1.1
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,14 @@ class Plan:
     def __post_init__(self) -> None:
         if self.data.weights is not None:
             object.__setattr__(self, "design", replace(self.design, weights=self.data.weights))
+
+    @cached_property
+    def has_weights_within(self) -> bool:
+        """Whether rows that have one joint density differ in weight, which it cannot express."""
+        if (weights := self.data.weights) is None or not self.design.joint:
+            return False
+        of_tests = (weights[hold_out.test] for hold_out in self.hold_outs)
+        return any(own.max() > NEARLY_EQUAL * own.min() for own in of_tests)
 
     def name(self, number: int) -> str:
         """Name the fit to one hold-out's training set, for messages."""

@@ -11,16 +11,16 @@ from bayescv.findings import counted
 from bayescv.results.outcome import Design
 from bayescv.schemes.base import Plan, RepairPolicy, Scheme, layout_of
 from bayescv.schemes.splits import check_fold_count
-from bayescv.schemes.time_order import check_time_order
+from bayescv.schemes.time_order import check_time_order, share_a_time
 
 
 @dataclass(frozen=True)
 class LFO(Scheme):
     """Forecast from every origin, training on the rows before it. Rows must be in time order.
 
-    A Bayesian model is fitted at the first origin, carried forward by PSIS, and moved or refitted
-    whenever Pareto k grows too high. Estimators are fitted at every origin. With ``groups``, each
-    group is one time, such as a day of a panel, and all four counts are of times, not rows.
+    A PyMC or Bambi model is fitted at the first origin, carried forward by PSIS, and moved or
+    refitted whenever Pareto k grows too high. Estimators are fitted at every origin. With
+    ``groups``, each group is one time, such as a day of a panel, and all four counts are of times.
 
     Parameters
     ----------
@@ -62,6 +62,13 @@ class LFO(Scheme):
                 f"but there are {len(bounds) - 1}. Lower min_train or horizon."
             )
         check_fold_count(len(origins))
+        cuts = bounds[origins]
+        if data.groups is None and share_a_time(data, data.rows[cuts - 1], data.rows[cuts]).any():
+            raise InputError(
+                "Several rows share a time, so LFO would train on some and forecast the others. "
+                "Pass their times as groups=, to forecast them together. If they do follow each "
+                "other, index them by a finer time."
+            )
         rows, window, hold_outs = data.rows, self.window or len(bounds), []
         trials = np.zeros_like(data.trials)
         for origin in origins:
@@ -90,20 +97,31 @@ class LFO(Scheme):
             looks_ahead=False,
             horizon=horizon,
             window=self.window,
+            weights_ahead=_weights_ahead(data, bounds, origins, horizon),
         )
         hardest = [hold_outs[number] for number in sorted({0, int(np.argmin(sizes))})]
         policy = RepairPolicy(k_threshold=self.k_threshold)
         return Plan("lfo", data, hold_outs, design, hardest, policy)
 
 
+def _weights_ahead(
+    data: Dataset, bounds: np.ndarray, origins: range, horizon: int
+) -> np.ndarray | None:
+    trials = data.trials[data.rows]
+    sizes = np.add.reduceat(trials, bounds[:-1])
+    masses = np.add.reduceat(data.weighted(trials, data.rows), bounds[:-1])
+    if horizon == 1 or (data.weights is None and not np.ptp(sizes)):
+        return None
+    weights = np.zeros((len(data.trials), horizon))
+    for origin in origins:
+        first = data.rows[bounds[origin] : bounds[origin + 1]]
+        weights[first] = masses[origin : origin + horizon] / sizes[origin]
+    return weights
+
+
 def _time_bounds(data: Dataset) -> np.ndarray:
     """Give where each time starts among the rows in use, and where the last one ends."""
     check_time_order(data, "LFO", groups_are_times=True)
-    is_single = data.groups is None and not data.by_trial
-    if is_single and data.times is not None and not np.diff(data.times[data.rows]).all():
-        raise InputError(
-            "Several rows share a time. Pass their times as groups=, to forecast them together."
-        )
     if data.groups is None:
         if data.by_trial:
             raise InputError(

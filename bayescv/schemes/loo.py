@@ -69,7 +69,13 @@ class LOO(Scheme):
             leaves_one_out=True,
         )
         policy = RepairPolicy(self.refit, self.k_threshold, self.max_refits)
-        return Plan("loo", data, hold_outs, design, [hold_outs[n] for n in hardest], policy)
+        plan = Plan("loo", data, hold_outs, design, [hold_outs[n] for n in hardest], policy)
+        if plan.has_weights_within:
+            raise InputError(
+                "LOO(joint=True) gives a group one density, in which its rows cannot differ in "
+                "weight. Give each group one weight, or leave out joint."
+            )
+        return plan
 
 
 @dataclass(frozen=True)

@@ -27,33 +27,24 @@ class Forecasts:
         self.ahead, self.first = ahead, np.flatnonzero(ahead == 0)
         self._numbers = np.cumsum(np.diff(ahead, prepend=0) < 0)
         self._count, self._owners = self._numbers[-1] + 1, self._numbers[self.first]
-        self._trials, self._masses = trials, masses
+        self._trials, self.masses = trials, masses
 
     def __call__(self, values: np.ndarray, rule: Rule, blank: Any = np.nan) -> np.ndarray:
         """Give one value for each of the `first` entries. Those of one forecast share its sum."""
         if rule is FIRST:
             return values[self.first]
         if rule is not SUM:
-            return Merger(self._numbers, self._masses, self._count)(values, rule)[self._owners]
+            return Merger(self._numbers, self.masses, self._count)(values, rule)[self._owners]
         totals = Merger(self._numbers, self._trials, self._count)(values, SUM)
-        return (totals.T / self._of_first(self._trials)).T[self._owners]
+        return (totals.T / np.bincount(self._owners, self._trials[self.first])).T[self._owners]
 
     def by_horizon(self, values: np.ndarray) -> np.ndarray:
         """Give, for each of the `first` entries, its forecast's mean at each time ahead."""
         horizon = self.ahead.max() + 1
-        cells = Merger(self._numbers * horizon + self.ahead, self._masses, self._count * horizon)
+        cells = Merger(self._numbers * horizon + self.ahead, self.masses, self._count * horizon)
         return cells(values, MEAN).reshape(self._count, horizon)[self._owners]
-
-    @property
-    def shares(self) -> np.ndarray:
-        """What each entry counts for, if a forecast as a whole counts as its first entries do."""
-        scales = self._of_first(self._masses) / np.bincount(self._numbers, self._masses)
-        return self._masses * scales[self._numbers]
 
     @property
     def origins(self) -> np.ndarray:
         """For each entry, the one with which its forecast begins."""
         return self._numbers.searchsorted(self._numbers)
-
-    def _of_first(self, counts: np.ndarray) -> np.ndarray:
-        return np.bincount(self._owners, counts[self.first])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn import model_selection
 
-N, GROUP_SIZE, N_ORIGINS = 42, 3, 5
+N, GROUP_SIZE, N_ORIGINS, FIRST_TEST_ROW = 42, 3, 5, 30
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,12 @@ class Table:
     def masses(self):
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
-    def without_weightless(self):
-        """Give the rows that count, and their table, with weights that average 1."""
+    def without_weightless(self, n_training=N):
+        """Give the rows that count, and their table, with weights that average 1 in training."""
         rows = np.flatnonzero(self.masses)
         kept = self.take(rows)
-        scaled = None if self.weights is None else kept.weights / kept.weights.mean()
+        scale = kept.masses[rows < n_training].mean()
+        scaled = None if self.weights is None else kept.weights / scale
         return rows, replace(kept, weights=scaled)
 
 

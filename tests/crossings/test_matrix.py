@@ -8,7 +8,7 @@ import bayescv as bcv
 from tests.crossings.bayesian import bayesian_of
 from tests.crossings.cells import BAYESIAN, covering_cells, refusals_of, uncovered_pairs
 from tests.crossings.estimators import SAMPLER, estimator_of, squared_errors, target_of
-from tests.crossings.tables import N_ORIGINS, k_fold, make_table, split, units_of
+from tests.crossings.tables import FIRST_TEST_ROW, N_ORIGINS, N, k_fold, make_table, split, units_of
 
 CELLS = covering_cells()
 
@@ -40,7 +40,7 @@ def scheme_of(cell, table, is_stratified):
         pairs = zip(inside, times[size::2], strict=True)
         options = {"cv": bcv.LFO(size, step=2, window=size)}
         return options, [(places[train], places[units == t]) for train, t in pairs]
-    is_test = np.arange(len(table.y)) >= 30
+    is_test = np.arange(len(table.y)) >= FIRST_TEST_ROW
     options = {"cv": k_fold(kept, 2, False, cell.seed), "test": is_test}
     return options, [(places[~is_test[rows]], places[is_test[rows]])]
 
@@ -162,7 +162,8 @@ def test_a_cell_equals_a_plain_loop_or_is_refused_by_name(cell):
         with pytest.raises(bcv.InputError, match="|".join(messages)):
             compare()
         return
-    result, (rows, kept) = compare(), table.without_weightless()
+    result = compare()
+    rows, kept = table.without_weightless(FIRST_TEST_ROW if "test" in options else N)
     values, row = result.pointwise.sel(model="m").isel(cv=-1), result.table.iloc[-1]
     expected, found = plain_folds(fit, kept, splits), own_folds(values, rows, splits)
     is_sampled = cell.model in (*BAYESIAN, "glm")

@@ -168,3 +168,15 @@ def test_what_cannot_take_weights_is_refused(no_sampling):
     ]:
         with pytest.raises(bcv.InputError, match=message):
             bcv.compare({"m": model}, X, y, sample_weight=weights)
+
+
+def test_the_weights_of_a_final_test_set_reach_no_fit():
+    models = {"ridge": Ridge(30), "pymc": conjugate_model(X, Y)}
+    options = {"cv": 2, "test": np.arange(40) >= 30, "sampler": QUICK}
+    light, heavy = (
+        bcv.compare(models, X, Y, sample_weight=weights, **options)
+        for weights in (GIVEN, GIVEN * np.where(options["test"], 1024, 1))
+    )
+    np.testing.assert_allclose(light.table[["elpd", "mse"]], heavy.table[["elpd", "mse"]])
+    alone = Ridge(30).fit(X[:30], Y[:30], GIVEN[:30] / GIVEN[:30].mean())
+    np.testing.assert_allclose(heavy.fits["ridge"].coef_, alone.coef_)

@@ -5,8 +5,11 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy import special, stats
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import precision_score, r2_score
+from sklearn.pipeline import make_pipeline
 
 import bayescv as bcv
 from tests.support import (
@@ -62,22 +65,24 @@ def test_an_estimator_equals_a_loop(counts, is_panel, weights):
     groups = np.char.mod("day %d", DAYS) if is_panel else None
     options = {"groups": groups, "sample_weight": weights, "metrics": ["mae", "bias"]}
     result = bcv.compare({"m": LinearRegression()}, X[:, :1], Y, cv=bcv.LFO(*counts), **options)
-    weights, found = np.ones(40) if weights is None else weights, []
+    weights, found, masses = np.ones(40) if weights is None else weights, [], []
     for train, test in origins(times, *counts):
         fit = LinearRegression().fit(X[train, :1], Y[train], weights[train])
         errors = fit.predict(X[test, :1]) - Y[test]
         ahead, own = times[test] - times[test[0]], weights[test]
         each = np.bincount(ahead, own * errors**2) / np.bincount(ahead, own)
         means = np.average([errors**2, abs(errors), errors], axis=1, weights=own)
-        found.append([own[ahead == 0].sum(), *means, *each])
-    shares, scores = np.array(found)[:, 0] / np.sum(found, axis=0)[0], np.array(found)[:, 1:]
-    errors = [newey_west(shares * (s - shares @ s), (horizon - 1) // step) for s in scores.T]
+        found.append([*means, *each])
+        masses.append([*[own.sum()] * 3, *np.bincount(ahead, own)])
+    shares, scores = masses / np.sum(masses, axis=0), np.array(found)
+    means = (shares * scores).sum(axis=0)
+    errors = [newey_west(one, (horizon - 1) // step) for one in (shares * (scores - means)).T]
     row = result.table.iloc[0]
-    np.testing.assert_allclose([row.mse, row.mae, abs(row.bias)], abs(shares @ scores[:, :3]))
+    np.testing.assert_allclose([row.mse, row.mae, abs(row.bias)], abs(means[:3]))
     np.testing.assert_allclose([row.mse_se, row.mae_se], errors[:2])
     assert row.n_fits == len(scores)
     if horizon > 1:
-        np.testing.assert_allclose(result.by_horizon().mse, shares @ scores[:, 3:])
+        np.testing.assert_allclose(result.by_horizon().mse, means[3:])
         np.testing.assert_allclose(result.by_horizon().mse_se, errors[3:])
         whole = result.by(np.zeros(40)).iloc[0]
         np.testing.assert_allclose([whole.mse, whole.bias], [row.mse, row.bias])
@@ -173,7 +178,7 @@ def test_a_wide_panel_of_counts_never_reads_outcomes_from_inside_a_forecast(lag,
 
 
 @pytest.mark.parametrize("step", [1, 4])
-@pytest.mark.parametrize("times", [ROWS, ROWS // 2])
+@pytest.mark.parametrize("times", [ROWS, ROWS // 2, ROWS * 3 // 5])
 def test_pooled_metrics_count_every_row_of_each_forecast(times, step, tmp_path):
     y = Y + 5 * (times % 4 == 0)
     groups, cv = None if times is ROWS else times, bcv.LFO(8, 4, step)
@@ -230,6 +235,40 @@ def test_errors_by_horizon_are_saved_drawn_and_reported(tmp_path):
     assert "<b>" not in page
     with pytest.raises(bcv.InputError, match="horizon over 1"):
         result.by_horizon("next")
+
+
+def test_forecasts_that_lie_end_to_end_score_as_their_rows_do(tmp_path):
+    weights, metrics = np.where(ROWS % 3, 1.0, 20), ["r2", "mae"]
+    models = {"m": DummyRegressor(strategy="constant", constant=1)}
+    results = [
+        bcv.compare(models, X, Y, groups=DAYS, cv=cv, sample_weight=weights, metrics=metrics)
+        for cv in (bcv.LFO(3), bcv.LFO(3, 3, 3))
+    ]
+    loaded = bcv.load(results[1].save(tmp_path / "result.nc"))
+    np.testing.assert_allclose(*(one.table[["mse", *metrics]] for one in (results[0], loaded)))
+
+
+def test_a_joint_density_takes_no_weights_that_differ_within_it():
+    options = {"X": X, "y": Y, "groups": ROWS // 4, "cv": bcv.LFO(4, 2, 2)}
+    models = {"m": bcv.BayesianLinear()}
+    by_shop = bcv.compare(models, sample_weight=1 + ROWS % 4, **options)
+    assert by_shop.table[["elpd", "mse"]].isna().to_numpy().tolist() == [[True, False]]
+    assert "different weights" in finding(by_shop, "no_density").message
+    assert bcv.compare(models, sample_weight=1.01**ROWS, **options).table.elpd.notna().all()
+    with pytest.raises(bcv.InputError, match="one weight"):
+        bcv.compare(models, sample_weight=1 + ROWS % 4, **options | {"cv": bcv.LOO(joint=True)})
+
+
+@pytest.mark.parametrize("wrap", [lambda one: one, bcv.WithNoise])
+def test_a_lag_counts_only_for_the_models_that_read_it(wrap):
+    lags = pd.DataFrame({"near": Y[6:-1], "far": Y[:-7]})
+    models = {
+        name: wrap(make_pipeline(make_column_transformer(("passthrough", [name])), Ridge()))
+        for name in lags
+    }
+    result = bcv.compare(models, lags, Y[7:], cv=bcv.LFO(20, 3))
+    alone = bcv.compare({"far": wrap(Ridge())}, lags[["far"]], Y[7:], cv=bcv.LFO(20, 3))
+    pd.testing.assert_series_equal(result.table.mse.dropna(), alone.table.mse)
 
 
 @pytest.mark.parametrize("options", [{"step": 0}, {"window": 0}, {"window": 2.5}])

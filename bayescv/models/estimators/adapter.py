@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from bayescv.data.dataset import Dataset, HoldOut
-from bayescv.data.inputs import take_rows
+from bayescv.data.inputs import numeric_head, take_rows
 from bayescv.data.weights import scaled_weights
 from bayescv.estimators.linear import BayesianLinear
 from bayescv.estimators.noise import WithNoise
@@ -29,6 +29,7 @@ from bayescv.models.estimators.mean_draws import check_has_draws, estimator_mean
 from bayescv.models.estimators.pipelines import (
     RESCALERS,
     changes_features,
+    columns_read,
     has_own_level,
     learn_nothing,
     suits_waic,
@@ -54,6 +55,7 @@ from bayescv.models.traits import Traits
 from bayescv.results.outcome import Design
 from bayescv.running.caching.fingerprint import fingerprint
 from bayescv.stats.draws import Need
+from bayescv.stats.patterns import response_lag
 from bayescv.stats.pointwise import Pointwise
 
 # From this size on, an estimator spends its time in NumPy, outside the GIL.
@@ -87,7 +89,7 @@ class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, Sh
             no_mean=EXPLODES if explodes else None,
             ignores_labels=ignores_labels(self.estimator),
         )
-        self.steps = steps_of(self.estimator)
+        self.steps, self._is_preprocessed = steps_of(self.estimator), context.is_preprocessed
         if is_weighted := scaled_weights(context.sample_weight) is not None:
             check_takes_weights(self.steps[-1])
         self.has_formula = not is_weighted and closed_form.has_formula(self.steps)
@@ -176,6 +178,23 @@ class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, Sh
     def check(self, training: Dataset, data: Dataset) -> None:
         """Refuse what this training set cannot support."""
         check_training_set(self.estimator, data, training.rows)
+
+    def response_lag(self, data: Dataset) -> int | None:
+        """Search again, if it reads only some of the columns."""
+        if data.lag is None or self._is_preprocessed:
+            return data.lag
+        parts = columns_read(self.estimator, data.X)
+        lags = (
+            data.lag if part is data.X else response_lag(numeric_head(part), data.target[:, 0])
+            for part in parts
+        )
+        return min(filter(None, lags), default=None)
+
+    def features(self, data: Dataset) -> np.ndarray:
+        """Give the numbers in the columns that it reads."""
+        n = len(data.trials)
+        parts = [data.X] if self._is_preprocessed else columns_read(self.estimator, data.X)
+        return np.hstack([np.empty((n, 0)), *(numeric_head(part, n) for part in parts)])
 
     def unseen_levels(self, data: Dataset, units: np.ndarray) -> np.ndarray:
         """Go by the encoders in a pipeline, as far as they can be fitted without y."""

@@ -1,5 +1,6 @@
 """What a pipeline's steps learn from the rows, which decides whether a shortcut is exact."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,14 @@ import pandas as pd
 from scipy import sparse
 from sklearn import impute, preprocessing
 from sklearn.base import clone
-from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
 from bayescv.data.dataset import Dataset
 from bayescv.data.inputs import snapshot, take_rows
+from bayescv.estimators.noise import WithNoise
 from bayescv.models.composite.walk import inside, is_estimator, steps_of, walk
 from bayescv.stats.patterns import sole_users
 
@@ -51,6 +54,22 @@ def as_matrix(X: Any) -> np.ndarray | None:
         return None
     array = array.astype(float, copy=False)
     return array if np.isfinite(array).all() else None
+
+
+def columns_read(estimator: Any, X: Any) -> list[Any]:
+    """Give the parts of X that an estimator reads: all of it, unless it names some columns."""
+    first = steps_of(estimator)[0]
+    if type(first) in (DummyClassifier, DummyRegressor):
+        return []
+    if type(first) in (TransformedTargetRegressor, WithNoise):
+        return columns_read(inside(first)[0][1], X)
+    if type(first) is ColumnTransformer and first.remainder == "drop":
+        lists = [columns for _, step, columns in first.transformers if step != "drop"]
+        if all(isinstance(columns, list) for columns in lists):
+            # The fit will say what is wrong with a column.
+            with suppress(ValueError, LookupError):
+                return [_safe_indexing(X, columns, axis=1) for columns in lists]
+    return [X]
 
 
 def changes_features(transformers: list[Any], data: Dataset) -> np.ndarray:

@@ -50,7 +50,7 @@ class Preprocessed(Model, Composite, Intervening, Predicting):
         self.ahead = seeded_clone(Pipeline([*pipeline.steps[:-1], ("", None)]), context.seed)
         self.last_name, given = pipeline.steps[-1]
         table = context.table and cache(partial(self._passed_on, context.table))
-        self.last = last = adapt(given, replace(context, table=table))
+        self.last = last = adapt(given, replace(context, table=table, is_preprocessed=True))
         if any(leaf.own_response() for _, leaf in leaves({"": last})):
             raise InputError(
                 "its steps cannot reach candidates that carry their own data. Take them away."

@@ -39,7 +39,7 @@ def has_no_skill(record: Record, model: str, cv: str, metric: str) -> bool:
         reads_margins = gives_labels and code is not None and code.ranks_rows
         return not reads_margins and correlation() < 1
 
-    squares, n_rows = _errors_of_mean(record, cv)
+    (squares, n_rows), sample = _errors_of_mean(record, cv), mse.sample
     variance = sample.total(squares) / sample.size
     gain = variance - mse.scores[model]
     se = sample.total_se(squares - mse.values[model]) / sample.size

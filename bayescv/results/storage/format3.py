@@ -32,6 +32,7 @@ AXES = {
     "score_by_repeat": ("repeat",),
     "score_scatter": ("obs", "fold"),
     "score_by_horizon": ("obs", "ahead"),
+    "design_weights_ahead": ("obs", "ahead"),
     "design_repeats": ("fold",),
     "design_fold_sizes": ("fold",),
     "design_layout": ("layout_fold", "layout_obs"),

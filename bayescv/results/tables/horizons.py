@@ -59,4 +59,7 @@ def _ranking_at(record: Record, cv: str, metric: str, ahead: int) -> Ranking:
         each = outcome.of(metric).by_horizon
         scores = {} if each is None else {metric: Scores(each[:, ahead])}
         outcomes[model] = replace(outcome, scores=scores)
-    return Ranking(outcomes, record.designs[cv], metric, record.metrics[metric])
+    design = record.designs[cv]
+    if design.weights_ahead is not None:
+        design = replace(design, weights_ahead=design.weights_ahead[:, [ahead]])
+    return Ranking(outcomes, design, metric, record.metrics[metric])

@@ -147,7 +147,7 @@ def _tests(
         shares = read.tests.trials / np.bincount(rows, read.tests.trials)[rows]
         masses = shares * design.masses[rows]
     else:
-        masses = forecasts.shares * design.masses.sum() / forecasts.shares.sum()
+        masses = forecasts.masses * design.masses.sum() / forecasts.masses.sum()
     return happened, read.values.filled("prediction")[:, column], masses
 
 

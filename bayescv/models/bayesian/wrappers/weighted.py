@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayescv.data.weights import scaled_weights
+from bayescv.data.weights import outside_test, scaled_weights
 from bayescv.errors import InputError
 from bayescv.models.bayesian.chains import Chains
 from bayescv.models.bayesian.model import BayesianModel
@@ -27,14 +27,17 @@ class Weighted(Wrapper):
         return None
 
 
-def with_sample_weight(model: BayesianModel, of_rows: np.ndarray) -> BayesianModel:
+def with_sample_weight(
+    model: BayesianModel, of_rows: np.ndarray, test: np.ndarray | None
+) -> BayesianModel:
     """Take the weights of the table's rows, and leave out the rows that have none."""
     weights = of_rows[model.response.positions]
     if not weights.all():
         _check_takes(model, True)
         kept = np.flatnonzero(weights)
         model, weights = Rearranged(model, kept, np.zeros(len(weights))), weights[kept]
-    scaled = scaled_weights(weights, model.response.trials)
+    trials = 1 if model.response.trials is None else model.response.trials
+    scaled = scaled_weights(weights, trials * outside_test(test, model.response.positions))
     return model if scaled is None else Weighted(model, scaled)
 
 
