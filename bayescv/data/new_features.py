@@ -29,6 +29,32 @@ def check_columns(present: Any, needed: Any) -> None:
         raise InputError(f"X lacks {listing(missing)}, which it reads. Give every such column.")
 
 
+def like_types(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
+    """Give categories the codes that they had in the fit, and refuse text for numbers."""
+    new = new.copy(deep=False)
+    for name in old.columns.intersection(new.columns) if old.columns.is_unique else ():
+        before, given = old[name], new[name]
+        if before.dtype.kind in "biuf" and given.dtype.kind in "biuf":
+            continue
+        was_text, is_text = _is_text(before), _is_text(given)
+        if was_text != is_text and given.notna().any() and before.dtype.kind != "M":
+            raise InputError(
+                f"{name!r} held {'text' if was_text else 'no text'} in the fit, unlike in X, so "
+                "its levels would be taken for new ones. Give it the type that it had."
+            )
+        if isinstance(kind := before.dtype, pd.CategoricalDtype):
+            values = given.astype(object)
+            unseen = values[values.notna() & ~values.isin(kind.categories)].unique()
+            levels = kind.categories.append(pd.Index(unseen)) if len(unseen) else kind.categories
+            new[name] = pd.Categorical(values, levels, kind.ordered)
+    return new
+
+
+def _is_text(values: pd.Series) -> bool:
+    is_coded = isinstance(values.dtype, pd.CategoricalDtype)
+    return pd.api.types.infer_dtype(values.cat.categories if is_coded else values) == "string"
+
+
 def like_features(X: Any, fitted_on: Any) -> Any:
     """Give the columns that the fit had, in their order and in the same kind of table."""
     if hasattr(fitted_on, "columns"):
@@ -38,11 +64,11 @@ def like_features(X: Any, fitted_on: Any) -> Any:
                 "X must be a frame with those names."
             )
         check_columns(getattr(X, "columns", X), names := list(fitted_on.columns))
+        if isinstance(fitted_on, pd.DataFrame):
+            return like_types(as_frame(X)[names], fitted_on)
         if type(X) is type(fitted_on):
             return X[names]
-        frame = as_frame(X)[names]
-        is_pandas = isinstance(fitted_on, pd.DataFrame)
-        return frame if is_pandas else type(fitted_on)({k: v.to_numpy() for k, v in frame.items()})
+        return type(fitted_on)({k: v.to_numpy() for k, v in as_frame(X)[names].items()})
     if isinstance(X, Mapping):
         raise InputError("it was fitted to an array, whose columns have no names. Pass an array.")
     X = X.to_numpy() if hasattr(X, "columns") else read_features(X)

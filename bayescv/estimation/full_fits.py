@@ -11,7 +11,7 @@ import pandas as pd
 from bayescv.data.inputs import snapshot
 from bayescv.errors import about_model, while_fitting
 from bayescv.estimation.effects.level_means import level_draws, settable_column
-from bayescv.estimation.predicting import predictions
+from bayescv.estimation.predicting import latest_rows, predictions
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
 from bayescv.models.protocol import Fit, Intervening, Model, first_column
@@ -30,6 +30,7 @@ class FullFits(Fits):
         # The user may change their arrays before asking for a fit.
         self._study = replace(study, data=replace(study.data, X=snapshot(study.data.X)))
         self._exported: dict[str, Any] = {}
+        self._by_window: dict[int | None, Study] = {None: self._study}
 
     def __getitem__(self, label: str) -> Any:
         if label not in self._exported:
@@ -48,10 +49,13 @@ class FullFits(Fits):
         return first_column(self._models.values(), name, self._study.data)
 
     def predictions(
-        self, shares: Mapping[str, float], X: Any, level: float
+        self, shares: Mapping[str, float], X: Any, level: float, window: int | None
     ) -> tuple[np.ndarray, np.ndarray, Any]:
         """Predict from the fits, and make any that are missing."""
-        return predictions(self._models, shares, self._study, X, level)
+        if window is not None and window not in self._by_window:
+            latest = latest_rows(self._study.data, window)
+            self._by_window[window] = Study(latest, self._study.runner, self._study.seed)
+        return predictions(self._models, shares, self._by_window[window], X, level)
 
     def choice(self, label: str) -> str | None:
         """Give what a model that selects chose from all rows, unless a budget forbids the fit."""

@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayescv.data.dataset import Dataset
+from bayescv.data.columns import column_of
+from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.response_kind import CLASSES
-from bayescv.errors import ConvergenceWarning, about_model
+from bayescv.errors import ConvergenceWarning, InputError, about_model
 from bayescv.estimation.study import Study
 from bayescv.models.new_rows import mixed_rows, summarised
-from bayescv.models.protocol import Model, leaves, new_rows_of, predicts_classes
+from bayescv.models.protocol import Model, first_column, leaves, new_rows_of, predicts_classes
 from bayescv.running.cores import allowing_cores
 
 
@@ -20,18 +23,47 @@ def predictions(
 ) -> tuple[np.ndarray, np.ndarray, Any]:
     """Give the means, the ends of the intervals, and the classes if the means are their chances."""
     data, parts = study.data, []
+    used = leaves({label: models[label] for label in shares})
+    reads_features = any(leaf.own_response() is None for _, leaf in used)
     with allowing_cores(study.runner.n_jobs):
         for label, fit in study.full_fits({label: models[label] for label in shares}).items():
             for problem in fit.diagnostics.problems:
                 message = f"Model {label!r} sampled poorly: {problem}. Take more draws."
                 warnings.warn(message, ConvergenceWarning, stacklevel=5)
             with about_model(label, "cannot predict these rows"):
+                _check_one_meaning(models[label], data, X, reads_features)
                 parts.append(new_rows_of(models[label], fit, data, X))
         means, ends = summarised(mixed_rows(parts, list(shares.values())), level)
     are_classes = all(predicts_classes(models[label], data) for label in shares)
     if not (are_classes and data.kind.holds == CLASSES):
         return means, ends, None
     return means, ends, _class_names({label: models[label] for label in shares}, data)
+
+
+def _check_one_meaning(model: Model, data: Dataset, X: Any, reads_features: bool) -> None:
+    """Refuse new rows in the terms of X, if a model holds other numbers under a column's name."""
+    if isinstance(X, Mapping) and not reads_features:
+        return
+    carriers = [leaf for _, leaf in leaves({"": model}) if leaf.own_response()]
+    for name, leaf in product(getattr(data.X, "columns", ()), carriers):
+        own, given = first_column([leaf], name, data), column_of(data.X, name)
+        if own is None or given is None or name not in list(getattr(X, "columns", X)):
+            continue
+        own, given = (one.astype(object).infer_objects() for one in (own, given))
+        are_numbers = own.dtype.kind in "biuf" and given.dtype.kind in "biuf"
+        if are_numbers and not np.allclose(own, given, atol=0, equal_nan=True):
+            raise InputError(
+                f"its own {name!r} differs from the column of X with that name, as codes or scaled "
+                "values do. Predict with it alone, from a dict of values in its own terms; or pass "
+                "it as Rebuild(function)."
+            )
+
+
+def latest_rows(data: Dataset, window: int) -> Dataset:
+    """Keep the last rows or, in a panel, the last times."""
+    times = pd.factorize(data.rows if data.groups is None else data.groups_in_use)[0]
+    is_kept = times > times[-1] - window
+    return data.training_set(HoldOut(data.rows[~is_kept]))
 
 
 def _class_names(models: Mapping[str, Model], data: Dataset) -> Any:

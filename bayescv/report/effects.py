@@ -42,7 +42,10 @@ def decision(effect: pd.DataFrame, response: str | None) -> tuple[Lead, list[Exh
         segments = _SegmentReader(effect, response)
         details += [*segments.gaps(), *segments.exceptions(reader.best.name)]
         exhibits.append(segments.exhibit())
-    return Lead(reader.headline(), details, effect.attrs["cautions"]), exhibits
+    headline = reader.headline()
+    if effect.attrs["is_subset"]:
+        headline = f"For the {effect.attrs['n_rows']:,} chosen rows alone. {headline}"
+    return Lead(headline, details, effect.attrs["cautions"]), exhibits
 
 
 def plot_effect(effect: pd.DataFrame, response: str | None, ax: Axes | None) -> Axes:
@@ -55,7 +58,7 @@ def _check_whole(effect: pd.DataFrame) -> None:
     """Refuse a table that has lost rows or columns, or by segment, its order."""
     if isinstance(effect, pd.DataFrame) and "reference" in effect.attrs:
         is_whole = {*IN_UNITS, "p_best", "n", "lift", "lift_low", "lift_high"} <= set(effect)
-        if effect.index.nlevels == 1 and is_whole and np.isclose(effect["p_best"].sum(), 1):
+        if "index" not in effect.attrs and is_whole and np.isclose(effect["p_best"].sum(), 1):
             return
         if is_whole and effect.attrs.get("index") == [str(pair) for pair in effect.index]:
             return

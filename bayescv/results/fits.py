@@ -83,9 +83,12 @@ class Fits(Mapping[str, Any]):
 
     @abstractmethod
     def predictions(
-        self, shares: Mapping[str, float], X: Any, level: float
+        self, shares: Mapping[str, float], X: Any, level: float, window: int | None
     ) -> tuple[np.ndarray, np.ndarray, Any]:
-        """Give the means and intervals of some models' mixture, and any classes."""
+        """Give the means and intervals of some models' mixture, and any classes.
+
+        With a `window`, the models are fitted to only so many of the last times.
+        """
 
     @abstractmethod
     def choice(self, label: str) -> str | None:

@@ -196,7 +196,11 @@ class Result:
         return influence_of(self._record, cv)
 
     def predict(
-        self, X: Any, model: str | Mapping[str, float] | None = None, level: float = 0.9
+        self,
+        X: Any,
+        model: str | Mapping[str, float] | None = None,
+        level: float = 0.9,
+        cv: str | None = None,
     ) -> pd.DataFrame:
         """Predict new rows from the fit to all rows, on the scale of y.
 
@@ -210,6 +214,9 @@ class Result:
             mix the models' distributions.
         level : float, default 0.9
             The share of new responses that the interval should hold.
+        cv : str, optional
+            The scheme to follow, by default the one that decides. It picks the default model and,
+            if it has a window, the fit is to the last window of rows.
 
         Returns
         -------
@@ -223,8 +230,7 @@ class Result:
         InputError
             If a column is missing, a fixed level is new, or the model cannot read new rows.
         """
-        fits, chosen = kept(self._fits, "predictions"), self.select() if model is None else model
-        return prediction_table(self._record, fits, X, chosen, level)
+        return prediction_table(self._record, kept(self._fits, "predictions"), X, model, level, cv)
 
     def curve(self, family: str | None = None, cv: str | None = None) -> pd.DataFrame:
         """Give a family's scores, indexed by its parameters.

@@ -110,3 +110,10 @@ def test_each_interval_lies_beside_its_segment():
     np.testing.assert_allclose(lines[..., 0], table[["low", "high"]].iloc[1::2])
     np.testing.assert_allclose(lines[:, 0, 1], ax.get_yticks())
     assert ax.get_yticklabels()[0].get_text() == table.index[0][0]
+
+
+def test_a_decision_for_some_rows_is_not_passed_off_as_one_for_all():
+    table = outcomes()[NAMES[0]].effect("arm", among=np.arange(400) < 200)
+    assert decision(table, None)[0].headline.startswith("For the 200 chosen rows alone. Choose")
+    with pytest.raises(bcv.InputError, match="whole table"):
+        decision(by_segment(0).loc[SEGMENTS[0]], None)

@@ -51,7 +51,9 @@ def settable_column(model: Model, name: Hashable, data: Dataset) -> pd.Series:
 
 def _are_codes_of(values: pd.Series, labels: pd.Series) -> bool:
     """Tell whether numbers stand one to one for labels, as a PyMC model's indices do."""
-    is_coded = values.dtype.kind in "iuf" and labels.dtype.kind == "O"
+    count_up = values.dtype.kind in "iu" and values.min() == 0 and values.max() < values.nunique()
+    are_labels = labels.dtype.kind == "O" or (count_up and labels.dtype.kind in "iu")
+    is_coded = values.dtype.kind in "iuf" and are_labels
     return is_coded and np.array_equal(pd.factorize(values)[0], pd.factorize(labels)[0])
 
 

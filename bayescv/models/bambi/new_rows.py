@@ -8,9 +8,10 @@ import formulae
 import numpy as np
 import pandas as pd
 from bambi.families.univariate import BinomialBaseFamily
-from formulae.utils import row_khatri_rao_sparse
+from formulae.terms.call_utils import CallVarsExtractor
+from formulae.utils import flatten_list, row_khatri_rao_sparse
 
-from bayescv.data.new_features import check_columns
+from bayescv.data.new_features import check_columns, like_types
 from bayescv.errors import InputError
 from bayescv.findings import listing
 
@@ -28,6 +29,7 @@ def extend(spec: Any, old: pd.DataFrame, new: pd.DataFrame, needs_trials: bool) 
     if len(missing := new.columns[new.columns.isin(names) & new.isna().any()]):
         raise InputError(f"{listing(list(missing))} has missing values. Drop or fill those rows.")
     old, is_new = old[names], {}
+    new = like_types(new, old)
     for one in components:
         for term in (one.common_terms | one.offset_terms).values():
             term.data = _stacked(term.term, term.data, old, new)
@@ -101,8 +103,10 @@ def _extend_response(spec: Any, new: pd.DataFrame, needs_trials: bool) -> None:
     if isinstance(spec.family, BinomialBaseFamily):
         added[:, 0], (call,) = 0, term.term.components
         if needs_trials:
-            check_columns(new, [one.name for one in call.call.args[1:] if hasattr(one, "name")])
-            added[:, 1] = call.eval_new_data(new)
+            trials = call.call.args[1]
+            names = flatten_list([trials.accept(CallVarsExtractor(call))])
+            check_columns(new, filter(None, names))
+            added[:, 1] = trials.eval(new, call.env)
     elif (term.is_truncated or term.is_constrained) and (data[:, 1:] != data[:1, 1:]).any():
         raise InputError("its bounds differ from row to row, and new rows have none.")
     term.term.data = np.concatenate([data, added])

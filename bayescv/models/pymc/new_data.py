@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.scalar import Mul
 from pytensor.tensor.subtensor import AdvancedSubtensor, indices_from_subtensor
 
@@ -34,25 +34,56 @@ def with_new_data(
         named = [v for v in inputs if v in old and v.name in model.named_vars]
         by_row = [v for v in named if np.shape(old[v])[:1] == (adapter.response.n_rows,)]
         check_columns(given, [variable.name for variable in by_row])
-        new = {v: _read(v, given[v.name], old[v], v in by_row) for v in named if v.name in given}
+        new = {
+            v: _read(v, _in_order(model, v.name, given[v.name]), old[v], v in by_row)
+            for v in named
+            if v.name in given
+        }
         n_rows = _count_rows([new[v] for v in by_row] or [v for v in given.values() if np.ndim(v)])
 
         levels, before = [], freezer_of(model, adapter, old)
-        for variable in by_row:
-            for lookup, axis in _lookups(sources, variable):
-                size = before.shape(before.freeze([lookup.owner.inputs[0]])[0])[axis]
-                # pandas gives -1 to a level that it does not know.
-                is_new = (new[variable] < min(0, old[variable].min())) | (new[variable] >= size)
-                if is_new.any():
-                    names = _population(model, adapter, before, sources, lookup, axis)
-                    if names is None or is_new.ndim > 1:
-                        raise InputError(_unseen(variable.name, new[variable][is_new]))
-                    levels.append((variable, NewLevels(is_new, names)))
+        asked = freezer_of(model, adapter, {**old, **new})
+        for lookup, axis, key, data in _lookups(model, sources, by_row):
+            size = before.shape(before.freeze([lookup.owner.inputs[0]])[0])[axis]
+            known, places = (one.value(one.freeze([key])[0]) for one in (before, asked))
+            # pandas gives -1 to a level that it does not know.
+            if (is_new := (places < min(0, known.min())) | (places >= size)).any():
+                names = _population(model, adapter, before, sources, lookup, axis)
+                if names is None or is_new.ndim > 1 or len(data) > 1:
+                    rows = is_new.reshape(n_rows, -1).any(axis=1)
+                    raise InputError(_unseen(data[0].name, new[data[0]][rows]))
+                levels.append((data[0], NewLevels(is_new, names)))
         for variable, one in levels:
-            new[variable] = np.where(one.is_new, 0, new[variable])
+            new[variable] = np.where(one.is_new, old[variable][0], new[variable])
+        _check_rows_stand_alone(model, adapter, old, by_row)
         freezer = freezer_of(model, adapter, {**old, **new})
     found = [one for _, one in levels]
     return evaluator_of(model, adapter, freezer, np.arange(n_rows), draws, seed, found)
+
+
+def _check_rows_stand_alone(
+    model: Any, adapter: "PyMCModel", old: Mapping[Any, Any], by_row: list[Any]
+) -> None:
+    """Refuse unless some of the old rows, taken apart and backwards, keep their distributions."""
+    simulation, rows = simulation_of(model, adapter), np.arange(adapter.response.n_rows)
+    some, found = rows[::-2], []
+    for taken in (rows, some):
+        freezer = freezer_of(model, adapter, {**old, **{v: old[v][taken] for v in by_row}})
+        graphs = list(simulation.parameters(freezer, taken.shape).values())
+        found.append(Program([freezer.theta], graphs)(freezer.near_start(0, 1)))
+    if not all(np.allclose(a[some], b, equal_nan=True) for a, b in zip(*found, strict=True)):
+        raise InputError(
+            "it computes something across rows, such as a column's mean or a lag, which would "
+            "change with the new rows. Use a fixed number for it, or make it a pm.Data of its own."
+        )
+
+
+def _in_order(model: Any, name: str, given: Any) -> Any:
+    """Put a frame's columns in the order of the coordinate that names them."""
+    dims = model.named_vars_to_dims.get(name) or [None]
+    names = model.coords.get(dims[-1]) or ()
+    is_named = hasattr(given, "columns") and names and set(names) <= set(given.columns)
+    return as_frame(given)[list(names)] if is_named else given
 
 
 def _check_inputs(model: Any, inputs: list[Any], adapter: "PyMCModel") -> None:
@@ -74,7 +105,10 @@ def _read(variable: Any, given: Any, old: np.ndarray, is_by_row: bool) -> np.nda
     name, skipped = variable.name, int(is_by_row)
     if np.any(pd.isna(np.asarray(given))):
         raise InputError(f"{name!r} has missing values. Drop those rows, or fill them in.")
-    values = np.asarray(given, dtype=float)
+    try:
+        values = np.asarray(given, dtype=float)
+    except ValueError as error:
+        raise InputError(f"its pm.Data {name!r} holds numbers. Pass codes, not labels.") from error
     if values.ndim != old.ndim or values.shape[skipped:] != old.shape[skipped:]:
         raise InputError(f"{name!r} has the shape {values.shape}, and had {old.shape} in the fit.")
     if old.dtype.kind != "f" and (values != values.astype(old.dtype)).any():
@@ -91,16 +125,17 @@ def _count_rows(columns: list[Any]) -> int:
     return lengths.pop()
 
 
-def _lookups(sources: list[Any], data: Any) -> Iterator[tuple[Any, int]]:
-    """Yield what some data pick out of other arrays, and along which axis."""
-    for variable in ancestors(sources):
-        if variable.owner is not None and isinstance(op := variable.owner.op, AdvancedSubtensor):
-            keys = indices_from_subtensor(variable.owner.inputs[1:], op.idx_list)
-            for axis, key in enumerate(keys):
-                while getattr(key, "owner", None) and len(key.owner.inputs) == 1:
-                    key = key.owner.inputs[0]
-                if key is data and key.dtype != "bool":
-                    yield variable, axis
+def _lookups(
+    model: Any, sources: list[Any], by_row: list[Any]
+) -> Iterator[tuple[Any, int, Any, list[Any]]]:
+    """Yield what the rows pick out of other arrays, with the axis, the index and its data."""
+    for node in toposort(sources):
+        if isinstance(node.op, AdvancedSubtensor):
+            for axis, key in enumerate(indices_from_subtensor(node.inputs[1:], node.op.idx_list)):
+                read = set() if isinstance(key, slice) else set(graph_inputs([key]))
+                data = [variable for variable in by_row if variable in read]
+                if data and key.dtype != "bool" and read.isdisjoint(model.value_vars):
+                    yield node.outputs[0], axis, key, data
 
 
 def _population(

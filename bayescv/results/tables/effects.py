@@ -86,6 +86,7 @@ def effect_table(
         "is_rate": found.is_rate,
         "event": found.event,
         "n_rows": found.n_rows,
+        "is_subset": asked.among is not None,
         "passed_over": refusals,
         "cautions": list(_cautions(label, found)),
     }

@@ -11,6 +11,7 @@ from bayescv.data.inputs import count_rows
 from bayescv.data.response_kind import of_each_class
 from bayescv.errors import InputError
 from bayescv.findings import listing
+from bayescv.results.decisions.choosing import choose
 from bayescv.results.fits import Fits
 from bayescv.results.record import Record
 
@@ -18,14 +19,20 @@ from bayescv.results.record import Record
 MIN_SHARE = 1e-6
 
 
-def prediction_table(record: Record, fits: Fits, X: Any, model: Any, level: float) -> pd.DataFrame:
+def prediction_table(
+    record: Record, fits: Fits, X: Any, model: Any, level: float, cv: str | None
+) -> pd.DataFrame:
     """Read the arguments of `Result.predict`, and give its table."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, as 0.9 does, and not {level!r}.")
     columns = list(X.values()) if isinstance(X, Mapping) else [X]
     if not any(map(count_rows, columns)):
-        raise InputError("X has no rows. Pass a table, or a dict with a value for each new row.")
-    means, ends, classes = fits.predictions(_shares(record, model), X, level)
+        raise InputError(
+            "X has no rows. Pass a table, or a dict with a list of values under each name."
+        )
+    shares = _shares(record, choose(record, cv, None, None, None) if model is None else model)
+    window = record.designs[record.view(cv, None)[0]].window
+    means, ends, classes = fits.predictions(shares, X, level, window)
     indexes = [one.index for one in columns if isinstance(one, pd.DataFrame | pd.Series)]
     indexes = [index for index in indexes if len(index) == len(means)]
     if any(not index.equals(indexes[0]) for index in indexes):

@@ -81,6 +81,27 @@ class Warp:
                 y[beyond] = self._limit(z[beyond][np.abs(z[beyond] - self.z_centre).argmin()])
         return y
 
+    def inverse_in_order(self, z: np.ndarray) -> np.ndarray:
+        """Give y, but stop where the inverse turns back, as a square does at 0."""
+        if self._is_log:
+            return self._inverse(z)
+        ends = np.r_[z[np.isfinite(z)], self.z_centre + np.array([-1, 1]) * self.z_spread]
+        return self.inverse(z.clip(self._turn(ends.min()), self._turn(ends.max())))
+
+    def _turn(self, outside: float) -> float:
+        """Find where y first turns back, on the way from the centre. It is infinite if nowhere."""
+        inside, direction = self.z_centre, 1 if outside > self.z_centre else -1
+        turn, rise = direction * np.inf, direction if self.is_increasing else -direction
+        for _ in range(3):
+            grid = np.linspace(inside, outside, 256)
+            is_back = rise * np.diff(self._inverse(grid)) < -1e-12 * self.y_spread
+            if not is_back.any():
+                break
+            first = int(is_back.argmax())
+            inside, turn, outside = grid[[max(first - 1, 0), first, first + 1]]
+        # A response of exactly 0 must lie inside an interval that starts there.
+        return np.copysign(0, self.z_centre) if abs(turn) < 1e-4 * self.z_spread else turn
+
     @cached_property
     def is_affine(self) -> bool:
         """Whether it only shifts and scales, so that it takes any mean to the mean of y."""
@@ -146,7 +167,7 @@ class Warped(Predictive):
     def quantiles(self, chances: np.ndarray) -> np.ndarray:
         """Take the quantiles of z back to y."""
         z = self.base.quantiles(chances if self.warp.is_increasing else 1 - chances)
-        return self.warp.inverse(z)
+        return self.warp.inverse_in_order(z)
 
     def take(self, rows: np.ndarray) -> "Warped":
         """Give the distributions of some rows."""

@@ -123,6 +123,8 @@ def test_many_rows_give_the_beta_posteriors_under_the_labels_of_x():
     table = compare({"m": model}, X, y).effect("arm")
     assert list(table.index) == ARMS
     assert_from_draws(table, beta_draws(), N_EFFECTIVE)
+    numbered = compare({"m": model}, pd.DataFrame({"arm": arm + 1}), y).effect("arm")
+    pd.testing.assert_frame_equal(numbered.loc[[1, 2, 3]].set_axis(table.index), table)
 
 
 def test_a_linear_model_gives_the_adjusted_means():

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import bayescv as bcv
 from tests.support import conjugate_model, regression
@@ -224,11 +224,14 @@ def test_a_hurdle_keeps_its_zeros():
     assert (table.low == 0).all()
 
 
-def test_binomial_rows_are_counts_and_trials_are_classes():
+@pytest.mark.parametrize("trials", ["n", "first + later"])
+def test_binomial_rows_are_counts_and_trials_are_classes(trials):
     rng = np.random.default_rng(0)
     data = FRAME.assign(n=rng.integers(5, 20, 80))
-    model = bmb.Model("p(y, n) ~ a", data.assign(y=rng.binomial(data.n, 0.4)), family="binomial")
+    data = data.assign(y=rng.binomial(data.n, 0.4), first=2, later=data.n - 2)
+    model = bmb.Model(f"p(y, {trials}) ~ a", data, family="binomial")
     result, new = fitted(model, unit="row"), pd.DataFrame({"a": [0.0, 2.0], "n": [3, 200]})
+    new = new.assign(first=1, later=new.n - 1)
     draws = flat_draws(result)
     rate = stats.logistic.cdf(draws["Intercept"] + new[["a"]].to_numpy() * draws["a"])
     assert_holds(result.predict(new), rng.binomial(new[["n"]], rate))
@@ -315,3 +318,74 @@ def test_a_new_level_with_no_population_is_refused(kind):
     assert len(result.predict({"group": [7]})) == 1
     with pytest.raises(bcv.InputError, match="new level 8"):
         result.predict({"group": [8]})
+
+
+def test_an_interval_stops_where_a_square_turns_back():
+    y = (Y - Y.min()) ** 2
+    root = TransformedTargetRegressor(bcv.BayesianLinear(), func=np.sqrt, inverse_func=np.square)
+    new = np.linspace(-6, 6, 25)[:, None] * [1, 1]
+    on_roots = fitted(bcv.BayesianLinear(), X, np.sqrt(y)).predict(new)[["low", "high"]]
+    assert (on_roots < 0).any().all()
+    found = fitted(root, X, y).predict(new)[["low", "high"]]
+    np.testing.assert_allclose(found, on_roots.clip(0) ** 2)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(80) // 4])
+def test_a_windowed_scheme_predicts_from_its_last_window(groups):
+    schemes = {"recent": bcv.LFO(15, step=9, window=6), "all": bcv.LFO(15, step=9)}
+    result = bcv.compare({"m": Ridge()}, X, Y, cv=schemes, groups=groups)
+    last = slice(-6 if groups is None else -24, None)
+    np.testing.assert_allclose(
+        result.predict(NEW)["mean"], Ridge().fit(X[last], Y[last]).predict(NEW)
+    )
+    np.testing.assert_allclose(
+        result.predict(NEW, cv="all")["mean"], Ridge().fit(X, Y).predict(NEW)
+    )
+
+
+def test_a_pymc_model_predicts_from_its_last_window(settable):
+    result = bcv.compare({"m": settable}, cv=bcv.LFO(79, window=10))
+    assert_matches(result.predict({"X": NEW}), conjugate(X[-10:], Y[-10:], NEW))
+
+
+def test_new_categories_get_the_codes_of_the_fit_and_text_is_no_number():
+    frame = pd.DataFrame({"g": pd.Categorical(FRAME.g, list("wvutsrqp"))})
+    coded = FunctionTransformer(lambda table: table.g.cat.codes.to_frame())
+    result = fitted(make_pipeline(coded, Ridge()), frame, Y_GROUPED)
+    for kind in (str, "category"):
+        new = frame[:3].astype(str).astype(kind)
+        pd.testing.assert_frame_equal(result.predict(new), result.predict(frame[:3]))
+    with pytest.raises(bcv.InputError, match="held text"):
+        result.predict({"g": [1]})
+
+
+def test_pm_data_that_could_be_misread():
+    with pm.Model(coords={"feature": ["a", "b"]}) as model:
+        features = pm.Data("features", FRAME[["a", "b"]], dims=("row", "feature"))
+        shops = pm.Normal("z", shape=8) * pm.HalfNormal("spread", 3)
+        mean = features @ pm.Normal("beta", shape=2) + shops[pm.Data("shop", GROUP + 1) - 1]
+        pm.Normal("y", mean, 1, observed=Y_GROUPED)
+    given = FRAME[["a", "b"]].assign(shop=GROUP + 101)
+    result = bcv.compare({"m": model, "ridge": Ridge()}, given, Y_GROUPED, cv=bcv.LOO(refit=False))
+    rows = pd.DataFrame({"b": [1.0] * 3, "a": 0.0})
+    table = result.predict({"features": rows, "shop": [7, -1, 9]}, "m")
+    draws = flat_draws(result)
+    assert table["mean"][0] == pytest.approx(
+        (draws["beta"][1] + draws["z"][6] * draws["spread"]).mean()
+    )
+    shops = draws["spread"] * np.random.default_rng(0).normal(size=(2, len(draws["spread"])))
+    noise = np.random.default_rng(1).normal(size=shops.shape)
+    assert_holds(table[1:], draws["beta"][1] + shops + noise)
+    for new, chosen in [(given, "m"), (dict(given), {"m": 1, "ridge": 1})]:
+        with pytest.raises(bcv.InputError, match="its own 'shop' differs"):
+            result.predict(new, chosen)
+    with pytest.raises(bcv.InputError, match="codes, not labels"):
+        result.predict({"features": rows, "shop": list("pqr")}, "m")
+
+
+def test_a_mean_that_a_graph_takes_over_the_rows_is_refused():
+    with pm.Model() as model:
+        x = pm.Data("x", X[:, 0])
+        pm.Normal("y", pm.Normal("slope") * (x - x.mean()), 1, observed=Y)
+    with pytest.raises(bcv.InputError, match="across rows"):
+        fitted(model).predict({"x": [1.0, 2.0]})
