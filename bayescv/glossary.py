@@ -40,8 +40,8 @@ MEANINGS = {
         "A predictor is made from earlier values of y, and a scheme trains on later rows. Use LFO."
     ),
     "time_order": (
-        "Rows are indexed by time, and a scheme trains on later ones. Use LFO or TimeSeriesSplit."
-        " If time does not matter, reset the index."
+        "Rows are indexed by time, and a scheme trains on later ones; or a split cuts through the "
+        "rows of one time. Use LFO or TimeSeriesSplit. If time does not matter, reset the index."
     ),
     "one_step_ahead": (
         "Some models predict a test row from the test rows before it, and others cannot. Use LFO "
