@@ -8,10 +8,10 @@ nav:
   - Reading the table: results.md
   - Metrics, classes and weights: metrics.md
   - Families and nested CV: families.md
-  - Bayesian models: bayesian.md
-  - A model built for each fold: rebuild.md
+  - Bayesian models: models/bayesian.md
+  - A model built for each fold: models/rebuild.md
   - Forecasts: forecasts.md
-  - Gaussian processes and time series: dependent-rows.md
+  - Gaussian processes and time series: models/dependent-rows.md
   - Predictions: predictions.md
   - A/B tests: ab-tests.md
   - Reports and plots: reports.md
@@ -21,6 +21,8 @@ nav:
   - API reference: api.md
   - Architecture: architecture.md
   - Changelog: changelog.md
+validation:
+  anchors: warn
 plugins:
   - search
   - mkdocstrings:

@@ -17,7 +17,7 @@ ELSEWHERE = ("quickstart.py", "html_report.py", "forecast.py")
 SCRIPTS = sorted(script for script in EXAMPLES.glob("*.py") if script.name not in ELSEWHERE)
 PAGES = [
     page
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))
     if "```python" in page.read_text()
 ]
 
