@@ -116,7 +116,9 @@ MEANINGS = {
     ),
     "potential_as_prior": ("The model's potentials were kept in every fit as priors."),
     "untested_rows": ("No split tests these rows, so they are in no total."),
-    "small_sample": ("There are fewer than 100 independent units, so standard errors are rough."),
+    "small_sample": (
+        "Models are compared on fewer than 100 independent units, so standard errors are rough."
+    ),
     "selection_bias": (
         "The best of many models has an optimistic score. result.optimism() estimates by how "
         "much. Score a Select for an honest one."

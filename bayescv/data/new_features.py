@@ -11,6 +11,8 @@ from bayescv.data.inputs import read_features
 from bayescv.errors import InputError
 from bayescv.findings import listing
 
+CONTENTS = {"string": "text", "integer": "numbers", "floating": "numbers", "boolean": "numbers"}
+
 
 def as_frame(X: Any) -> pd.DataFrame:
     """Read a table with named columns: a frame of pandas or polars, or a dict."""
@@ -31,18 +33,18 @@ def check_columns(present: Any, needed: Any) -> None:
 
 def like_types(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
     """Give categories the codes that they had in the fit, and refuse text for numbers."""
-    new = new.copy(deep=False)
-    for name in old.columns.intersection(new.columns) if old.columns.is_unique else ():
-        before, given = old[name], new[name]
-        if before.dtype.kind in "biuf" and given.dtype.kind in "biuf":
+    new, types = new.copy(deep=False), dict(new.dtypes)
+    # Only the other columns are read, since spectra have thousands of floats.
+    for name, kind in old.dtypes.items():
+        if kind.kind == types[name].kind == "f":
             continue
-        was_text, is_text = _is_text(before), _is_text(given)
-        if was_text != is_text and given.notna().any() and before.dtype.kind != "M":
+        before, given = old[name], new[name]
+        held, holds = _content(before), _content(given)
+        if {held, holds} == {"text", "numbers"} and before.notna().any() and given.notna().any():
             raise InputError(
-                f"{name!r} held {'text' if was_text else 'no text'} in the fit, unlike in X, so "
-                "its levels would be taken for new ones. Give it the type that it had."
+                f"{name!r} held {held} in the fit, but X gives {holds}. Give it the type it had."
             )
-        if isinstance(kind := before.dtype, pd.CategoricalDtype):
+        if isinstance(kind, pd.CategoricalDtype):
             values = given.astype(object)
             unseen = values[values.notna() & ~values.isin(kind.categories)].unique()
             levels = kind.categories.append(pd.Index(unseen)) if len(unseen) else kind.categories
@@ -50,9 +52,9 @@ def like_types(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
     return new
 
 
-def _is_text(values: pd.Series) -> bool:
+def _content(values: pd.Series) -> str | None:
     is_coded = isinstance(values.dtype, pd.CategoricalDtype)
-    return pd.api.types.infer_dtype(values.cat.categories if is_coded else values) == "string"
+    return CONTENTS.get(pd.api.types.infer_dtype(values.cat.categories if is_coded else values))
 
 
 def like_features(X: Any, fitted_on: Any) -> Any:

@@ -75,7 +75,8 @@ def _group_factors(
         masses = sparse.csr_array((data.weighted(trials[rows], rows), (groups, codes)))
         counts = masses.sum(axis=0) ** 2 / (masses**2).sum(axis=0)
         if counts.min() >= MIN_GROUPS:
-            factors[segment] = sandwich.few_groups_factor(np.sort(counts)[:2])
+            share_free = _share_free(as_fitted, rows, groups, masses.toarray())
+            factors[segment] = sandwich.few_groups_factor(np.sort(counts)[:2], share_free)
         elif not _has_group_parameters(as_fitted, data):
             raise InputError(
                 f"one group holds all or most rows with the level {names[counts.argmin()]}"
@@ -93,6 +94,23 @@ def _were_assigned(trials: sparse.csr_array) -> bool:
         return bool(n_groups > 1)
     shares = (1 / trials.sum(axis=1)) @ trials**2 @ (1 / trials.sum(axis=0))
     return bool(chi2.sf(trials.sum() * (shares - 1), (n_groups - 1) * (n_levels - 1)) < COINCIDENCE)
+
+
+def _share_free(
+    as_fitted: Means, rows: np.ndarray, groups: np.ndarray, masses: np.ndarray
+) -> float:
+    """Give the share of the groups' degrees of freedom that inputs about whole groups leave."""
+    first, given = np.unique(groups, return_index=True)[1], {*as_fitted.lookups, *as_fitted.offsets}
+    columns = [masses / masses.sum(axis=1, keepdims=True)]
+    for place, values in enumerate(as_fitted.inputs):
+        if place not in given:
+            own = values[rows].reshape(len(rows), -1)
+            columns.append(own[first][:, (own == own[first][groups]).all(axis=0)])
+    design = np.hstack(columns)
+    n_free = len(first) - np.linalg.matrix_rank(design / np.abs(design).max(axis=0).clip(1e-300))
+    n_spare = len(first) - np.linalg.matrix_rank(columns[0])
+    # With a parameter for each group, it is their prior that spreads the draws.
+    return float(n_free / n_spare) if n_free else 1.0
 
 
 def _has_group_parameters(as_fitted: Means, data: Dataset) -> bool:

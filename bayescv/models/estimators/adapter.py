@@ -60,7 +60,6 @@ from bayescv.stats.pointwise import Pointwise
 
 # From this size on, an estimator spends its time in NumPy, outside the GIL.
 THREADED_SIZE = 500_000
-# A sampled estimator standardises its features, which undoes these.
 
 
 class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, SharedFits):
@@ -225,4 +224,5 @@ def _explodes(core: Core) -> bool:
 
 
 def _only_rescales(step: Any) -> bool:
+    """Tell whether a sampled estimator undoes a step, as it standardises its features."""
     return type(step) in RESCALERS and not getattr(step, "clip", False)

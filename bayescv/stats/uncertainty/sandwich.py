@@ -29,11 +29,14 @@ def linear_shifts(draws: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
     return np.stack([ratios @ (half - half.mean(axis=0)) / len(half) for half, ratios in halves], 1)
 
 
-def few_groups_factor(counts: np.ndarray) -> float:
-    """Give what widens a normal interval to Welch's, for two means of so many groups each."""
+def few_groups_factor(counts: np.ndarray, share_free: float) -> float:
+    """Give what widens a normal interval to Welch's, for two means of so many groups each.
+
+    `share_free` is the share of the groups' degrees of freedom that covariates leave.
+    """
     variances = 1 / counts
-    df = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    unbiasing = variances.sum() / (variances * (counts - 1) / counts).sum()
+    df = share_free * variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    unbiasing = variances.sum() / (variances * (counts - 1) / counts).sum() / share_free
     return float(np.sqrt(unbiasing) * stdtrit(df, LEVEL) / ndtri(LEVEL))
 
 

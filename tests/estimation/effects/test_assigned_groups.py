@@ -58,6 +58,22 @@ def test_intervals_cover_with_unequal_groups_and_a_few_stray_rows():
     assert sum(covered) >= stats.binom.ppf(1e-4, 60, 0.95)
 
 
+def test_covariates_of_whole_groups_take_degrees_of_freedom():
+    ratios = []
+    for seed in range(12):
+        shop, y = shops(16, 10, seed)
+        design = np.column_stack(
+            [np.arange(16) % 2, np.random.default_rng(seed + 99).normal(size=(16, 6))]
+        )
+        result = bcv.compare({"m": FLAT}, design[shop], y, cv=2, groups=shop, n_jobs=1)
+        design = np.column_stack([design, np.ones(16)])
+        squares = np.linalg.lstsq(design, np.bincount(shop, y) / 10)[1].item()
+        se = np.sqrt(squares / 8 * np.linalg.inv(design.T @ design)[0, 0])
+        ratios.append(half_width(result.effect(0).iloc[1]) / (stats.t.ppf(0.975, 8) * se))
+    # One sandwich is about 20% from the regression on the groups' means, and 30% under it without.
+    assert np.mean(ratios) == pytest.approx(1, abs=3 * 0.2 / np.sqrt(12))
+
+
 def test_arms_that_were_given_within_groups_keep_the_posterior():
     shop, y = shops(4, 50)
     arm = pd.Series(shop).groupby(shop).cumcount() % 2
