@@ -269,6 +269,4 @@ def _with_clocks(
     if groups is not None:
         clocks += clocks_of_groups(groups, read_column(groups, "groups"))
     of_table = [clock for clock in clocks if len(clock.ticks) == len(data.labels)]
-    # A date that all rows have, such as that of an export, says nothing of their order.
-    running = [replace(c, ticks=c.ticks[data.positions]) for c in of_table if np.ptp(c.ticks)]
-    return replace(data, clocks=tuple(running))
+    return replace(data, clocks=tuple(replace(c, ticks=c.ticks[data.positions]) for c in of_table))

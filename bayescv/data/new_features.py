@@ -68,9 +68,11 @@ def like_features(X: Any, fitted_on: Any) -> Any:
         check_columns(getattr(X, "columns", X), names := list(fitted_on.columns))
         if isinstance(fitted_on, pd.DataFrame):
             return like_types(as_frame(X)[names], fitted_on)
-        if type(X) is type(fitted_on):
-            return X[names]
-        return type(fitted_on)({k: v.to_numpy() for k, v in as_frame(X)[names].items()})
+        if type(X) is not type(fitted_on):
+            X = type(fitted_on)({k: v.to_numpy() for k, v in as_frame(X)[names].items()})
+        # A polars column has one type, which a few rows show.
+        like_types(as_frame(X[names].head()), as_frame(fitted_on.head()))
+        return X[names]
     if isinstance(X, Mapping):
         raise InputError("it was fitted to an array, whose columns have no names. Pass an array.")
     X = X.to_numpy() if hasattr(X, "columns") else read_features(X)

@@ -142,8 +142,8 @@ class Collector:
         )
 
     def _predictions(self, values: Pointwise, metrics: Sequence[Metric]) -> Predictions | None:
-        """Keep each test's prediction for curves of two classes, and for pooled metrics."""
-        is_read = any(one.scale.reads_tests(self.plan.design.horizon) for one in metrics)
+        """Keep each test's prediction for forecasts, curves of two classes and pooled metrics."""
+        is_read = self.forecasts is not None or any(one.scale.reads_tests(1) for one in metrics)
         is_of_two = len(self.plan.data.kind.scored_classes or ()) == 1
         if values.prediction is None or not (is_read or is_of_two):
             return None

@@ -11,7 +11,7 @@ import pandas as pd
 from bayescv.data.inputs import snapshot
 from bayescv.errors import about_model, while_fitting
 from bayescv.estimation.effects.level_means import level_draws, settable_column
-from bayescv.estimation.predicting import latest_rows, predictions
+from bayescv.estimation.predicting import predictions
 from bayescv.estimation.study import FULL_FIT, Study
 from bayescv.metrics.errors import squared_error
 from bayescv.models.protocol import Fit, Intervening, Model, first_column
@@ -38,11 +38,17 @@ class FullFits(Fits):
                 self._exported[label] = self._models[label].export(fit)
         return self._exported[label]
 
+    def _study_of(self, window: int | None) -> Study:
+        if window not in self._by_window:
+            whole = self._study
+            self._by_window[window] = Study(whole.data.latest(window), whole.runner, whole.seed)
+        return self._by_window[window]
+
     @contextmanager
-    def _fitted(self, label: str) -> Iterator[Fit]:
+    def _fitted(self, label: str, window: int | None = None) -> Iterator[Fit]:
         """Give a model's full fit, and keep to the call's cores while it is used."""
         with using_cores(self._study.runner.n_jobs):
-            yield self._study.full_fits({label: self._models[label]})[label]
+            yield self._study_of(window).full_fits({label: self._models[label]})[label]
 
     def column(self, name: Hashable) -> pd.Series | None:
         """Give each observation's value in a column that some model carries."""
@@ -52,10 +58,7 @@ class FullFits(Fits):
         self, shares: Mapping[str, float], X: Any, level: float, window: int | None
     ) -> tuple[np.ndarray, np.ndarray, Any]:
         """Predict from the fits, and make any that are missing."""
-        if window is not None and window not in self._by_window:
-            latest = latest_rows(self._study.data, window)
-            self._by_window[window] = Study(latest, self._study.runner, self._study.seed)
-        return predictions(self._models, shares, self._by_window[window], X, level)
+        return predictions(self._models, shares, self._study_of(window), X, level)
 
     def choice(self, label: str) -> str | None:
         """Give what a model that selects chose from all rows, unless a budget forbids the fit."""
@@ -64,13 +67,15 @@ class FullFits(Fits):
         with self._fitted(label) as fit:
             return next(iter(fit.diagnostics.choices), None)
 
-    def level_draws(self, label: str, name: Hashable, segments: Segments) -> LevelDraws:
+    def level_draws(
+        self, label: str, name: Hashable, segments: Segments, window: int | None
+    ) -> LevelDraws:
         """Set a column to each level under one model, which is fitted only if it may read it."""
-        model, data = self._models[label], self._study.data
+        model, data = self._models[label], self._study_of(window).data
         with about_model(label):
             values = settable_column(model, name, data)
         assert isinstance(model, Intervening)
-        with self._fitted(label) as fit, about_model(label):
+        with self._fitted(label, window) as fit, about_model(label):
             return level_draws(model, fit, data, values, segments)
 
     def __iter__(self) -> Iterator[str]:

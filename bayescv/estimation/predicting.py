@@ -6,10 +6,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayescv.data.columns import column_of
-from bayescv.data.dataset import Dataset, HoldOut
+from bayescv.data.dataset import Dataset
 from bayescv.data.response_kind import CLASSES
 from bayescv.errors import ConvergenceWarning, InputError, about_model
 from bayescv.estimation.study import Study
@@ -57,13 +56,6 @@ def _check_one_meaning(model: Model, data: Dataset, X: Any, reads_features: bool
                 "values do. Predict with it alone, from a dict of values in its own terms; or pass "
                 "it as Rebuild(function)."
             )
-
-
-def latest_rows(data: Dataset, window: int) -> Dataset:
-    """Keep the last rows or, in a panel, the last times."""
-    times = pd.factorize(data.rows if data.groups is None else data.groups_in_use)[0]
-    is_kept = times > times[-1] - window
-    return data.training_set(HoldOut(data.rows[~is_kept]))
 
 
 def _class_names(models: Mapping[str, Model], data: Dataset) -> Any:

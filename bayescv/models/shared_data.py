@@ -6,12 +6,12 @@ from typing import Any
 
 from bayescv.data.alignment import Inputs, align
 from bayescv.data.dataset import Dataset
-from bayescv.data.inputs import numeric_head, take_rows
+from bayescv.data.inputs import take_rows
+from bayescv.data.lags import lag_among
 from bayescv.data.shared_rows import SharedRows, find_shared_rows
 from bayescv.models.adapt import adapt_all
 from bayescv.models.options import Context
 from bayescv.models.protocol import Model, leaves
-from bayescv.stats.patterns import response_lag
 
 
 def adapt_to_shared_rows(
@@ -40,6 +40,4 @@ def shared_data(
         return data
     if len(data.positions) != len(data.labels) or data.by_trial:
         data = replace(data, X=take_rows(data.X, data.positions))
-    if data.by_trial:
-        return data
-    return replace(data, lag=response_lag(numeric_head(data.X), data.target[:, 0]))
+    return replace(data, lag=lag_among(data.X, data))

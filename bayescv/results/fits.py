@@ -95,7 +95,9 @@ class Fits(Mapping[str, Any]):
         """Give what a model that selects chose from all rows, unless a budget forbids the fit."""
 
     @abstractmethod
-    def level_draws(self, label: str, name: Hashable, segments: Segments) -> LevelDraws:
+    def level_draws(
+        self, label: str, name: Hashable, segments: Segments, window: int | None
+    ) -> LevelDraws:
         """Set a column to each level under one model, or raise `InputError`."""
 
 

@@ -211,7 +211,7 @@ class Outcome:
     n_moves : int
         The hold-outs whose posterior was reached by moving draws.
     predictions : Predictions or None
-        Kept for two classes, and where a pooled metric reads them.
+        Kept for forecasts of several times, for two classes, and where a pooled metric reads them.
     """
 
     values: Pointwise
@@ -228,6 +228,13 @@ class Outcome:
     def marked(self, flag: str) -> np.ndarray:
         """Give the observations that have a flag."""
         return np.flatnonzero(self.values.filled(flag))
+
+    def predicted(self, design: Design) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give the tested observations, their predictions and masses; of a forecast, all rows."""
+        if (read := self.predictions) and (forecasts := read.tests.forecasts(design.weights)):
+            return read.tests.rows, read.values.filled("prediction"), forecasts.masses
+        rows = np.flatnonzero(design.tested)
+        return rows, self.values.filled("prediction")[rows], design.masses[rows]
 
     def of(self, metric: str) -> Scores:
         """Give a metric's scores, NaN throughout if the model has none."""

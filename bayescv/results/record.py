@@ -215,6 +215,10 @@ class Record:
 
         return min(self.schemes, key=merit) if cv is None else self.scheme(cv), metric
 
+    def window(self, cv: str | None) -> int | None:
+        """Give the window of a scheme, by default the deciding one, to which later fits keep."""
+        return self.designs[self.view(cv, None)[0]].window
+
     def outcome(self, model: str, cv: str) -> Outcome:
         """Give one outcome, or say which there are."""
         if (model, cv) not in self.outcomes:

@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import TimeSeriesSplit
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.errors import InputError
@@ -100,6 +101,8 @@ class Folds(Scheme):
             design = replace(
                 design, clusters=blocks[data.positions], task="each row of a new block"
             )
+        if isinstance(self.cv, TimeSeriesSplit) and data.groups is None:
+            design = replace(design, window=self.cv.max_train_size)
         if self._inner and data.unit != "trial":
             # A choice reads no scores by fold. Only the standard error of trials needs them.
             design = replace(design, repeats=None)

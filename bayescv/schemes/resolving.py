@@ -7,7 +7,7 @@ from typing import Any
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
 from bayescv.schemes.base import Plan, Scheme
-from bayescv.schemes.final import set_aside
+from bayescv.schemes.final import final_plan, set_aside
 from bayescv.schemes.folds import Folds
 from bayescv.schemes.loo import LOO
 from bayescv.schemes.waic import WAIC
@@ -26,8 +26,10 @@ def make_plans(cv: Any, test: Any, all_data: Dataset, seed: int) -> tuple[Datase
     """Give the data less any test set, and each scheme laid over it, the test set last."""
     if test is None:
         return all_data, _plans_of(cv, all_data, seed)
-    data, final = set_aside(all_data, test)
+    data, tested = set_aside(all_data, test)
     plans = _plans_of(cv, data, seed)
+    window, *others = {plan.design.window for plan in plans}
+    final = final_plan(all_data, data, tested, None if others else window)
     if any(plan.label == final.label for plan in plans):
         raise InputError("With test=, the label 'test' is taken. Give that scheme another.")
     return data, [*plans, final]

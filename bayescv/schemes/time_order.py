@@ -29,9 +29,10 @@ def share_a_time(data: Dataset, earlier: np.ndarray, later: np.ndarray) -> np.nd
 
 
 def _clocks_by_source(data: Dataset) -> tuple[list[Clock], list[Clock], list[Clock]]:
+    # A date that all rows have, such as that of an export, says nothing of their order.
+    running = [clock for clock in data.clocks if np.ptp(clock.ticks[data.rows])]
     index, groups, columns = (
-        [clock for clock in data.clocks if clock.source == source]
-        for source in (INDEX, GROUPS, COLUMN)
+        [clock for clock in running if clock.source == source] for source in (INDEX, GROUPS, COLUMN)
     )
     return index, groups, [] if index or groups else columns
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayescv.data.dataset import Dataset
 from bayescv.data.response_kind import CLASSES, of_each_class
+from bayescv.data.weights import scaled_weights
 from bayescv.errors import InputError, about_model
 from bayescv.models.adapt import adapt_all
 from bayescv.models.means import Means, Setting
@@ -22,6 +23,7 @@ from bayescv.models.protocol import Fit, Model, is_unchecked, predicts_classes
 from bayescv.results.ranking import Ranking
 from bayescv.results.tables.weights import weights_of
 from bayescv.schemes.base import Plan
+from bayescv.schemes.lfo import LFO
 from bayescv.stats.stacking import least_squares_weights
 from bayescv.tuning.family import flatten
 from bayescv.tuning.select import AmongCandidates
@@ -155,6 +157,10 @@ class _StackModel(Selector):
         if stack.metric not in (None, "elpd", "mse"):
             raise InputError(f"its metric must be 'elpd' or 'mse', not {stack.metric!r}.")
         have_densities = all(m.has_density and not is_unchecked(m) for m in candidates.values())
+        is_joint = isinstance(stack.cv, LFO) and stack.cv.horizon > 1
+        # A forecast's joint density cannot weigh its rows.
+        if is_joint and scaled_weights(context.sample_weight) is not None:
+            have_densities = False
         usual = "elpd" if have_densities and len(measures_of(candidates)) < 2 else "mse"
         seed = context.seed if stack.random_state is None else stack.random_state
         super().__init__(candidates, stack.cv, "min", stack.metric or usual, seed)
@@ -176,9 +182,11 @@ class _StackModel(Selector):
                 )
             weights = weights_of(ranking, plan.design, "stacking", self.seed)
         else:
-            tested, roots = plan.design.tested, np.sqrt(plan.design.masses)[:, None]
-            found = [ranking.outcomes[k].values.filled("prediction") for k in ranking.scored]
-            errors = [(roots * (one - plan.data.target))[tested].ravel() for one in found]
+            found = (ranking.outcomes[label].predicted(plan.design) for label in ranking.scored)
+            errors = [
+                (np.sqrt(masses)[:, None] * (prediction - plan.data.target[rows])).ravel()
+                for rows, prediction, masses in found
+            ]
             weights = least_squares_weights(np.column_stack(errors))
         kept = {k: w for k, w in zip(ranking.scored, weights, strict=True) if w >= MIN_WEIGHT}
         return {label: float(weight / sum(kept.values())) for label, weight in kept.items()}

@@ -180,3 +180,12 @@ def test_the_weights_of_a_final_test_set_reach_no_fit():
     np.testing.assert_allclose(light.table[["elpd", "mse"]], heavy.table[["elpd", "mse"]])
     alone = Ridge(30).fit(X[:30], Y[:30], GIVEN[:30] / GIVEN[:30].mean())
     np.testing.assert_allclose(heavy.fits["ridge"].coef_, alone.coef_)
+
+
+def test_weights_that_only_test_rows_have_change_no_other_scheme():
+    is_test, models = np.arange(40) >= 33, {"m": bcv.BayesianLinear()}
+    plain, weighted = (
+        bcv.compare(models, X, Y, test=is_test, sample_weight=weights).table
+        for weights in (None, 1 + 2 * is_test)
+    )
+    pd.testing.assert_frame_equal(weighted, plain)

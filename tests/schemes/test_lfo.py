@@ -9,6 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import precision_score, r2_score
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
 import bayescv as bcv
@@ -17,6 +18,7 @@ from tests.support import (
     QUICK,
     assert_within_mcse,
     built,
+    codes,
     conditional,
     conjugate_covariance,
     conjugate_model,
@@ -275,3 +277,33 @@ def test_a_lag_counts_only_for_the_models_that_read_it(wrap):
 def test_counts_must_be_positive_integers(options):
     with pytest.raises(bcv.InputError, match=f"{next(iter(options))} must be"):
         bcv.LFO(5, **options)
+
+
+@pytest.mark.parametrize("cv", [bcv.LFO(20, window=12), TimeSeriesSplit(2, max_train_size=12)])
+def test_a_test_set_predictions_and_effects_keep_to_the_window(cv):
+    features = np.column_stack([X, ROWS % 2])
+    result = bcv.compare({"m": bcv.BayesianLinear()}, features, Y, cv=cv, test=ROWS >= 35)
+    recent = bcv.BayesianLinear().fit(features[23:35], Y[23:35])
+    said = recent.predict(features[35:])
+    assert result.table.mse["m", "test"] == pytest.approx(np.mean((said - Y[35:]) ** 2))
+    np.testing.assert_allclose(result.predict(features[35:])["mean"], said)
+    effect = result.effect(2).iloc[1]
+    # The mean of 10,000 draws is good to a 400th of their interval.
+    assert effect["diff"] == pytest.approx(recent.coef_[2], abs=(effect.high - effect.low) / 100)
+
+
+def test_test_rows_hide_no_lag():
+    lagged = np.r_[0, Y[:29], np.zeros(10)][:, None]
+    models = {"m": bcv.BayesianLinear()}
+    result = bcv.compare(models, lagged, Y, cv=bcv.LFO(20, 3), test=ROWS >= 30)
+    assert np.isnan(result.table.mse["m", "lfo"])
+
+
+def test_skill_is_judged_on_every_row_of_a_forecast():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(280, 1))
+    labels = (x[:, 0] > 0) & (np.arange(280) % 4 > 0)
+    result = bcv.compare(
+        {"m": LogisticRegression()}, x, labels, cv=bcv.LFO(40, 4, 4), rank_by="accuracy"
+    )
+    assert "no_skill" not in codes(result)

@@ -5,6 +5,8 @@ import pickle
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_val_predict
@@ -137,3 +139,30 @@ def test_refusals():
     result = bcv.compare({"m": bcv.Stack({"a": bcv.BayesianLinear()})}, arms, Y, cv=2)
     with pytest.raises(bcv.InputError, match="no one posterior"):
         result.effect(0)
+
+
+@pytest.mark.parametrize("weights", [None, 1.0 + np.arange(60) % 3])
+def test_an_inner_forecast_counts_all_its_rows(weights):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(60, 2))
+    y = np.where(np.arange(60) % 4, columns[:, 1], columns[:, 0])
+    last = Ridge() if weights is None else bcv.BayesianLinear()
+    parts = {
+        str(n): make_pipeline(make_column_transformer(("passthrough", [n])), last) for n in (0, 1)
+    }
+    stack = bcv.Stack(parts, cv=bcv.LFO(20, 4, 4)).fit(columns, y, sample_weight=weights)
+    masses = np.ones(60) if weights is None else weights / weights.mean()
+    first, second = (
+        np.concatenate(
+            [
+                clone(last)
+                .fit(columns[:t, [n]], y[:t], masses[:t])
+                .predict(columns[t : t + 4, [n]])
+                for t in range(20, 60, 4)
+            ]
+        )
+        for n in (0, 1)
+    )
+    gap = first - second
+    share = (masses[20:] * gap) @ (y[20:] - second) / (masses[20:] @ gap**2)
+    assert stack.weights_["0"] == pytest.approx(share, abs=1e-5)

@@ -67,17 +67,21 @@ def _group_factors(
     if data.groups is None:
         return factors
     trials = data.trials * as_fitted.weights
+    used = np.flatnonzero((levels.codes >= 0) & (trials > 0))
     for segment in range(n_segments):
-        rows = np.flatnonzero((parts == segment) & (levels.codes >= 0) & (trials > 0))
+        rows = used[parts[used] == segment]
+        # Where a segment has one level, its effect comes from the groups outside it.
+        rows = rows if len(np.unique(levels.codes[rows])) > 1 else used
         groups, (codes, names) = pd.factorize(data.groups[rows])[0], pd.factorize(levels[rows])
-        if len(names) < 2 or not _were_assigned(sparse.csr_array((trials[rows], (groups, codes)))):
+        share, is_assigned = _association(sparse.csr_array((trials[rows], (groups, codes))))
+        if not is_assigned:
             continue
         masses = sparse.csr_array((data.weighted(trials[rows], rows), (groups, codes)))
         counts = masses.sum(axis=0) ** 2 / (masses**2).sum(axis=0)
         if counts.min() >= MIN_GROUPS:
-            share_free = _share_free(as_fitted, rows, groups, masses.toarray())
+            share_free = _share_free(as_fitted, rows, groups, codes)
             factors[segment] = sandwich.few_groups_factor(np.sort(counts)[:2], share_free)
-        elif not _has_group_parameters(as_fitted, data):
+        elif share > 0.5 and not _has_group_parameters(as_fitted, data):
             raise InputError(
                 f"one group holds all or most rows with the level {names[counts.argmin()]}"
                 f"{' in some segment' if n_segments > 1 else ''}, so that level's effect cannot be "
@@ -87,30 +91,39 @@ def _group_factors(
     return factors
 
 
-def _were_assigned(trials: sparse.csr_array) -> bool:
-    """Tell from the trials of each group at each level whether groups, and not rows, got levels."""
+def _association(trials: sparse.csr_array) -> tuple[float, bool]:
+    """Give the phi-squared of groups against levels, and whether groups were given the levels.
+
+    `trials` has a row for each group. Phi-squared is 1 or more if no group has two levels.
+    """
     n_groups, n_levels = trials.shape
-    if n_groups == 1 or trials.nnz == n_groups:
-        return bool(n_groups > 1)
-    shares = (1 / trials.sum(axis=1)) @ trials**2 @ (1 / trials.sum(axis=0))
-    return bool(chi2.sf(trials.sum() * (shares - 1), (n_groups - 1) * (n_levels - 1)) < COINCIDENCE)
+    if min(n_groups, n_levels) < 2:
+        return 0.0, False
+    share = float((1 / trials.sum(axis=1)) @ trials**2 @ (1 / trials.sum(axis=0))) - 1
+    chance = chi2.sf(trials.sum() * share, (n_groups - 1) * (n_levels - 1))
+    return share, bool(trials.nnz == n_groups or chance < COINCIDENCE)
 
 
-def _share_free(
-    as_fitted: Means, rows: np.ndarray, groups: np.ndarray, masses: np.ndarray
-) -> float:
-    """Give the share of the groups' degrees of freedom that inputs about whole groups leave."""
-    first, given = np.unique(groups, return_index=True)[1], {*as_fitted.lookups, *as_fitted.offsets}
-    columns = [masses / masses.sum(axis=1, keepdims=True)]
-    for place, values in enumerate(as_fitted.inputs):
-        if place not in given:
-            own = values[rows].reshape(len(rows), -1)
-            columns.append(own[first][:, (own == own[first][groups]).all(axis=0)])
-    design = np.hstack(columns)
-    n_free = len(first) - np.linalg.matrix_rank(design / np.abs(design).max(axis=0).clip(1e-300))
-    n_spare = len(first) - np.linalg.matrix_rank(columns[0])
+def _share_free(as_fitted: Means, rows: np.ndarray, groups: np.ndarray, codes: np.ndarray) -> float:
+    """Give the share of the groups' degrees of freedom that the covariates leave."""
+    sizes, given = np.bincount(groups), {*as_fitted.lookups, *as_fitted.offsets}
+    roots = sparse.csr_array((sizes[groups] ** -0.5, (groups, np.arange(len(rows)))))
+
+    def n_free(design: np.ndarray) -> float:
+        """Take from the groups what a regression on some columns spends on their means."""
+        design = design - design.mean(axis=0)
+        design /= np.abs(design).max(axis=0).clip(1e-300)
+        between = roots @ design
+        spent = np.linalg.pinv(design.T @ design, 1e-10, hermitian=True) * (between.T @ between)
+        return len(sizes) - 1 - spent.sum()
+
+    levels = np.eye(codes.max() + 1)[codes]
+    inputs = [
+        one[rows].reshape(len(rows), -1) for n, one in enumerate(as_fitted.inputs) if n not in given
+    ]
+    left = n_free(np.hstack([levels, *inputs]))
     # With a parameter for each group, it is their prior that spreads the draws.
-    return float(n_free / n_spare) if n_free else 1.0
+    return left / n_free(levels) if left > 0.5 else 1.0
 
 
 def _has_group_parameters(as_fitted: Means, data: Dataset) -> bool:

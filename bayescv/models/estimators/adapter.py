@@ -11,7 +11,8 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from bayescv.data.dataset import Dataset, HoldOut
 from bayescv.data.inputs import numeric_head, take_rows
-from bayescv.data.weights import scaled_weights
+from bayescv.data.lags import lag_among
+from bayescv.data.weights import outside_test, scaled_weights
 from bayescv.estimators.linear import BayesianLinear
 from bayescv.estimators.noise import WithNoise
 from bayescv.estimators.sampled import SampledEstimator, Sampling
@@ -55,7 +56,6 @@ from bayescv.models.traits import Traits
 from bayescv.results.outcome import Design
 from bayescv.running.caching.fingerprint import fingerprint
 from bayescv.stats.draws import Need
-from bayescv.stats.patterns import response_lag
 from bayescv.stats.pointwise import Pointwise
 
 # From this size on, an estimator spends its time in NumPy, outside the GIL.
@@ -89,8 +89,10 @@ class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, Sh
             ignores_labels=ignores_labels(self.estimator),
         )
         self.steps, self._is_preprocessed = steps_of(self.estimator), context.is_preprocessed
-        if is_weighted := scaled_weights(context.sample_weight) is not None:
+        if (weights := scaled_weights(context.sample_weight)) is not None:
             check_takes_weights(self.steps[-1])
+            weights = weights[outside_test(context.test, np.arange(len(weights)))]
+        is_weighted = weights is not None and weights.any() and scaled_weights(weights) is not None
         self.has_formula = not is_weighted and closed_form.has_formula(self.steps)
         is_conjugate = self.has_formula and type(self.steps[-1]) is BayesianLinear
         # WAIC cannot charge for a penalty that is learned outside the posterior.
@@ -183,10 +185,7 @@ class EstimatorModel(Model, Reweighting, Intervening, Predicting, ClosedForm, Sh
         if data.lag is None or self._is_preprocessed:
             return data.lag
         parts = columns_read(self.estimator, data.X)
-        lags = (
-            data.lag if part is data.X else response_lag(numeric_head(part), data.target[:, 0])
-            for part in parts
-        )
+        lags = (data.lag if part is data.X else lag_among(part, data) for part in parts)
         return min(filter(None, lags), default=None)
 
     def features(self, data: Dataset) -> np.ndarray:

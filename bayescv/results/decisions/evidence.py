@@ -161,11 +161,11 @@ def _floors(record: Record, cv: str, metric: str, models: tuple[str, str]) -> np
 
 def skill(record: Record, cv: str, model: str) -> float:
     """Give the correlation of a model's predictions with the response, in standard errors."""
-    design, prediction = record.designs[cv], record.outcomes[model, cv].values.filled("prediction")
-    masses = design.masses[design.tested]
+    design = record.designs[cv]
+    rows, prediction, masses = record.outcomes[model, cv].predicted(design)
     predicted, seen = (
         np.sqrt(masses)[:, None] * (values - np.average(values, axis=0, weights=masses))
-        for values in (prediction[design.tested], record.target[design.tested])
+        for values in (prediction, record.target[rows])
     )
     with np.errstate(all="ignore"):
         correlation = np.vdot(predicted, seen) / np.linalg.norm(predicted) / np.linalg.norm(seen)

@@ -41,7 +41,8 @@ def effect_of(record: Record, verdict: Verdict, fits: Fits, asked: Question) -> 
             f"There is no model {asked.model!r}. Choose from {listing(record.models)}."
         )
     labels = _by_merit(record, verdict) if asked.model is None else [asked.model]
-    label, found, refusals = _first_able(fits, labels, asked.column, _segments(record, asked))
+    segments, window = _segments(record, asked), record.window(None)
+    label, found, refusals = _first_able(fits, labels, asked.column, segments, window)
     table = effect_table(found, asked, label, refusals)
     for caution in table.attrs["cautions"]:
         warnings.warn(caution, BayesCVWarning, stacklevel=3)
@@ -159,13 +160,13 @@ def _columns(found: LevelDraws, place: int, higher_is_better: bool) -> dict[str,
 
 
 def _first_able(
-    fits: Fits, labels: Sequence[str], column: Hashable, segments: Segments
+    fits: Fits, labels: Sequence[str], column: Hashable, segments: Segments, window: int | None
 ) -> tuple[str, LevelDraws, dict[str, str]]:
     """Give a model, its draws, and why each one before it has none."""
     refusals = {}
     for label in labels:
         try:
-            found = fits.level_draws(label, column, segments)
+            found = fits.level_draws(label, column, segments, window)
         except InputError as error:
             refusals[label] = str(error)
             continue

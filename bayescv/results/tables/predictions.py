@@ -31,8 +31,7 @@ def prediction_table(
             "X has no rows. Pass a table, or a dict with a list of values under each name."
         )
     shares = _shares(record, choose(record, cv, None, None, None) if model is None else model)
-    window = record.designs[record.view(cv, None)[0]].window
-    means, ends, classes = fits.predictions(shares, X, level, window)
+    means, ends, classes = fits.predictions(shares, X, level, record.window(cv))
     indexes = [one.index for one in columns if isinstance(one, pd.DataFrame | pd.Series)]
     indexes = [index for index in indexes if len(index) == len(means)]
     if any(not index.equals(indexes[0]) for index in indexes):

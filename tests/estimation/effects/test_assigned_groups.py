@@ -65,7 +65,8 @@ def test_covariates_of_whole_groups_take_degrees_of_freedom():
         design = np.column_stack(
             [np.arange(16) % 2, np.random.default_rng(seed + 99).normal(size=(16, 6))]
         )
-        result = bcv.compare({"m": FLAT}, design[shop], y, cv=2, groups=shop, n_jobs=1)
+        noise = np.random.default_rng(seed).normal(size=(160, 7)) * [0, *[1e-3] * 6]
+        result = bcv.compare({"m": FLAT}, design[shop] + noise, y, cv=2, groups=shop, n_jobs=1)
         design = np.column_stack([design, np.ones(16)])
         squares = np.linalg.lstsq(design, np.bincount(shop, y) / 10)[1].item()
         se = np.sqrt(squares / 8 * np.linalg.inv(design.T @ design)[0, 0])
@@ -78,6 +79,22 @@ def test_arms_that_were_given_within_groups_keep_the_posterior():
     shop, y = shops(4, 50)
     arm = pd.Series(shop).groupby(shop).cumcount() % 2
     pd.testing.assert_frame_equal(effect(arm, y, shop), effect(arm, y, None))
+
+
+def test_arms_within_sites_of_unequal_size_and_share_are_not_refused():
+    shop = np.repeat([0, 1, 2], [1000, 60, 60])
+    arm = (np.arange(1120) % 4 < np.array([2, 1, 3])[shop]) * 1
+    y = np.random.default_rng(0).normal(size=1120)
+    pd.testing.assert_frame_equal(effect(arm, y, shop), effect(arm, y, None))
+
+
+def test_an_effect_on_the_treated_allows_for_the_groups_too():
+    shop, y = shops(12, 40)
+    X = pd.DataFrame({"arm": shop % 2, "x": np.random.default_rng(1).normal(size=480) + shop % 2})
+    model = make_pipeline(PolynomialFeatures(interaction_only=True, include_bias=False), FLAT)
+    result = bcv.compare({"m": model}, X, y, cv=2, groups=shop)
+    treated, everyone = (result.effect("arm", among=rows).loc[1] for rows in (X.arm == 1, None))
+    assert half_width(treated) == pytest.approx(half_width(everyone), rel=0.15)
 
 
 def test_each_segment_goes_by_its_own_groups():

@@ -357,6 +357,9 @@ def test_new_categories_get_the_codes_of_the_fit_and_text_is_no_number():
         pd.testing.assert_frame_equal(result.predict(new), result.predict(frame[:3]))
     with pytest.raises(bcv.InputError, match="held text"):
         result.predict({"g": [1]})
+    encoded = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge())
+    with pytest.raises(bcv.InputError, match="held text"):
+        fitted(encoded, pl.DataFrame({"g": GROUP.astype(str)}), Y).predict(pl.DataFrame({"g": [1]}))
 
 
 def test_pm_data_that_could_be_misread():
