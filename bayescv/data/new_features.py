@@ -32,19 +32,23 @@ def check_columns(present: Any, needed: Any) -> None:
 
 
 def like_types(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
-    """Give categories the codes that they had in the fit, and refuse text for numbers."""
+    """Give categories and booleans their types in the fit, and refuse text for numbers."""
     new, types = new.copy(deep=False), dict(new.dtypes)
     # Only the other columns are read, since spectra have thousands of floats.
     for name, kind in old.dtypes.items():
         if kind.kind == types[name].kind == "f":
             continue
-        before, given = old[name], new[name]
+        before, given = old[name], new[name].infer_objects()
         held, holds = _content(before), _content(given)
         if {held, holds} == {"text", "numbers"} and before.notna().any() and given.notna().any():
             raise InputError(
                 f"{name!r} held {held} in the fit, but X gives {holds}. Give it the type it had."
             )
-        if isinstance(kind, pd.CategoricalDtype):
+        if kind.kind == "b" and given.isin([0, 1]).all():
+            new[name] = given.astype(bool)
+        elif kind.kind in "biuf":
+            new[name] = given
+        elif isinstance(kind, pd.CategoricalDtype):
             values = given.astype(object)
             unseen = values[values.notna() & ~values.isin(kind.categories)].unique()
             levels = kind.categories.append(pd.Index(unseen)) if len(unseen) else kind.categories

@@ -91,14 +91,14 @@ class BambiSource(Source):
             simulation_of(self.model, adapter)
             is_new = extend(spec, self.frame, new, needs_trials=not adapter.response.n_classes)
             model = self.build(spec)
-            freezer = freezer_of(model, adapter, {})
+            freezer, simulation = freezer_of(model, adapter, {}), simulation_of(model, adapter)
         levels = [
             NewLevels(rows, [name_of(term), f"{name_of(term)}_offset"])
             for term, rows in is_new.items()
             if rows.any()
         ]
         rows, draws = len(self.frame) + np.arange(len(new)), adapter.recentred(draws, -1)
-        return evaluator_of(model, adapter, freezer, rows, draws, seed, levels)
+        return evaluator_of(model, simulation, adapter, freezer, rows, draws, seed, levels)
 
     def _means_with(self, setting: Setting, adapter: "PyMCModel", draws: np.ndarray) -> Means:
         row = adapter.response.positions[setting.like]

@@ -70,6 +70,7 @@ def freezer_of(model: Any, adapter: "PyMCModel", data: Mapping[Any, Any]) -> Fre
 
 def evaluator_of(
     model: Any,
+    simulation: Simulation,
     adapter: "PyMCModel",
     freezer: Freezer,
     rows: np.ndarray,
@@ -79,7 +80,6 @@ def evaluator_of(
 ) -> tuple[Evaluator, np.ndarray]:
     """Give the evaluator of the model's last `rows`, numbered from 0, and their patterns."""
     with PYTENSOR_LOCK:
-        simulation = simulation_of(model, adapter)
         graph = select_rows(freezer, simulation.parameters(freezer, (rows[-1] + 1,)), (rows,))
         simulator = RowSimulator(simulation, freezer.theta, graph)
         formulas = _formulas(simulation, adapter)

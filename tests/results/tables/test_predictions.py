@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import bayescv as bcv
+from bayescv.data.new_features import like_types
 from tests.support import conjugate_model, regression
 
 X, Y = regression(80, 2)
@@ -308,11 +309,12 @@ def test_what_cannot_be_predicted_is_refused_with_its_cause(settable, tmp_path):
     refuses(result, FRAME[["g"]], "lacks 'a'")
 
 
-@pytest.mark.parametrize("kind", ["fixed", "walk", "predictor"])
+@pytest.mark.parametrize("kind", ["fixed", "shifted", "walk", "predictor"])
 def test_a_new_level_with_no_population_is_refused(kind):
     with pm.Model() as model:
         z, tau = pm.Normal("z", shape=8), pm.LogNormal("tau", 0, 0.2)
         effects = {"fixed": 3 * z, "walk": (tau * z).cumsum(), "predictor": tau * z + np.arange(8)}
+        effects["shifted"] = tau + 3 * z
         pm.Normal("y", effects[kind][pm.Data("group", GROUP)], tau + 1, observed=Y_GROUPED)
     result = fitted(model, sampler={"draws": 100, "tune": 100, "chains": 2})
     assert len(result.predict({"group": [7]})) == 1
@@ -386,9 +388,27 @@ def test_pm_data_that_could_be_misread():
         result.predict({"features": rows, "shop": list("pqr")}, "m")
 
 
-def test_a_mean_that_a_graph_takes_over_the_rows_is_refused():
+@pytest.mark.parametrize("scaled", [lambda x: x - x.mean(), lambda x: x / x.max()])
+def test_what_a_graph_takes_over_the_rows_is_refused(scaled):
     with pm.Model() as model:
-        x = pm.Data("x", X[:, 0])
-        pm.Normal("y", pm.Normal("slope") * (x - x.mean()), 1, observed=Y)
+        x = pm.Data("x", np.arange(80.0) // 20)
+        pm.Normal("y", pm.Normal("slope") * scaled(x), 1, observed=Y)
     with pytest.raises(bcv.InputError, match="across rows"):
         fitted(model).predict({"x": [1.0, 2.0]})
+
+
+def test_a_trend_runs_on_into_a_new_level():
+    with pm.Model() as model:
+        year, spread = pm.Data("year", GROUP), pm.LogNormal("spread", -1, 0.2)
+        mean = pm.Normal("slope", 0, 3) * year + (spread * pm.Normal("z", shape=8))[year]
+        pm.Normal("y", mean, 1, observed=Y + 2 * GROUP)
+    result = fitted(model)
+    draws, years = flat_draws(result), np.array([8, 11])
+    noise = np.random.default_rng(0).normal(size=(2, len(draws["slope"])))
+    simulated = years[:, None] * draws["slope"] + np.hypot(1, draws["spread"]) * noise
+    assert_holds(result.predict({"year": years}), simulated)
+
+
+def test_booleans_and_numbers_take_the_types_of_the_fit():
+    old = pd.DataFrame({"flag": [True, False], "dose": [0.5, 1.5]})
+    pd.testing.assert_frame_equal(like_types(old.astype({"flag": int, "dose": object}), old), old)
