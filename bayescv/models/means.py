@@ -73,6 +73,8 @@ class Means:
         The places of those that pick out a parameter for each row.
     trials : ndarray of shape (n,) or None
         Where a response counts successes and the mean is a rate, what it is a count out of.
+    replicates : ndarray of shape (n,) or None
+        The model's own factors on the terms of `log_lik`.
     """
 
     mean: OfRows
@@ -85,6 +87,7 @@ class Means:
     lookups: tuple[int, ...] = ()
     log_lik: OfRows | None = None
     trials: np.ndarray | None = None
+    replicates: np.ndarray | None = None
 
     def take(self, chosen: np.ndarray) -> Self:
         """Keep some observations, numbered afresh."""
@@ -100,6 +103,7 @@ class Means:
             inputs=[values[chosen] for values in self.inputs],
             weights=self.weights[chosen],
             trials=None if self.trials is None else self.trials[chosen],
+            replicates=None if self.replicates is None else self.replicates[chosen],
         )
 
     def transformed(self, warp: Warp) -> Self:

@@ -99,7 +99,7 @@ def level_draws(
     if len(names) > 1:
         check_by(by_segment, of_rows, alike, parts, weights, names, name)
     given = pd.Categorical.from_codes(codes, pd.Index(levels.tolist(), tupleize_cols=False))
-    draws = with_robust_errors(by_segment.T, as_fitted, data, parts, given)
+    draws = with_robust_errors(by_segment.T, as_fitted, data, given)
 
     def in_cells(amounts: np.ndarray) -> np.ndarray:
         sums, rows = np.zeros(draws.shape[1:]), np.flatnonzero(is_inside & (codes >= 0))

@@ -1,6 +1,8 @@
 """Widen an effect's draws for what the likelihood ignores: sampling weights and assigned groups."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from scipy.stats import chi2
 
 from bayescv.data.dataset import Dataset
 from bayescv.errors import InputError
-from bayescv.models.means import Means
+from bayescv.models.means import Means, OfRows
 from bayescv.running.cores import map_blocks
 from bayescv.stats.patterns import collapse, collapsed_places, row_patterns
 from bayescv.stats.uncertainty import sandwich
@@ -17,78 +19,95 @@ from bayescv.stats.uncertainty import sandwich
 BLOCK_ROWS = 64
 # Levels that gather in groups further than this chance allows were not given row by row.
 COINCIDENCE = 0.01
-# A level whose rows are worth fewer equal groups than this shows nothing of their spread.
+# A mean that rests on fewer equal groups than this shows nothing of their spread.
 MIN_GROUPS = 1.5
 
 
 def with_robust_errors(
-    draws: np.ndarray, as_fitted: Means, data: Dataset, parts: np.ndarray, levels: pd.Categorical
+    draws: np.ndarray, as_fitted: Means, data: Dataset, levels: pd.Categorical
 ) -> np.ndarray:
     """Stretch draws of the shape (draws, segments, levels) about their mean.
 
-    `parts` and `levels` give each observation's segment and level. One stretch for all segments
-    keeps the errors of their differences right.
+    `levels` has each observation's. One stretch for all segments keeps the errors of their
+    differences right.
     """
-    factors = _group_factors(as_fitted, data, parts, levels, draws.shape[1])
-    if data.weights is None and not factors.any():
+    assignment = _Assignment.of(as_fitted, data, levels)
+    if data.weights is None and assignment is None:
         return draws
     if (log_lik := as_fitted.log_lik) is None:
         raise InputError("with weights or groups, its Means need a log_lik for honest intervals.")
-    weights = data.weighted(np.ones(len(data.trials)), np.arange(len(data.trials)))
-    alike = [*as_fitted.inputs, as_fitted.weights, data.target, weights]
-    patterns = row_patterns(alike, len(weights))
+    ones = np.ones(len(data.trials))
+    weights = data.weighted(ones, np.arange(len(ones)))
+    replicates = ones if as_fitted.replicates is None else as_fitted.replicates
+    patterns = row_patterns([*as_fitted.inputs, as_fitted.weights, data.target, weights], len(ones))
     rows, trials = collapse(patterns, data.trials)
     widened = joint = draws.reshape(len(draws), -1)
 
-    def of_rows(shifts: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    def of_rows(shifts: Callable, terms: OfRows, factors: np.ndarray) -> np.ndarray:
         def of_block(start: int) -> np.ndarray:
             some = rows[start : start + BLOCK_ROWS]
-            return shifts(joint, -weights[some, None] * log_lik(some))
+            return shifts(joint, -factors[some, None] * terms(some))
 
         return np.concatenate(list(map_blocks(of_block, range(0, len(rows), BLOCK_ROWS))))
 
-    if data.weights is not None:
-        found = of_rows(sandwich.shifts)
-        widened = sandwich.with_sampling_variance(joint, found, weights[rows], trials)
-    if factors.any():
+    def of_groups(terms: OfRows, factors: np.ndarray) -> np.ndarray:
         entries = data.trials[data.rows], (data.groups_in_use, np.arange(len(data.rows)))
         members = sparse.csr_array(entries) @ collapsed_places(patterns, rows, data.rows)
-        found = members @ of_rows(sandwich.linear_shifts).reshape(len(rows), -1)
-        scales = np.repeat(np.maximum(factors, 1), draws.shape[2])
-        widened = sandwich.with_group_variance(widened, found.reshape(len(found), 2, -1) * scales)
+        found = members @ of_rows(sandwich.linear_shifts, terms, factors).reshape(len(rows), -1)
+        return found.reshape(len(found), 2, -1)
+
+    if data.weights is not None:
+        # The scores of a row's replicates add up in quadrature.
+        found = of_rows(sandwich.shifts, log_lik, weights * np.sqrt(replicates))
+        widened = sandwich.with_sampling_variance(joint, found, weights[rows], trials)
+    if assignment is not None:
+        pulls = of_groups(as_fitted.mean, weights * as_fitted.weights).mean(axis=1)
+        has_level = np.zeros((len(pulls), 1, draws.shape[2]), dtype=bool)
+        known = data.rows[levels.codes[data.rows] >= 0]
+        has_level[np.asarray(data.groups)[known], 0, levels.codes[known]] = True
+        counts = sandwich.effective_groups(pulls.reshape(-1, *draws.shape[1:]) * has_level)
+        factors = np.concatenate([assignment.factors(own) for own in counts])
+        shifts = of_groups(log_lik, weights * replicates)
+        widened = sandwich.with_group_variance(widened, shifts * factors)
     return widened.reshape(draws.shape)
 
 
-def _group_factors(
-    as_fitted: Means, data: Dataset, parts: np.ndarray, levels: pd.Categorical, n_segments: int
-) -> np.ndarray:
-    """Give each segment's allowance for having few groups, or 0 if they were not given levels."""
-    factors = np.zeros(n_segments)
-    if data.groups is None:
-        return factors
-    trials = data.trials * as_fitted.weights
-    used = np.flatnonzero((levels.codes >= 0) & (trials > 0))
-    for segment in range(n_segments):
-        rows = used[parts[used] == segment]
-        # Where a segment has one level, its effect comes from the groups outside it.
-        rows = rows if len(np.unique(levels.codes[rows])) > 1 else used
-        groups, (codes, names) = pd.factorize(data.groups[rows])[0], pd.factorize(levels[rows])
+@dataclass(frozen=True)
+class _Assignment:
+    """Levels that were given to groups. With `needs_groups`, one group to a level is refused."""
+
+    levels: pd.Index
+    share_free: float
+    needs_groups: bool
+
+    @classmethod
+    def of(cls, as_fitted: Means, data: Dataset, levels: pd.Categorical) -> Self | None:
+        if data.groups is None:
+            return None
+        trials = data.trials * as_fitted.weights
+        rows = np.flatnonzero((levels.codes >= 0) & (trials > 0))
+        groups, codes = pd.factorize(data.groups[rows])[0], pd.factorize(levels.codes[rows])[0]
         share, is_assigned = _association(sparse.csr_array((trials[rows], (groups, codes))))
         if not is_assigned:
-            continue
-        masses = sparse.csr_array((data.weighted(trials[rows], rows), (groups, codes)))
-        counts = masses.sum(axis=0) ** 2 / (masses**2).sum(axis=0)
-        if counts.min() >= MIN_GROUPS:
-            share_free = _share_free(as_fitted, rows, groups, codes)
-            factors[segment] = sandwich.few_groups_factor(np.sort(counts)[:2], share_free)
-        elif share > 0.5 and not _has_group_parameters(as_fitted, data):
+            return None
+        keys = (as_fitted.inputs[place][rows].ravel() for place in as_fitted.lookups)
+        has_intercepts = any(np.array_equal(pd.factorize(one)[0], groups) for one in keys)
+        # With one group at each level, that index is the level's own.
+        has_intercepts = has_intercepts and groups.max() > codes.max()
+        share_free = _share_free(as_fitted, rows, groups, codes)
+        return cls(levels.categories, share_free, share > 0.5 and not has_intercepts)
+
+    def factors(self, counts: np.ndarray) -> np.ndarray:
+        """Give each level's allowance for the few groups that its mean in a segment rests on."""
+        if not (is_thin := counts < MIN_GROUPS).any():
+            return np.nan_to_num(sandwich.few_groups_factors(counts, self.share_free), nan=1)
+        if self.needs_groups:
             raise InputError(
-                f"one group holds all or most rows with the level {names[counts.argmin()]}"
-                f"{' in some segment' if n_segments > 1 else ''}, so that level's effect cannot be "
-                "told from the group's. Add groups, or give a Bambi or PyMC model a varying "
-                "intercept for the group, such as (1|shop)."
+                f"the mean at the level {self.levels[is_thin][0]} rests on one group, so that "
+                "level's effect cannot be told from the group's. Add groups, join small segments, "
+                "or give a Bambi or PyMC model a varying intercept for the group, such as (1|shop)."
             )
-    return factors
+        return np.ones(len(counts))
 
 
 def _association(trials: sparse.csr_array) -> tuple[float, bool]:
@@ -124,9 +143,3 @@ def _share_free(as_fitted: Means, rows: np.ndarray, groups: np.ndarray, codes: n
     left = n_free(np.hstack([levels, *inputs]))
     # With a parameter for each group, it is their prior that spreads the draws.
     return left / n_free(levels) if left > 0.5 else 1.0
-
-
-def _has_group_parameters(as_fitted: Means, data: Dataset) -> bool:
-    groups = pd.factorize(data.groups_in_use)[0]
-    lookups = (as_fitted.inputs[place][data.rows].ravel() for place in as_fitted.lookups)
-    return any(np.array_equal(pd.factorize(keys)[0], groups) for keys in lookups)

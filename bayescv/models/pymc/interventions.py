@@ -93,9 +93,7 @@ class Source:
 
 def _log_lik(adapter: "PyMCModel", draws: np.ndarray) -> OfRows:
     evaluate = adapter.evaluator(Chains(draws[None], len(draws), 0))
-    # The scores of a row's replicates add up in quadrature.
-    roots = np.sqrt(adapter.weights_of(np.ones(len(adapter.patterns))))
-    return lambda rows: roots[rows, None] * evaluate(rows, Need.DENSITY).log_lik
+    return lambda rows: evaluate(rows, Need.DENSITY).log_lik
 
 
 def check_has_mean(adapter: "PyMCModel") -> None:
@@ -126,7 +124,7 @@ def means_of(model: Any, data: dict[Any, Any], adapter: "PyMCModel", draws: np.n
         frozen = dict(zip(graphs, freezer.freeze(list(graphs.values())), strict=True))
         trials = frozen.pop("trials", None)
         graph = select_rows(freezer, frozen, index)
-    weights = adapter.weights_of(np.ones(part.size))
+    weights = replicates = adapter.weights_of(np.ones(part.size))
     if trials is not None and list(explicit_graph_inputs([trials])):
         raise InputError("its numbers of trials are unknown, so its rates cannot be averaged.")
     out_of = None
@@ -168,7 +166,7 @@ def means_of(model: Any, data: dict[Any, Any], adapter: "PyMCModel", draws: np.n
         if any(np.array_equal(values, k) for k in graph.lookups)
     )
     means = Means(computing("mean"), inputs, weights, sigma, is_rate, None, offsets, lookups)
-    return replace(means, trials=out_of)
+    return replace(means, trials=out_of, replicates=replicates)
 
 
 def _moments(rv: Any, shape: tuple[int, ...]) -> dict[str, Any]:

@@ -139,10 +139,12 @@ def _columns(found: LevelDraws, place: int, higher_is_better: bool) -> dict[str,
     is_best = losses <= _rounding(draws)
     low, high = np.quantile(gaps, ENDS, axis=0)
     # A share of a mean that may be 0 could be anything.
-    has_lift = found.is_rate | (np.quantile(base, ENDS, axis=0).prod(axis=0) > 0)
+    has_lift = np.quantile(base, ENDS, axis=0).prod(axis=0) > 0
     base = np.where(has_lift, base, np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
         lift_low, lift_high = np.quantile(gaps / np.abs(base), ENDS, axis=0)
+        # Widened draws of a rare event can pass 0, but no rate falls by more than all of it.
+        lift_low = np.maximum(lift_low, -1) if found.is_rate else lift_low
         observed = found.totals / found.masses
     return {
         "mean": draws.mean(axis=0),

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri, softmax, stdtrit
 
-LEVEL = 0.975
+LEVEL, FAINT_PULL = 0.975, 0.05
 
 
 def shifts(draws: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
@@ -29,15 +29,26 @@ def linear_shifts(draws: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
     return np.stack([ratios @ (half - half.mean(axis=0)) / len(half) for half, ratios in halves], 1)
 
 
-def few_groups_factor(counts: np.ndarray, share_free: float) -> float:
-    """Give what widens a normal interval to Welch's, for two means of so many groups each.
+def effective_groups(pulls: np.ndarray) -> np.ndarray:
+    """Count the equal groups that are worth these, from how hard each (axis 0) pulls on a mean."""
+    sizes = np.abs(pulls)
+    # Many pulls of mere Monte Carlo error would add up.
+    sizes *= sizes > FAINT_PULL * sizes.max(axis=0)
+    with np.errstate(invalid="ignore"):
+        return sizes.sum(axis=0) ** 2 / (sizes**2).sum(axis=0)
 
-    `share_free` is the share of the groups' degrees of freedom that covariates leave.
+
+def few_groups_factors(counts: np.ndarray, share_free: float) -> np.ndarray:
+    """Give what widens each mean's normal interval to Welch's, against the best other mean.
+
+    `counts` has the groups behind each mean. `share_free` is the share of their degrees of freedom
+    that covariates leave.
     """
-    variances = 1 / counts
-    df = share_free * variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    unbiasing = variances.sum() / (variances * (counts - 1) / counts).sum() / share_free
-    return float(np.sqrt(unbiasing) * stdtrit(df, LEVEL) / ndtri(LEVEL))
+    second, first = np.sort(counts)[-2:]
+    pairs = np.stack([counts, np.where(counts < first, first, second)])
+    df = share_free * (1 / pairs).sum(axis=0) ** 2 / (1 / pairs**2 / (pairs - 1)).sum(axis=0)
+    unbiasing = (1 / pairs).sum(axis=0) / ((pairs - 1) / pairs**2).sum(axis=0) / share_free
+    return np.sqrt(unbiasing) * stdtrit(df, LEVEL) / ndtri(LEVEL)
 
 
 def with_sampling_variance(

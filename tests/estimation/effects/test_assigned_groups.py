@@ -3,10 +3,11 @@
 import bambi as bmb
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import stats
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 
 import bayescv as bcv
 from tests.support import QUICK
@@ -123,9 +124,47 @@ def test_counts_that_vary_between_groups(unit):
 
 def test_a_level_in_one_group_needs_a_model_of_the_groups():
     shop, y = shops(8, 10)
-    with pytest.raises(bcv.InputError, match="one group holds all or most rows with the level 1"):
+    with pytest.raises(bcv.InputError, match="level 1 rests on one group"):
         effect((shop == 0).astype(int), y, shop)
     data = pd.DataFrame({"shop": shop, "arm": (shop == 0).astype(int), "y": y})
     models = {"pooled": bmb.Model("y ~ arm", data), "m": bmb.Model("y ~ arm + (1|shop)", data)}
     table = bcv.compare(models, cv=bcv.LOO(refit=False), groups=shop, sampler=QUICK).effect("arm")
     assert table.attrs["model"] == "m"
+
+
+def test_one_group_to_each_arm_is_no_varying_intercept():
+    shop, y = shops(2, 20)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mean", 0, 9, shape=2)[pm.Data("arm", shop)], 1, observed=y)
+    result = bcv.compare({"m": model}, cv=bcv.LOO(refit=False), groups=shop, sampler=QUICK)
+    with pytest.raises(bcv.InputError, match="rests on one group"):
+        result.effect("arm")
+
+
+def test_replicates_add_up_within_a_group():
+    shop, y = shops(20, 10)
+    model = bmb.Model("weighted(y, w) ~ arm", pd.DataFrame({"y": y, "w": 4, "arm": shop % 2}))
+    found = bcv.compare({"m": model}, cv=bcv.LOO(refit=False), groups=shop).effect("arm").loc[1]
+    assert half_width(found) == pytest.approx(of_means(y, shop, shop % 2), rel=0.17)
+
+
+def test_a_small_arm_leaves_the_interval_between_large_ones_alone():
+    shop, y = shops(42, 5)
+    X = pd.DataFrame({"arm": np.where(shop < 40, shop % 2, 2)})
+    model = make_pipeline(OneHotEncoder(drop="first", sparse_output=False), FLAT)
+    found = bcv.compare({"m": model}, X, y, cv=bcv.LOO(), groups=shop).effect("arm").loc[1]
+    large = shop < 40
+    assert half_width(found) == pytest.approx(
+        of_means(y[large], shop[large], X.arm[large]), rel=0.1
+    )
+
+
+def test_segments_of_a_trend_rest_on_all_groups():
+    shop, y = shops(20, 10)
+    X = pd.DataFrame({"arm": shop % 2, "size": shop / 10 - 0.95})
+    model = make_pipeline(PolynomialFeatures(interaction_only=True, include_bias=False), FLAT)
+    result = bcv.compare({"m": model}, X, y, cv=2, groups=shop)
+    table, overall = result.effect("arm", by="size", bins=20), result.effect("arm").loc[1]
+    assert half_width(table.xs(1, level="arm").iloc[10]) == pytest.approx(
+        half_width(overall), rel=0.1
+    )
