@@ -33,7 +33,7 @@ def check_columns(present: Any, needed: Any) -> None:
 
 def like_types(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
     """Give categories and booleans their types in the fit, and refuse text for numbers."""
-    new, types = new.copy(deep=False), dict(new.dtypes)
+    new, types = new.copy(deep=False), new.dtypes.to_dict()
     # Only the other columns are read, since spectra have thousands of floats.
     for name, kind in old.dtypes.items():
         if kind.kind == types[name].kind == "f":
