@@ -63,7 +63,7 @@ def ranking_by(models: dict[str, Any], metrics: Any, rank_by: str | None) -> dic
         )
     metric = read_metrics(metrics).get(rank_by)
     deciding = rank_by if metric in (None, BUILT_IN.get(rank_by)) else {rank_by: metric}
-    return {label: choosing_by(model, deciding) for label, model in models.items()}
+    return choosing_by(models, deciding)
 
 
 def with_test_set(inputs: Inputs, test: Any, models: Mapping[str, Any]) -> tuple[Inputs, Any]:

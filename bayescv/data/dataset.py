@@ -157,10 +157,8 @@ class Dataset:
         rows = self.rows[trials[self.rows] > 0] if hold_out.train is None else hold_out.train
         return replace(self, trials=trials, rows=rows)
 
-    def latest(self, window: int | None) -> "Dataset":
-        """Keep the last rows or, in a panel, the last times. Without a window, keep all."""
-        if window is None:
-            return self
+    def latest(self, window: int) -> "Dataset":
+        """Keep the last rows or, in a panel, the last times."""
         times = pd.factorize(self.rows if self.groups is None else self.groups_in_use)[0]
         return self.training_set(HoldOut(self.rows[times <= times[-1] - window]))
 

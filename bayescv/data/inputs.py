@@ -104,7 +104,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X[rows]
 
 
-def numeric_head(X: Any, n_rows: int = 200) -> np.ndarray:
+def numeric_head(X: Any, n_rows: int) -> np.ndarray:
     """Give the first rows of those columns that hold numbers."""
     head = X.iloc[:n_rows] if isinstance(X, pd.DataFrame | pd.Series) else X[:n_rows]
     if hasattr(head, "columns"):

@@ -18,4 +18,4 @@ def lag_among(X: Any, data: Dataset) -> int | None:
         return lag
     # Rows that are set aside may hold forecasts in place of lags.
     rows = data.rows[:N_SEARCHED]
-    return response_lag(numeric_head(take_rows(X, rows)), data.target[rows, 0])
+    return response_lag(numeric_head(take_rows(X, rows), N_SEARCHED), data.target[rows, 0])

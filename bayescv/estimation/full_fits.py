@@ -30,7 +30,7 @@ class FullFits(Fits):
         # The user may change their arrays before asking for a fit.
         self._study = replace(study, data=replace(study.data, X=snapshot(study.data.X)))
         self._exported: dict[str, Any] = {}
-        self._by_window: dict[int | None, Study] = {None: self._study}
+        self._by_window: dict[int, Study] = {}
 
     def __getitem__(self, label: str) -> Any:
         if label not in self._exported:
@@ -39,6 +39,8 @@ class FullFits(Fits):
         return self._exported[label]
 
     def _study_of(self, window: int | None) -> Study:
+        if window is None:
+            return self._study
         if window not in self._by_window:
             whole = self._study
             self._by_window[window] = Study(whole.data.latest(window), whole.runner, whole.seed)

@@ -107,10 +107,12 @@ class LFO(Scheme):
 def _weights_ahead(
     data: Dataset, bounds: np.ndarray, origins: range, horizon: int
 ) -> np.ndarray | None:
+    if horizon == 1:
+        return None
     trials = data.trials[data.rows]
     sizes = np.add.reduceat(trials, bounds[:-1])
     masses = np.add.reduceat(data.weighted(trials, data.rows), bounds[:-1])
-    if horizon == 1 or (data.weights is None and not np.ptp(sizes)):
+    if data.weights is None and not np.ptp(sizes):
         return None
     weights = np.zeros((len(data.trials), horizon))
     for origin in origins:

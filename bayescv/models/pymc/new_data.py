@@ -12,6 +12,7 @@ from bayescv.data.new_features import as_frame, check_columns
 from bayescv.errors import InputError
 from bayescv.models.bayesian.posterior import Evaluator
 from bayescv.models.pymc.graphs.interpreter import PYTENSOR_LOCK, Program
+from bayescv.models.pymc.likelihoods.simulation import Simulation
 from bayescv.models.pymc.new_levels import redirect_new_levels
 from bayescv.models.pymc.new_rows import evaluator_of, freezer_of, simulation_of
 
@@ -38,17 +39,22 @@ def with_new_data(
         }
         n_rows = _count_rows([new[v] for v in by_row] or [v for v in given.values() if np.ndim(v)])
 
-        _check_rows_stand_alone(model, adapter, old, by_row)
-        freezer = freezer_of(model, adapter, {**old, **new})
-        levels = list(redirect_new_levels(model, adapter, simulation, old, new, by_row))
+        _check_rows_stand_alone(model, adapter, simulation, old, by_row)
+        before, freezer = (freezer_of(model, adapter, data) for data in (old, {**old, **new}))
+        columns = {variable: new[variable] for variable in by_row}
+        levels = redirect_new_levels(model, adapter, simulation, before, freezer, columns)
     return evaluator_of(model, simulation, adapter, freezer, np.arange(n_rows), draws, seed, levels)
 
 
 def _check_rows_stand_alone(
-    model: Any, adapter: "PyMCModel", old: Mapping[Any, Any], by_row: list[Any]
+    model: Any,
+    adapter: "PyMCModel",
+    simulation: Simulation,
+    old: Mapping[Any, Any],
+    by_row: list[Any],
 ) -> None:
     """Refuse unless a few of the old rows keep their distributions when each is taken alone."""
-    simulation, rows = simulation_of(model, adapter), np.arange(adapter.response.n_rows)
+    rows = np.arange(adapter.response.n_rows)
 
     def parameters(taken: np.ndarray) -> list[np.ndarray]:
         freezer = freezer_of(model, adapter, {**old, **{v: old[v][taken] for v in by_row}})

@@ -14,7 +14,7 @@ from bayescv.findings import listing
 from bayescv.models.pymc.graphs.freezing import Freezer, substitute
 from bayescv.models.pymc.graphs.interpreter import Program
 from bayescv.models.pymc.likelihoods.simulation import Simulation
-from bayescv.models.pymc.new_rows import NewLevels, freezer_of
+from bayescv.models.pymc.new_rows import NewLevels
 
 if TYPE_CHECKING:
     from bayescv.models.pymc.adapter import PyMCModel
@@ -24,15 +24,16 @@ def redirect_new_levels(
     model: Any,
     adapter: "PyMCModel",
     simulation: Simulation,
-    old: Mapping[Any, Any],
-    new: Mapping[Any, Any],
-    by_row: list[Any],
-) -> Iterator[NewLevels]:
-    """Point the simulation's indices of new levels at a known one, and yield those rows.
+    before: Freezer,
+    asked: Freezer,
+    columns: Mapping[Any, np.ndarray],
+) -> list[NewLevels]:
+    """Point the simulation's indices of new levels at a known one, and give those rows.
 
-    The data stay as they are, since a trend may read the same year as a varying effect does.
+    `before` has the old data, and `asked` the new `columns`. The data stay as they are, since a
+    trend may read the same year as a varying effect does.
     """
-    before, asked = (freezer_of(model, adapter, data) for data in (old, {**old, **new}))
+    levels, by_row = [], list(columns)
     lookups = list(_lookups(model, simulation.sources, by_row))
     while lookups:
         lookup, axis, key, data = lookups.pop(0)
@@ -44,12 +45,13 @@ def redirect_new_levels(
         names = _population(model, adapter, before, simulation.sources, lookup, axis)
         if names is None or is_new.ndim > 1:
             rows = is_new.reshape(len(is_new), -1).any(axis=1)
-            raise InputError(_unseen(data[0].name, new[data[0]][rows]))
+            raise InputError(_unseen(data[0].name, columns[data[0]][rows]))
         safe, node = pt.constant(np.where(is_new, known[0], places)), lookup.owner
         redirected = node.op(*(safe if one is key else one for one in node.inputs))
         simulation.sources = substitute(simulation.sources, {lookup: redirected})
         lookups = list(_lookups(model, simulation.sources, by_row))
-        yield NewLevels(is_new, names)
+        levels.append(NewLevels(is_new, names))
+    return levels
 
 
 def _lookups(

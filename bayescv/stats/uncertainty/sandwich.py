@@ -12,6 +12,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri, softmax, stdtrit
 
+from bayescv.stats.uncertainty.differences import effective_size
+
 LEVEL, FAINT_PULL = 0.975, 0.05
 
 
@@ -35,7 +37,7 @@ def effective_groups(pulls: np.ndarray) -> np.ndarray:
     # Many pulls of mere Monte Carlo error would add up.
     sizes *= sizes > FAINT_PULL * sizes.max(axis=0)
     with np.errstate(invalid="ignore"):
-        return sizes.sum(axis=0) ** 2 / (sizes**2).sum(axis=0)
+        return np.apply_along_axis(effective_size, 0, sizes)
 
 
 def few_groups_factors(counts: np.ndarray, share_free: float) -> np.ndarray:
