@@ -4,6 +4,7 @@ import inspect
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,7 @@ OF_LAST_CLASS = [
     metrics.get_scorer(name)._score_func
     for name in ("positive_likelihood_ratio", "neg_negative_likelihood_ratio")
 ]
+N_NUDGED = 30
 # With more distinct rows of two classes in a fold, those with like predictions share an influence.
 MAX_KINDS, N_BINS = 200, 25
 # Other rows are left out in blocks, if one by one would take more calls or read more rows.
@@ -93,7 +95,28 @@ class FoldScorer(FoldMetric):
         good, perfect = (_stand_ins(data, share)[0] for share in (0.5, 1 - 1e-12))
         score = _quietly(self._scoring(perfect, data, data.rows), masses)
         is_known = np.isfinite(score) and not self._grows(good, data, data.rows, masses)
-        return replace(self.scale, perfect=round(score, 6) if is_known else 0.0)
+        is_smooth = self.scale.is_smooth and not self._rests_on_few_rows(good, data, masses)
+        perfection = round(score, 6) if is_known else 0.0
+        return replace(self.scale, perfect=perfection, is_smooth=is_smooth)
+
+    def _rests_on_few_rows(self, values: Pointwise, data: Dataset, masses: np.ndarray) -> bool:
+        """Tell a quantile or a maximum: a nudge of all rows moves it, but few single ones do."""
+        if data.kind.classes is not None or data.kind.holds == MULTILABEL:
+            return False
+        prediction = values.filled("prediction")
+        # This keeps the rows' order, so a score of ranks does not move at all.
+        nudges = 1e-4 * (prediction - prediction.mean(axis=0))
+
+        def nudged(rows: Any) -> float:
+            moved = prediction.copy()
+            moved[rows] += nudges[rows]
+            scoring = self._scoring(replace(values, prediction=moved), data, data.rows)
+            return _quietly(scoring, masses)
+
+        score, rows = nudged([]), np.random.default_rng(0).permutation(len(nudges))[:N_NUDGED]
+        moving = (row for row in rows if nudged(row) != score)
+        # A median rests on two rows.
+        return nudged(slice(None)) != score and len(list(islice(moving, 3))) < 3
 
     def score_tests(self, values: Pointwise, data: Dataset, tests: Tests) -> np.ndarray | None:
         """Score each fold, and find the influences by the cheapest jackknife that holds."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
+from scipy import stats
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
@@ -303,3 +304,28 @@ def test_no_interval_is_clear_within_the_floor():
     for pair in itertools.combinations(models, 2):
         found = gap(record, "kfold", "roc_auc", *pair)
         assert found.margin >= found.floor
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("are_tied", [False, True])
+@pytest.mark.parametrize(
+    ("loss", "is_refused"),
+    [
+        (lambda y, said: np.median(abs(y - said)), True),
+        (lambda y, said: np.quantile(abs(y - said), 0.9), True),
+        (lambda y, said: abs(y - said).max(), True),
+        (lambda y, said: np.mean(abs(y - said) ** 1.5), False),
+        (lambda y, said: np.mean((y - said).clip(0)), False),
+        (lambda y, said: -stats.spearmanr(y, said).statistic, False),
+    ],
+)
+def test_the_optimism_of_a_quantile_is_refused_whoever_wrote_it(loss, is_refused, are_tied, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.poisson(3, 60) * 1.0 if are_tied else 1e6 + rng.normal(size=60)
+    own = {"own": metrics.make_scorer(loss, greater_is_better=False)}
+    result = columns(y[:, None] + rng.normal(size=(60, 3)), y, metrics=own, rank_by="own")
+    if is_refused:
+        with pytest.raises(bcv.InputError, match="median or a maximum"):
+            result.optimism()
+    else:
+        assert result.optimism().corrected <= result.table.own.max()
