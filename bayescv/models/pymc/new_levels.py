@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
-from pytensor.scalar import Add, Mul, Sub
+from pytensor.scalar import EQ, Add, Mul, Sub
 from pytensor.tensor.subtensor import AdvancedSubtensor, indices_from_subtensor
 
 from bayescv.errors import InputError
@@ -34,6 +34,7 @@ def redirect_new_levels(
     trend may read the same year as a varying effect does.
     """
     levels, by_row = [], list(columns)
+    _check_indicators(model, simulation.sources, before, asked, columns)
     lookups = list(_lookups(model, simulation.sources, by_row))
     while lookups:
         lookup, axis, key, data = lookups.pop(0)
@@ -52,6 +53,31 @@ def redirect_new_levels(
         lookups = list(_lookups(model, simulation.sources, by_row))
         levels.append(NewLevels(is_new, names))
     return levels
+
+
+def _check_indicators(
+    model: Any,
+    sources: list[Any],
+    before: Freezer,
+    asked: Freezer,
+    columns: Mapping[Any, np.ndarray],
+) -> None:
+    """Refuse a level that has no column among indicators made as ``eq(g[:, None], levels)``."""
+    for node in toposort(sources):
+        if not isinstance(getattr(node.op, "scalar_op", None), EQ) or node.outputs[0].ndim != 2:
+            continue
+        read = set(graph_inputs(node.outputs))
+        data = [variable for variable in columns if variable in read]
+        if len(data) != 1 or data[0].ndim > 1 or not read.isdisjoint(model.value_vars):
+            continue
+        marks, given = asked.value(asked.freeze(node.outputs)[0]), columns[data[0]]
+        # The rows of a reference level have no mark either.
+        is_new = ~np.isin(given, before.value(before.freeze(data)[0]))
+        if len(marks) == len(given) and marks.shape[1] > 1 and (is_new & ~marks.any(axis=1)).any():
+            raise InputError(
+                f"{data[0].name!r} has a new level, for which its indicators have no column. Write "
+                f"the effect as effects[{data[0].name}], so that a varying one can be drawn."
+            )
 
 
 def _lookups(

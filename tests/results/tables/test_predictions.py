@@ -412,3 +412,14 @@ def test_a_trend_runs_on_into_a_new_level():
 def test_booleans_and_numbers_take_the_types_of_the_fit():
     old = pd.DataFrame({"flag": [True, False], "dose": [0.5, 1.5]})
     pd.testing.assert_frame_equal(like_types(old.astype({"flag": int, "dose": object}), old), old)
+
+
+def test_a_new_level_of_indicators_made_in_the_graph_is_refused():
+    with pm.Model() as model:
+        marks = pm.math.eq(pm.Data("group", GROUP)[:, None], np.arange(1, 8))
+        pm.Normal("y", marks @ pm.Normal("z", shape=7), 1, observed=Y_GROUPED)
+    result = fitted(model, sampler={"draws": 100, "tune": 100, "chains": 2})
+    table = result.predict({"group": [0, 7]})
+    np.testing.assert_allclose(table["mean"], [0, flat_draws(result)["z"][6].mean()])
+    with pytest.raises(bcv.InputError, match="no column"):
+        result.predict({"group": [7, 8]})
